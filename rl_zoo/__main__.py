@@ -1,0 +1,31 @@
+"""`rl_zoo NAME`, the same as `python -m rl_zoo.NAME`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from rl_zoo import __version__
+from rl_zoo.errors import hint
+
+_COMMANDS = {
+    "train": "Train an agent.",
+    "enjoy": "Watch an agent and print its scores.",
+    "evaluate": "Score an agent over whole episodes.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in _COMMANDS:
+        getattr(importlib.import_module(f"rl_zoo.{name}"), name)(rest)
+    elif name in ("-h", "--help"):
+        print("usage: rl_zoo COMMAND [flags]\n", *(f"  {key:<10}{text}" for key, text in _COMMANDS.items()), sep="\n")
+    elif name == "--version":
+        print(f"rl_zoo {__version__}")
+    else:
+        print(f"error: unknown command {name}{hint(name, _COMMANDS)}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

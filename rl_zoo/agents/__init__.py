@@ -1,0 +1,1 @@
+"""Algorithms: building, saving and loading models."""

@@ -1,0 +1,96 @@
+"""From a spec and an env to a model that is ready to learn."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.agents.ppo import PPO, core_obstacle
+from rl_zoo.agents.registry import algorithm_class, check_action_space
+from rl_zoo.agents.schedules import make_schedule
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.values import Decay, thaw
+from rl_zoo.errors import InputError, blame
+
+
+def choose_class(spec: RunSpec) -> tuple[type[BaseAlgorithm], str | None]:
+    """The class to train with, and why it is not our core, where `auto` had to give that up."""
+    algorithm = algorithm_class(spec.algo)
+    if not issubclass(algorithm, PPO):
+        if spec.core == "fast":
+            raise InputError(f"--core fast: only ppo runs on our core, not {spec.algo}")
+        return algorithm, None
+    obstacle = core_obstacle(algorithm, thaw(spec.hp.arguments.get("rollout_buffer_class")))
+    if obstacle and spec.core == "fast":
+        raise InputError(f"--core fast: {obstacle}")
+    if algorithm is PPO and (obstacle or spec.core == "sb3"):
+        return stable_baselines3.PPO, obstacle if spec.core == "auto" else None
+    return algorithm, obstacle
+
+
+def check_device(name: str) -> None:
+    """SB3 would quietly take the CPU instead of a GPU that is not there."""
+    if name == "auto":
+        return
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise InputError(f"--device: unknown device {name}; use auto, cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device {name}: torch sees {torch.cuda.device_count()} CUDA devices; use auto or cpu")
+
+
+def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
+    check_action_space(spec.algo, spec.env, env.action_space)
+    hp = spec.hp
+    arguments = {
+        name: make_schedule(value) if isinstance(value, Decay) else thaw(value) for name, value in hp.arguments.items()
+    }
+    if hp.noise_type:
+        noise = NormalActionNoise if hp.noise_type == "normal" else OrnsteinUhlenbeckActionNoise
+        mean = np.zeros(env.action_space.shape or ())
+        arguments["action_noise"] = noise(mean, mean + (hp.noise_std or 0))
+    with blame(f"cannot build {spec.algo} with {hp.policy} for {spec.env}"):
+        return choose_class(spec)[0](thaw(hp.policy), env, seed=spec.seed, device=spec.device, **arguments)
+
+
+def check_fits(model: BaseAlgorithm, env: VecEnv) -> None:
+    """Shapes must agree. Bounds may differ, as they do when `env_kwargs` change a limit."""
+    for what, trained, given in [
+        ("observations", model.observation_space, env.observation_space),
+        ("actions", model.action_space, env.action_space),
+    ]:
+        if _form(trained) != _form(given):
+            raise InputError(f"the agent has {what} {trained}, but the env has {given}")
+
+
+def _form(space: spaces.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _form(part) for key, part in space.items()}
+    return space.shape if isinstance(space, spaces.Box) else space
+
+
+def load_weights(model: BaseAlgorithm, path: Path) -> None:
+    """Warm-start `model`: the saved weights and optimiser moments, under its own settings."""
+    _, parameters, variables = load_from_zip_file(path, load_data=False, device=model.device)
+    state: dict[str, Any] = dict(parameters)
+    for name, own in model.get_parameters().items():
+        if "param_groups" in own and name in state:
+            same_kind = own["param_groups"][0].keys() == state[name]["param_groups"][0].keys()
+            state[name] = own | {"state": state[name]["state"]} if same_kind else own
+    for name in model.get_parameters().keys() & state.keys():
+        recursive_getattr(model, name).load_state_dict(state[name])
+    for name, value in (variables or {}).items():
+        # SAC's learned entropy weight. One that is fixed is a setting, and stays as given.
+        target = getattr(model, name, None)
+        if value is not None and target is not None and target.requires_grad:
+            target.data.copy_(value)
+    if hasattr(model, "weights"):  # ARS trains a flat copy of its policy.
+        model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()

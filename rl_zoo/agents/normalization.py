@@ -1,0 +1,43 @@
+"""The statistics of an env's `VecNormalize`, as plain arrays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from rl_zoo.errors import InputError
+
+Statistics = Mapping[str, np.ndarray]
+
+_MOMENTS = ("mean", "var", "count")
+
+
+def read_statistics(env: VecEnv) -> Statistics:
+    """A copy of them; empty if the env is not normalised."""
+    trackers = _trackers(env)
+    return {f"{name}.{moment}": np.array(getattr(trackers[name], moment)) for name in trackers for moment in _MOMENTS}
+
+
+def write_statistics(env: VecEnv, statistics: Statistics) -> None:
+    for name, tracker in _trackers(env).items():
+        if any(f"{name}.{moment}" not in statistics for moment in _MOMENTS):
+            raise InputError(f"the agent is normalised, but its statistics for {name} are missing")
+        mean, var, count = (statistics[f"{name}.{moment}"] for moment in _MOMENTS)
+        if mean.shape != tracker.mean.shape:
+            raise InputError(
+                f"the agent's statistics have shape {mean.shape}, but the env's {name} have {tracker.mean.shape}"
+            )
+        tracker.mean, tracker.var, tracker.count = mean.copy(), var.copy(), float(count)
+
+
+def _trackers(env: VecEnv) -> dict[str, RunningMeanStd]:
+    normalizer = unwrap_vec_normalize(env)
+    if normalizer is None:
+        return {}
+    trackers = {"returns": normalizer.ret_rms}
+    if normalizer.norm_obs and isinstance(normalizer.obs_rms, dict):
+        trackers |= {f"observations.{key}": tracker for key, tracker in normalizer.obs_rms.items()}
+    elif normalizer.norm_obs and isinstance(normalizer.obs_rms, RunningMeanStd):
+        trackers["observations"] = normalizer.obs_rms
+    return trackers

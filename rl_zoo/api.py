@@ -1,0 +1,77 @@
+"""Train, load and evaluate from Python. The commands run the same code.
+
+Bad input raises `InputError` before any work starts.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from rl_zoo.agents.registry import register_algorithm
+from rl_zoo.config.resolve import resolve_play
+from rl_zoo.config.settings import Setting
+from rl_zoo.errors import InputError, TrainingError
+from rl_zoo.runs.scores import Scores
+from rl_zoo.workflows import loading, planning, playing, training
+from rl_zoo.workflows.loading import Agent
+from rl_zoo.workflows.training import Run
+
+__all__ = [
+    "Agent",
+    "InputError",
+    "Run",
+    "Scores",
+    "TrainingError",
+    "evaluate",
+    "load_agent",
+    "register_algorithm",
+    "train",
+]
+
+_Source = Run | str | os.PathLike[str] | None
+
+
+def train(
+    algo: str | None = None,
+    env: str | None = None,
+    *,
+    n_timesteps: float | None = None,
+    hyperparams: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Run:
+    """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
+    settings = [
+        *_settings({"algo": algo, "env": env, **options}),
+        *_hyperparams(hyperparams),
+        *_hyperparams(env_kwargs, "env_kwargs"),
+        *_hyperparams(None if n_timesteps is None else {"n_timesteps": n_timesteps}),
+    ]
+    return training.train(planning.plan_run(settings))
+
+
+def load_agent(source: _Source = None, *, hyperparams: Mapping[str, Any] | None = None, **options: Any) -> Agent:
+    """Load from a `Run`, a run folder or a model file, or else by `algo`, `env` and `folder`.
+
+    `options` are the flags that choose an agent, such as `load_best`. `hyperparams` replace those that shape its env.
+    """
+    path = source.path if isinstance(source, Run) else source
+    return loading.load_agent(resolve_play(_settings({"path": path, **options})), _hyperparams(hyperparams))
+
+
+def evaluate(agent: Agent | _Source = None, **options: Any) -> Scores:
+    """Score whole episodes. `options` are the flags of `rl_zoo evaluate`, such as `episodes` or `seed`."""
+    choice = resolve_play(_settings({"verbose": 0, **options}))
+    if not isinstance(agent, Agent):
+        agent = load_agent(agent, **options)
+    elif unused := options.keys() - {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}:
+        raise InputError(f"the agent is loaded already; pass {', '.join(sorted(unused))} to load_agent")
+    return playing.evaluate(agent, choice)
+
+
+def _settings(values: Mapping[str, Any] | None) -> list[Setting]:
+    return [Setting((name,), value, "argument") for name, value in (values or {}).items() if value is not None]
+
+
+def _hyperparams(values: Mapping[str, Any] | None, *path: str) -> list[Setting]:
+    return [Setting(("hp", *path, name), value, "argument") for name, value in (values or {}).items()]

@@ -1,0 +1,1 @@
+"""Flags, Hydra overrides and the display of errors."""

@@ -1,0 +1,72 @@
+"""The command line of `train`."""
+
+from collections.abc import Sequence
+
+from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, VERBOSE, Flag, Parser
+from rl_zoo.config.settings import Setting
+from rl_zoo.config.spec import RunSpec
+
+# In the order in which they apply: `-n` and `--env-kwargs` win over `-params`.
+_FLAGS: dict[str, Sequence[Flag]] = {
+    "what to train": [
+        ALGO,
+        ENV,
+        Flag("-conf -c --conf-file", "YAML file, Python file or module with hyperparameters [ours]", metavar="FILE"),
+        Flag("-params --hyperparams", "hyperparameters that replace the entry's", "pairs", path=("hp",)),
+        Flag("-n --n-timesteps", "env steps to train for [the entry's]", path=("hp", "n_timesteps")),
+        Flag("--seed", "seed [random, and recorded]"),
+        Flag("-i --trained-agent", "start from this model or run, with its settings", metavar="PATH"),
+        Flag("--truncate-last-trajectory", "with -i and HER, end the buffer's unfinished episode", metavar="BOOL"),
+        Flag("--print-config", "show every setting and where it came from; train nothing", "switch", path=()),
+    ],
+    "envs": [
+        Flag("--env-kwargs", "arguments of the env, merged into the entry's", "pairs", path=("hp", "env_kwargs")),
+        Flag("--eval-env-kwargs", "those that differ in evaluation", "pairs"),
+        GYM_PACKAGES,
+        Flag("--vec-env", "dummy: one process; subproc: one per env", metavar="KIND"),
+    ],
+    "hardware": [
+        Flag("--core", "fast: our PPO core; sb3: stock SB3; auto: ours where it can", metavar="KIND"),
+        DEVICE,
+        NUM_THREADS,
+    ],
+    "evaluating and saving": [
+        Flag("--eval-freq", "steps between evaluations; negative is off"),
+        Flag("--eval-episodes", "episodes per evaluation"),
+        Flag("--n-eval-envs", "envs to evaluate in"),
+        Flag("--save-freq", "steps between checkpoints [none]"),
+        Flag("--save-replay-buffer", "save it with the final model", "switch"),
+        Flag("-f --log-folder", "where run folders go", metavar="DIR"),
+        Flag("-uuid --uuid", "add a random suffix to the run folder", "switch"),
+    ],
+    "logging": [
+        VERBOSE,
+        Flag("-P --progress", "show the progress bar, even off a terminal", "switch"),
+        Flag("--log-interval", "updates (on-policy) or episodes between logs; -2 is off [the algorithm's]"),
+        Flag("-tb --tensorboard-log", "write TensorBoard logs here", metavar="DIR"),
+        Flag("--track", "log to Weights & Biases", "switch"),
+        Flag("--wandb-project-name", "W&B project", metavar="NAME"),
+        Flag("--wandb-entity", "W&B team", metavar="NAME"),
+        Flag("--wandb-group", "W&B group", metavar="NAME"),
+        Flag("-tags --wandb-tags", "W&B tags", "list", "TAG"),
+    ],
+}
+_EPILOG = (
+    "Hydra overrides mix freely with flags, and win over them: seed=1 hp.learning_rate=1e-4 "
+    "'hp.policy_kwargs.net_arch=[64,64]' experiment=quickstart"
+)
+
+
+def parse_train(argv: Sequence[str]) -> tuple[list[Setting], bool]:
+    """The settings in the order experiment, flags, overrides; and whether only to print them."""
+    parser = Parser("train", "Train an agent.", RunSpec, _FLAGS, _EPILOG)
+    arguments, flags, words = parser.read(argv)
+    # RL Zoo's way to say "the entry's".
+    flags = [setting for setting in flags if (setting.origin, setting.value) != ("--n-timesteps", "-1")]
+    experiment: list[Setting] = []
+    overrides: list[Setting] = []
+    if words:
+        from rl_zoo.cli.overrides import compose_overrides
+
+        experiment, overrides = compose_overrides(words)
+    return [*experiment, *flags, *overrides], bool(arguments.print_config)

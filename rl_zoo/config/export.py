@@ -1,0 +1,87 @@
+"""A spec as plain data: to save, so that it resolves to the same spec again, and to show."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+import yaml
+
+from rl_zoo.config.hyperparams import COMPONENT_KEYS
+from rl_zoo.config.literals import format_literal
+from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.spec import Hyperparams, RunSpec
+from rl_zoo.config.values import Component, FrozenList, Live, walk
+
+
+def export_spec(spec: RunSpec) -> dict[str, Any]:
+    """JSON data. `hp` is an entry of a hyperparameter file; `live` names its keys that are only descriptions."""
+    hp = _entry(spec.hp)
+    return {
+        **{key: _exact(value) for key, value in _options(spec).items()},
+        "hp": {key: _exact(value) for key, value in hp.items()},
+        "live": [key for key, value in hp.items() if any(isinstance(item, Live) for item in walk(value))],
+    }
+
+
+def annotated_yaml(resolved: Resolved) -> str:
+    """Every setting, with where it came from in a comment."""
+    values = {**_options(resolved.spec), "hp": _entry(resolved.spec.hp)}
+    given = resolved.merged.values["hp"]
+
+    def rows(mapping: Mapping[Any, Any], path: tuple[Any, ...]) -> Iterator[tuple[str, str]]:
+        for key, value in mapping.items():
+            here, start = (*path, key), f"{'  ' * len(path)}{_inline(key)}:"
+            if isinstance(value, Mapping) and value and len(path) < 2:
+                yield start, ""
+                yield from rows(value, here)
+            else:
+                is_default = here[0] == "hp" and here[1] not in given
+                yield (f"{start} {_inline(_plain(value))}", "default" if is_default else resolved.merged.origin(*here))
+
+    lines = [f"{text:<38}  # {' '.join(origin.split())}" if origin else text for text, origin in rows(values, ())]
+    if resolved.entry:
+        lines.insert(0, f"# Entry {resolved.entry.name} of {resolved.entry.source}")
+    return "\n".join(lines)
+
+
+def _options(spec: RunSpec) -> dict[str, Any]:
+    values = {field.name: getattr(spec, field.name) for field in fields(spec) if field.name != "hp"}
+    return {key: FrozenList(value) if isinstance(value, tuple) else value for key, value in values.items()}
+
+
+def _entry(hp: Hyperparams) -> dict[str, Any]:
+    entry = {field.name: getattr(hp, field.name) for field in fields(hp) if field.name != "arguments"}
+    entry["normalize"] = hp.normalize or hp.normalize is not None
+    return entry | {key: FrozenList(entry[key]) for key in COMPONENT_KEYS} | dict(hp.arguments)
+
+
+def _inline(value: Any) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6, sort_keys=False)[1:-2]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Component):
+        return {str(value.target): _plain(value.kwargs)} if value.kwargs else str(value.target)
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(inner) for inner in value]
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _exact(value: Any) -> Any:
+    """Plain data where that loses nothing, and otherwise a `dict(...)` string."""
+    if isinstance(value, Component):
+        return {str(value.target): _exact(value.kwargs)} if value.kwargs else str(value.target)
+    if isinstance(value, tuple):
+        return [_exact(inner) for inner in value]
+    if isinstance(value, Mapping):
+        return _plain(value) if all(map(_survives_json, walk(value))) else format_literal(value)
+    return value if _survives_json(value) else str(value)
+
+
+def _survives_json(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(isinstance(key, str) for key in value)
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | FrozenList | None)

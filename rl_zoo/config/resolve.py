@@ -1,0 +1,120 @@
+"""The one way from settings, wherever they were written, to a `RunSpec`."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Protocol, cast
+
+from rl_zoo.config.arguments import Signature
+from rl_zoo.config.coerce import coerce, inside
+from rl_zoo.config.hyperparams import check_hyperparams
+from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.settings import Merged, Mismatch, Setting
+from rl_zoo.config.spec import Hyperparams, PlaySpec, RunSpec
+from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
+from rl_zoo.config.values import EMPTY, Component, FrozenMap
+from rl_zoo.errors import InputError, nearest
+
+ATARI_WRAPPER = ImportPath("stable_baselines3.common.atari_wrappers.AtariWrapper")
+
+AtariForm = Literal["envpool", "gymnasium", "noframeskip", "legacy"]
+
+
+@dataclass(frozen=True)
+class EnvInfo:
+    signature: Signature
+    atari: AtariForm | None = None
+
+
+class Catalog(Protocol):
+    """What resolving has to know of the installed libraries. Each method raises `InputError` for a bad name."""
+
+    def algorithm(self, name: str) -> type: ...
+
+    def env(self, env_id: str, packages: Sequence[str]) -> EnvInfo: ...
+
+
+@dataclass(frozen=True)
+class Resolved:
+    spec: RunSpec
+    entry: Entry | None
+    merged: Merged
+
+
+def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> Resolved:
+    """Merge and check: algorithm default < `inherited` < table entry < `settings`, in their order.
+
+    `inherited` are the settings of a saved agent. They stand in for our own table, but not for a user's file.
+    """
+    merged = Merged([*inherited, *settings])
+    with _explained(merged):
+        spec = _check_options(merged.values.without("hp"))
+        with inside("algo"):
+            algorithm = catalog.algorithm(spec.algo)
+        with inside("env"):
+            env = catalog.env(spec.env, spec.gym_packages)
+
+    source = spec.conf_file or (None if inherited else built_in_table(spec.algo))
+    entry = choose_entry(source, spec.env, env.atari is not None) if source else None
+    where = f"{entry.source}, entry {entry.name}" if entry else f"{spec.algo} has no table, so use -conf"
+    # The first setting gives a missing key, which has no line of its own, something to be blamed on.
+    merged = Merged([Setting(("hp",), EMPTY, where), *inherited, *(entry.settings if entry else ()), *settings])
+    with _explained(merged):
+        with inside("hp"):
+            hp = check_hyperparams(coerce(merged.values.get("hp", EMPTY), dict), algorithm, env.signature)
+        with inside("eval_env_kwargs"):
+            eval_env_kwargs = env.signature.check(spec.eval_env_kwargs)
+
+    if spec.seed < 0:
+        spec = replace(spec, seed=secrets.randbelow(2**31))
+        merged.apply(Setting(("seed",), spec.seed, "random"))
+    if spec.conf_file and not is_module(spec.conf_file):
+        spec = replace(spec, conf_file=str(Path(spec.conf_file).absolute()))
+    hp = _with_atari_protocol(hp, env.atari, merged)
+    return Resolved(replace(spec, hp=hp, eval_env_kwargs=eval_env_kwargs), entry, merged)
+
+
+def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
+    merged = Merged(settings)
+    with _explained(merged):
+        spec = PlaySpec(**Signature.of(PlaySpec).check(merged.values))
+    if spec.load_best + spec.load_last_checkpoint + (spec.load_checkpoint is not None) > 1:
+        raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
+    return spec if spec.seed >= 0 else replace(spec, seed=secrets.randbelow(2**31))
+
+
+@contextmanager
+def _explained(merged: Merged) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise merged.explain(mismatch) from mismatch
+
+
+def _check_options(options: FrozenMap) -> RunSpec:
+    """All but the hyperparameters, which cannot be looked up before the algorithm and the env are known."""
+    signature = Signature.of(RunSpec, without=["hp"])
+    for name in options.keys() - signature.parameters.keys():
+        if not nearest(name, signature.parameters, cutoff=0.85):
+            raise Mismatch(f"unknown setting; if it is a hyperparameter, write hp.{name}", (name,))
+    checked = signature.check(options)
+    unset = [name for name, value in checked.items() if value == "" and getattr(RunSpec, name) is None]
+    return RunSpec(hp=cast(Any, None), **checked.without(*unset))
+
+
+def _with_atari_protocol(hp: Hyperparams, form: AtariForm | None, merged: Merged) -> Hyperparams:
+    """Spell out the preprocessing that an Atari id stands for, where the entry does not."""
+    if form in (None, "legacy") or hp.env_kwargs.get("obs_type", "rgb") != "rgb":
+        return hp
+    has_wrapper = any(wrapper.target.load() is ATARI_WRAPPER.load() for wrapper in hp.env_wrapper)
+    # As in RL Zoo, other wrappers get the bare emulator. EnvPool's ids have never meant that.
+    if has_wrapper or (hp.env_wrapper and form != "envpool"):
+        return hp
+    implied: dict[str, Any] = {"env_wrapper": (Component(ATARI_WRAPPER), *hp.env_wrapper)}
+    if hp.frame_stack is None:
+        implied["frame_stack"] = 4
+    for key in implied.keys() - merged.values["hp"].keys():
+        merged.apply(Setting(("hp", key), None, "Atari protocol"))
+    return replace(hp, **implied)

@@ -1,0 +1,77 @@
+"""One setting from any source, and the merging of many."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+from rl_zoo.config.literals import literal_or_string
+from rl_zoo.config.values import EMPTY, MAX_DEPTH, FrozenMap, freeze
+from rl_zoo.errors import InputError, blame
+
+KeyPath = tuple[Any, ...]
+
+REMOVE: Final = object()
+"""As a value: drop what earlier settings put at this path."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Puts `value` at `path`, replacing what was there. `origin` is the file and line, or the flag."""
+
+    path: KeyPath
+    value: Any
+    origin: str
+
+
+class Mismatch(InputError):
+    """A value that does not fit, at `path` inside whatever was being checked."""
+
+    def __init__(self, problem: str, path: KeyPath = ()) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+class Merged:
+    """Settings applied in order, with the origin of each value."""
+
+    def __init__(self, settings: Iterable[Setting]) -> None:
+        self.values = EMPTY
+        self._origins: dict[KeyPath, str] = {}
+        for setting in settings:
+            self.apply(setting)
+
+    def apply(self, setting: Setting) -> None:
+        path = setting.path
+        with blame(f"{setting.origin}: {_key_name(path[:3])}"):
+            if len(path) > MAX_DEPTH:
+                raise InputError(f"nested more than {MAX_DEPTH} levels deep")
+            value = setting.value if setting.value is REMOVE else freeze(setting.value)
+            self.values = _assign(self.values, path, value)
+        self._origins = {key: origin for key, origin in self._origins.items() if key[: len(path)] != path}
+        if value is not REMOVE:
+            self._origins[path] = setting.origin
+
+    def origin(self, *path: Any) -> str:
+        """The source that set `path`, else one that set a part of it, else the one that set its parent."""
+        inner = [origin for key, origin in self._origins.items() if key[: len(path)] == path]
+        return inner[0] if inner else self.origin(*path[:-1]) if len(path) > 1 else "default"
+
+    def explain(self, mismatch: Mismatch) -> InputError:
+        return InputError(f"{self.origin(*mismatch.path)}: {_key_name(mismatch.path)}: {mismatch}")
+
+
+def _key_name(path: KeyPath) -> str:
+    return ".".join(map(str, path[1:] if path[0] == "hp" and len(path) > 1 else path))
+
+
+def _assign(current: Any, path: KeyPath, value: Any) -> FrozenMap:
+    if isinstance(current, str):
+        parsed = literal_or_string(current)
+        if isinstance(parsed, str) and ("(" in current or "{" in current):
+            raise InputError(f"cannot merge into {current[:60]!r}, which is no plain mapping")
+        current = parsed
+    mapping = FrozenMap(current) if isinstance(current, Mapping) else EMPTY
+    key, rest = path[0], path[1:]
+    if value is REMOVE and (not rest or key not in mapping):
+        return mapping.without(key)
+    return mapping | {key: _assign(mapping.get(key), rest, value) if rest else value}

@@ -1,0 +1,131 @@
+"""The typed, frozen description of a run. Every default of ours is written here, once."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
+
+VecBackend = Literal["dummy", "subproc"]
+
+
+@dataclass(frozen=True)
+class Hyperparams:
+    """One entry of a table. The keys that are not fields here are the algorithm's own `arguments`."""
+
+    policy: str | ImportPath | Live
+    n_timesteps: int
+    n_envs: int = 1
+    frame_stack: int | None = None
+    normalize: FrozenMap | None = None
+    env_wrapper: tuple[Component, ...] = ()
+    vec_env_wrapper: tuple[Component, ...] = ()
+    callback: tuple[Component, ...] = ()
+    env_kwargs: FrozenMap = EMPTY
+    monitor_kwargs: FrozenMap = EMPTY
+    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None
+    noise_std: float | None = None
+    arguments: FrozenMap = EMPTY
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """All that is needed to build a vector env, for training, evaluation or play."""
+
+    id: str
+    packages: tuple[str, ...] = ()
+    kwargs: FrozenMap = EMPTY
+    n_envs: int = 1
+    backend: VecBackend = "dummy"
+    monitor_kwargs: FrozenMap = EMPTY
+    wrappers: tuple[Component, ...] = ()
+    vec_wrappers: tuple[Component, ...] = ()
+    normalize: FrozenMap | None = None
+    frame_stack: int | None = None
+    training: bool = True
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Fields are named after their flags, and are the keys of Hydra overrides."""
+
+    hp: Hyperparams
+    algo: str = "ppo"
+    env: str = "CartPole-v1"
+    seed: int = -1
+    conf_file: str | None = None
+    trained_agent: str | None = None
+    truncate_last_trajectory: bool = True
+    core: Literal["auto", "fast", "sb3"] = "auto"
+    device: str = "auto"
+    num_threads: int = -1
+    vec_env: VecBackend = "dummy"
+    gym_packages: tuple[str, ...] = ()
+    eval_env_kwargs: FrozenMap = EMPTY
+    eval_freq: int = 25_000
+    eval_episodes: int = 5
+    n_eval_envs: int = 1
+    save_freq: int = -1
+    save_replay_buffer: bool = False
+    log_folder: str = "logs"
+    uuid: bool = False
+    tensorboard_log: str | None = None
+    log_interval: int = -1
+    verbose: int = 1
+    progress: bool = False
+    track: bool = False
+    wandb_project_name: str = "sb3"
+    wandb_entity: str | None = None
+    wandb_group: str | None = None
+    wandb_tags: tuple[str, ...] = ()
+
+    @property
+    def training_env(self) -> EnvSpec:
+        hp, normalize = self.hp, self.hp.normalize
+        if normalize is not None and "gamma" in hp.arguments:
+            normalize = normalize | {"gamma": hp.arguments["gamma"]}
+        return EnvSpec(
+            id=self.env,
+            packages=self.gym_packages,
+            kwargs=hp.env_kwargs,
+            n_envs=hp.n_envs,
+            backend=self.vec_env,
+            monitor_kwargs=hp.monitor_kwargs,
+            wrappers=hp.env_wrapper,
+            vec_wrappers=hp.vec_env_wrapper,
+            normalize=normalize,
+            frame_stack=hp.frame_stack,
+        )
+
+    @property
+    def evaluation_env(self) -> EnvSpec:
+        kwargs = self.hp.env_kwargs | self.eval_env_kwargs
+        return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, training=False)
+
+
+@dataclass(frozen=True)
+class PlaySpec:
+    """Which saved agent to load, and how to play it."""
+
+    path: str | None = None
+    algo: str = RunSpec.algo
+    env: str = RunSpec.env
+    folder: str | None = None
+    exp_id: int = 0
+    load_best: bool = False
+    load_checkpoint: int | None = None
+    load_last_checkpoint: bool = False
+    deterministic: bool | None = None
+    seed: int = 0
+    n_envs: int = 1
+    env_kwargs: FrozenMap = EMPTY
+    gym_packages: tuple[str, ...] = ()
+    device: str = "auto"
+    num_threads: int = -1
+    verbose: int = 1
+    episodes: int = 10
+    n_timesteps: int = 1000
+    no_render: bool = False
+    norm_reward: bool = False
+    reward_log: str | None = None
+    progress: bool = False

@@ -1,0 +1,1 @@
+"""Env ids, and the one factory that builds vector envs."""

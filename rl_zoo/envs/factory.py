@@ -1,0 +1,102 @@
+"""The one way to build an env, for training, evaluation and play."""
+
+import os
+import signal
+import warnings
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as GymSpec
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecNormalize
+
+from rl_zoo.config.spec import EnvSpec
+from rl_zoo.config.values import thaw
+from rl_zoo.envs.atari_native import NativeAtariEnv
+from rl_zoo.envs.atari_per_env import AtariGame, emulator_kwargs
+from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
+from rl_zoo.envs.catalog import atari_form, find_env
+from rl_zoo.envs.episodes import EpisodeReport, Watch
+from rl_zoo.errors import InputError, blame
+
+# So that scoring ends on an env with no time limit of its own.
+MAX_SCORED_STEPS = 100_000
+
+
+def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
+    """Env, Monitor, `env_wrapper`, vector env, `vec_env_wrapper`, normalisation, frame stack, transposition."""
+    gym_spec = find_env(spec.id, spec.packages)
+    protocol = atari_protocol(spec)
+    with blame(f"cannot make {spec.id}"):
+        env: VecEnv
+        if protocol and not protocol.per_env_because:
+            env = NativeAtariEnv(
+                protocol, spec.n_envs, n_threads if n_threads > 0 else _cores(), render_mode is not None
+            )
+        else:
+            env = _vectorise(partial(_make_one, spec, gym_spec, protocol, render_mode), spec)
+        env = Watch(env, "training" if spec.training else "evaluation")
+        for wrapper in spec.vec_wrappers:
+            env = wrapper.target.load()(env, **thaw(wrapper.kwargs))
+        if spec.normalize is not None:
+            frozen = {} if spec.training else {"training": False, "norm_reward": False}
+            env = VecNormalize(env, **thaw(spec.normalize) | frozen)
+        if spec.frame_stack:
+            env = VecFrameStack(env, spec.frame_stack)
+        # What SB3 would add itself: images go channels first.
+        env = BaseAlgorithm._wrap_env(env)
+        env.seed(seed)
+        return env
+
+
+def close_env(env: VecEnv) -> None:
+    with suppress(EOFError, ConnectionError):  # A worker that has died cannot be asked to close.
+        env.close()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _vectorise(make: Any, spec: EnvSpec) -> VecEnv:
+    if spec.backend == "dummy":
+        return DummyVecEnv([make] * spec.n_envs)
+    try:
+        return SubprocVecEnv([partial(_in_worker, make, spec)] * spec.n_envs)
+    except (EOFError, ConnectionError):
+        make().close()  # The worker took its error with it; meet it again here.
+        raise
+
+
+def _in_worker(make: Any, spec: EnvSpec) -> gym.Env:
+    # Ctrl-C reaches the whole process group, but the parent decides when to stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(InputError):  # An id registered by a script is unknown here, but its spec came along.
+        find_env(spec.id, spec.packages)
+    return make()
+
+
+def _make_one(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None) -> gym.Env:
+    kwargs = thaw(spec.kwargs)
+    if render_mode:
+        kwargs["render_mode"] = render_mode
+    if protocol:
+        kwargs = emulator_kwargs(protocol, kwargs)
+    elif not spec.training and gym_spec.max_episode_steps is None and not atari_form(gym_spec):
+        kwargs.setdefault("max_episode_steps", MAX_SCORED_STEPS)
+    # Given a spec instead of an id, `gym.make` treats it as that of an env already made.
+    gym.registry.setdefault(gym_spec.id, gym_spec)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is out of date")
+        env = gym.make(gym_spec.id, **kwargs)
+    env = monitor = Monitor(env, **thaw(spec.monitor_kwargs))
+    for wrapper in spec.wrappers:
+        wrap = wrapper.target.load()
+        if protocol and wrap is AtariWrapper:
+            wrap = partial(AtariGame, protocol=protocol)
+        env = wrap(env, **thaw(wrapper.kwargs))
+    return EpisodeReport(env, monitor)

@@ -1,0 +1,1 @@
+"""The PPO core: an actor, a learner and the loop that drives them, for any SB3 actor-critic policy."""

@@ -1,0 +1,96 @@
+"""Plays a model in an env and scores whole episodes."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.runs.scores import Scores
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A whole episode, in raw reward. `paid` sums the rewards as the env gave them, normalised or clipped."""
+
+    env_index: int
+    score: float
+    length: int
+    truncated: bool
+    success: bool | None
+    paid: float
+
+
+def play(model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
+    """Reset, then step without end, yielding the episodes that each step completes."""
+    observations: Any = env.reset()
+    state, starts = None, np.ones(env.num_envs, dtype=bool)
+    paid = np.zeros(env.num_envs)
+    while True:
+        actions, state = model.predict(observations, state, starts, deterministic)
+        observations, rewards, starts, infos = env.step(actions)
+        paid += rewards
+        finished = []
+        for index, info in enumerate(infos):
+            if starts[index] and "episode" in info:
+                score, length, success = info["episode"]["r"], info["episode"]["l"], info.get("is_success")
+                truncated = bool(info.get("episode_truncated"))
+                finished.append(Episode(index, float(score), int(length), truncated, success, float(paid[index])))
+                paid[index] = 0
+        yield finished
+
+
+def score_episodes(
+    model: BaseAlgorithm, env: VecEnv, count: int, deterministic: bool, on_step: Callable[[], None] | None = None
+) -> Scores:
+    """Each env owes a fixed share of the episodes; taking the first to end would favour short ones."""
+    owed = [len(range(index, count, env.num_envs)) for index in range(env.num_envs)]
+    episodes: list[Episode] = []
+    steps = play(model, env, deterministic)
+    while len(episodes) < count:
+        for episode in next(steps):
+            if owed[episode.env_index]:
+                owed[episode.env_index] -= 1
+                episodes.append(episode)
+        if on_step:
+            on_step()
+    return to_scores(episodes)
+
+
+def to_scores(episodes: Iterable[Episode]) -> Scores:
+    episodes = list(episodes)
+    reports_success = any(episode.success is not None for episode in episodes)
+    return Scores(
+        returns=tuple(episode.score for episode in episodes),
+        lengths=tuple(episode.length for episode in episodes),
+        truncated=tuple(episode.truncated for episode in episodes),
+        successes=tuple(bool(episode.success) for episode in episodes if reports_success),
+    )
+
+
+@contextmanager
+def own_randomness(model: BaseAlgorithm, seed: int) -> Iterator[None]:
+    """Seed every generator that playing draws from, and put them all back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    space = model.action_space  # DQN explores by sampling it.
+    space_state = space.np_random.bit_generator.state
+    devices = [model.device] if model.device.type == "cuda" else []
+    try:
+        with torch.random.fork_rng(devices):
+            random.seed(seed)
+            np.random.seed(seed)
+            space.np_random.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+            torch.default_generator.manual_seed(seed)
+            for device in devices:
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(seed)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        space.np_random.bit_generator.state = space_state
