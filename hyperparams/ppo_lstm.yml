@@ -5,7 +5,7 @@
 # --- Any env with no entry of its own
 
 default:
-  policy: MlpPolicy
+  policy: MlpLstmPolicy
   n_timesteps: 1_000_000
 
 # --- Atari

@@ -5,10 +5,11 @@ Public: `rl_zoo.api`, `rl_zoo.wrappers` and `rl_zoo.PPO`. The rest is internal.
 
 from typing import TYPE_CHECKING, Any
 
+from rl_zoo.version import __version__
+
 if TYPE_CHECKING:
     from rl_zoo.agents.ppo import PPO
 
-__version__ = "0.1.0"
 __all__ = ["PPO", "__version__"]
 
 

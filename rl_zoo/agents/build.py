@@ -58,7 +58,8 @@ def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
         mean = np.zeros(env.action_space.shape or ())
         arguments["action_noise"] = noise(mean, mean + (hp.noise_std or 0))
     with blame(f"cannot build {spec.algo} with {hp.policy} for {spec.env}"):
-        return choose_class(spec)[0](thaw(hp.policy), env, seed=spec.seed, device=spec.device, **arguments)
+        algorithm: Any = choose_class(spec)[0]
+        return algorithm(thaw(hp.policy), env, seed=spec.seed, device=spec.device, **arguments)
 
 
 def check_fits(model: BaseAlgorithm, env: VecEnv) -> None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -66,3 +67,5 @@ def check_action_space(name: str, env_id: str, space: spaces.Space) -> None:
         raise InputError(
             f"{name} needs {kinds} actions, but {env_id} has {space}" + (f"; use one of {others}" if others else "")
         )
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+        raise InputError(f"{env_id} has {space}, but SB3's actions start at 0; shift them with an env_wrapper")

@@ -3,7 +3,7 @@
 import inspect
 import math
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -114,11 +114,13 @@ class Signature:
 
 
 def _parameter(function: Any, item: inspect.Parameter, inherited: bool) -> Parameter:
-    annotation = type if inspect.isclass(item.default) and item.default is not REQUIRED else Any
+    annotation: Any = type if inspect.isclass(item.default) and item.default is not REQUIRED else Any
     # One at a time, since any of them may name something that was imported only for a type checker.
     with suppress(Exception):
         alone = SimpleNamespace(__annotations__={"hint": function.__annotations__[item.name]})
         annotation = typing.get_type_hints(alone, inspect.unwrap(function).__globals__)["hint"]
+    if item.name == "learning_rate" and Callable in typing.get_args(annotation):
+        annotation = float | Callable[[float], float]  # TQC does not say what kind of function it takes.
     default = None if inherited and item.default is REQUIRED else item.default
     package = str(getattr(function, "__module__", "")).split(".")[0]
     return Parameter(annotation, default, strict=package in _TRUSTED_ANNOTATIONS)

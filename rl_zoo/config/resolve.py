@@ -97,7 +97,7 @@ def _check_options(options: FrozenMap) -> RunSpec:
     """All but the hyperparameters, which cannot be looked up before the algorithm and the env are known."""
     signature = Signature.of(RunSpec, without=["hp"])
     for name in options.keys() - signature.parameters.keys():
-        if not nearest(name, signature.parameters, cutoff=0.85):
+        if not nearest(name, signature.parameters, cutoff=0.75):
             raise Mismatch(f"unknown setting; if it is a hyperparameter, write hp.{name}", (name,))
     checked = signature.check(options)
     unset = [name for name, value in checked.items() if value == "" and getattr(RunSpec, name) is None]

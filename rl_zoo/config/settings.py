@@ -57,7 +57,9 @@ class Merged:
         return inner[0] if inner else self.origin(*path[:-1]) if len(path) > 1 else "default"
 
     def explain(self, mismatch: Mismatch) -> InputError:
-        return InputError(f"{self.origin(*mismatch.path)}: {_key_name(mismatch.path)}: {mismatch}")
+        origin, key = self.origin(*mismatch.path), _key_name(mismatch.path)
+        is_own_flag = origin == f"--{key.replace('_', '-')}"
+        return InputError(f"{origin}: {mismatch}" if is_own_flag else f"{origin}: {key}: {mismatch}")
 
 
 def _key_name(path: KeyPath) -> str:

@@ -55,6 +55,8 @@ def read_yaml(path: Path) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         source = "".join(text.splitlines()[line - 1 : line])
         problem = "indented with a tab; use spaces" if re.match(r" *\t", source) else error.problem
+        if "nesting depth" in str(problem):  # libyaml's own limit, which it meets as it reads ahead.
+            problem = f"nested more than {MAX_DEPTH} levels deep"
         raise InputError(f"{path}:{line}: {problem}") from error
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from error

@@ -37,7 +37,7 @@ class NativeAtariEnv(VecEnv):
         self._scores, self._lengths = np.zeros(n_envs), np.zeros(n_envs, dtype=int)
         self._lives, self._lost_life = np.zeros(n_envs, dtype=int), np.zeros(n_envs, dtype=bool)
         super().__init__(n_envs, gym.spaces.Box(0, 255, (size, size, 1), np.uint8), self._ale.single_action_space)
-        self.metadata["render_fps"] = 60 / protocol.frame_skip
+        self.metadata["render_fps"] = 60 / protocol.frame_skip  # type: ignore[assignment]
 
     def reset(self) -> np.ndarray:
         # Consecutive seeds would give the runs with seeds 1 and 2 mostly the same games.
@@ -82,7 +82,7 @@ class NativeAtariEnv(VecEnv):
                 strict=True,
             )
         ]
-        for index in np.flatnonzero(terminated | capped):
+        for index in np.flatnonzero(terminated | capped).tolist():
             last = _frames(info["final_obs"]) if game_over[index] else frames
             infos[index]["terminal_observation"] = last[index].copy()
             if ended[index]:

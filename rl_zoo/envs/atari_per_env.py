@@ -18,7 +18,8 @@ class AtariGame(gym.Wrapper):
     """SB3's `AtariWrapper`, plus the cap, a true restart, and FIRE where a lost life ends no episode."""
 
     def __init__(self, env: gym.Env, protocol: AtariProtocol, **kwargs: Any) -> None:
-        super().__init__(AtariWrapper(env, **kwargs | {"frame_skip": protocol.wrapper_skip}))
+        kwargs["frame_skip"] = protocol.wrapper_skip
+        super().__init__(AtariWrapper(env, **kwargs))
         self._protocol = protocol
         self._ale = env.get_wrapper_attr("ale")
         meanings = env.get_wrapper_attr("get_action_meanings")()

@@ -102,8 +102,9 @@ class Actor:
 
     @torch.no_grad()
     def _values(self, observations: Any) -> torch.Tensor:
+        # Contiguous, since not every extractor takes the strides of a transposed image.
         return self.policy.predict_values(
-            each(observations, lambda part: torch.as_tensor(part, device=self.policy.device))
+            each(observations, lambda part: torch.as_tensor(part, device=self.policy.device).contiguous())
         )
 
 

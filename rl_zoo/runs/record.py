@@ -12,8 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from rl_zoo import __version__
 from rl_zoo.runs.files import write_text
+from rl_zoo.version import __version__
 
 FORMAT = 1
 

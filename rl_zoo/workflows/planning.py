@@ -24,14 +24,15 @@ class Installed:
 def plan_run(settings: Sequence[Setting]) -> Resolved:
     """Everything that can be checked without making an env."""
     inherited: list[Setting] = []
-    if start := Merged(settings).values.get("trained_agent"):
+    given = Merged(settings).values
+    if start := given.get("trained_agent"):
         with blame("-i"):
             saved = SavedAgent.read(find_model(PlaySpec(path=str(start))))
+            if (algo := saved.settings["algo"]) != given.get("algo", algo):
+                raise InputError(f"{saved.path} was trained with {algo}, not {given['algo']}")
         inherited = saved_settings(saved, saved.settings["hp"].keys(), settings)
         settings = [*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")]
     resolved = resolve(settings, Installed, inherited)
-    if start and resolved.spec.algo != saved.settings["algo"]:
-        raise InputError(f"-i: {saved.path} was trained with {saved.settings['algo']}, not {resolved.spec.algo}")
     choose_class(resolved.spec)
     check_device(resolved.spec.device)
     return resolved

@@ -142,7 +142,7 @@ def _new_record(spec: RunSpec, model: BaseAlgorithm) -> RunRecord:
         core="fast" if isinstance(model, PPO) and not choose_class(spec)[1] else "sb3",
         device=str(model.device),
         num_threads=torch.get_num_threads(),
-        atari=protocol and protocol.summary(),
+        atari=protocol.summary() if protocol else None,
         total_timesteps=spec.hp.n_timesteps,
         parent_run=spec.trained_agent and str(Path(spec.trained_agent).parent),
     )
@@ -151,9 +151,8 @@ def _new_record(spec: RunSpec, model: BaseAlgorithm) -> RunRecord:
 def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder) -> None:
     spec, say = resolved.spec, speaker(resolved.spec.verbose)
     core = "the fast PPO core" if record.core == "fast" else "SB3"
-    say(
-        f"Training {spec.algo} on {spec.env} for {spec.hp.n_timesteps:,} steps with {core}: seed {spec.seed}, {record.device}"
-    )
+    budget = f"{spec.hp.n_timesteps:,} steps"
+    say(f"Training {spec.algo} on {spec.env} for {budget} with {core}: seed {spec.seed}, {record.device}")
     if obstacle := choose_class(spec)[1]:
         say(f"Using SB3's loop, because {obstacle}")
     if spec.trained_agent:
