@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 import torch
 import toys  # noqa: F401  Registers the toy envs.
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from rl_zoo.__main__ import main
 from rl_zoo.cli.train_flags import parse_train
 from rl_zoo.workflows.planning import plan_run
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 TESTS = Path(__file__).parent

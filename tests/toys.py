@@ -45,6 +45,7 @@ OBSERVATIONS = {
     "multi_discrete": spaces.MultiDiscrete([3, 4]),
     "image": spaces.Box(0, 255, (36, 40, 3), np.uint8),
     "channels_first": spaces.Box(0, 255, (2, 36, 40), np.uint8),
+    "vectors": spaces.Dict(vector=spaces.Box(-1, 1, (2, 2)), kind=spaces.Discrete(3)),
     "dict": spaces.Dict(
         image=spaces.Box(0, 255, (36, 36, 1), np.uint8), vector=spaces.Box(-1, 1, (3,)), kind=spaces.Discrete(3)
     ),

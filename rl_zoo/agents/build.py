@@ -1,5 +1,6 @@
 """From a spec and an env to a model that is ready to learn."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.agents.ppo import PPO, core_obstacle
+from rl_zoo.agents.devices import check_device, is_better_on_cpu
+from rl_zoo.agents.ppo import CORE_OPTIONS, PPO, core_obstacle
 from rl_zoo.agents.registry import algorithm_class, check_action_space
 from rl_zoo.agents.schedules import make_schedule
 from rl_zoo.config.spec import RunSpec
@@ -35,16 +38,16 @@ def choose_class(spec: RunSpec) -> tuple[type[BaseAlgorithm], str | None]:
     return algorithm, obstacle
 
 
-def check_device(name: str) -> None:
-    """SB3 would quietly take the CPU instead of a GPU that is not there."""
-    if name == "auto":
-        return
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        raise InputError(f"--device: unknown device {name}; use auto, cpu, cuda or cuda:N") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device {name}: torch sees {torch.cuda.device_count()} CUDA devices; use auto or cpu")
+def check_core_options(spec: RunSpec) -> None:
+    """What only our core can do must not be dropped in silence. Turning a shortcut off is harmless anywhere."""
+    algorithm, obstacle = choose_class(spec)
+    if obstacle or not issubclass(algorithm, PPO):
+        asked = {"loop": spec.loop != "sync", "env-groups": spec.training_env.groups > 1, "compile": spec.compile}
+        asked |= {"bfloat16": spec.bfloat16, "learner-device": bool(spec.learner_device)}
+        for flag in filter(asked.get, asked):
+            raise InputError(f"--{flag} needs our PPO core, but {obstacle or 'this run uses SB3'}")
+    if spec.learner_device:
+        check_device(spec.learner_device, "--learner-device")
 
 
 def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
@@ -59,7 +62,15 @@ def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
         arguments["action_noise"] = noise(mean, mean + (hp.noise_std or 0))
     with blame(f"cannot build {spec.algo} with {hp.policy} for {spec.env}"):
         algorithm: Any = choose_class(spec)[0]
-        return algorithm(thaw(hp.policy), env, seed=spec.seed, device=spec.device, **arguments)
+        policy = thaw(hp.policy)
+        if policy not in algorithm.policy_aliases:  # Stock SB3 does not know our aliases.
+            policy = algorithm_class(spec.algo).policy_aliases.get(policy, policy)
+        build = partial(algorithm, policy, env, seed=spec.seed, **arguments)
+        may_choose = spec.device == "auto" and torch.cuda.is_available() and issubclass(algorithm, OnPolicyAlgorithm)
+        model = build(device="cpu" if may_choose else spec.device)
+        if may_choose and not is_better_on_cpu(model.policy):
+            model = build(device="auto")
+    return model.configure(**{name: getattr(spec, name) for name in CORE_OPTIONS}) if isinstance(model, PPO) else model
 
 
 def check_fits(model: BaseAlgorithm, env: VecEnv) -> None:

@@ -1,7 +1,9 @@
 """Our PPO core behind SB3's interface. There is one set of weights: SB3's own policy module."""
 
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import stable_baselines3
@@ -11,16 +13,46 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import explained_variance
 
-from rl_zoo.errors import TrainingError
-from rl_zoo.ppo.actor import Actor, ActorSettings, Step
-from rl_zoo.ppo.learner import Learner, Update, UpdateSettings, portable_optimizer_state
-from rl_zoo.ppo.loop import run_synchronously
+from rl_zoo.agents.devices import check_device
+from rl_zoo.agents.impala import ImpalaPolicy
+from rl_zoo.config.arguments import Signature
+from rl_zoo.config.settings import Mismatch
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.cores import usable_cores
+from rl_zoo.errors import InputError, TrainingError
+from rl_zoo.ppo.actor import ActorSettings, Step
+from rl_zoo.ppo.engine import CoreSettings, Engine
+from rl_zoo.ppo.learner import Update, UpdateSettings
 from rl_zoo.ppo.losses import Objective
+from rl_zoo.ppo.optimizers import portable_optimizer_state
 from rl_zoo.ppo.rollout import Rollout, each
+
+CORE_OPTIONS = tuple(field.name for field in fields(CoreSettings))
 
 
 class PPO(stable_baselines3.PPO):
     """Takes SB3's arguments, gives SB3's gradients, and saves files that stock SB3 loads."""
+
+    policy_aliases: ClassVar = {**stable_baselines3.PPO.policy_aliases, "ImpalaPolicy": ImpalaPolicy}
+    _core = CoreSettings(**{name: getattr(RunSpec, name) for name in CORE_OPTIONS})
+    _has_used_kernels = False
+
+    def configure(self, **options: Any) -> Self:
+        """Choose how `learn` runs: `loop`, `learner_device`, `kernels`, `cuda_graphs`, `compile` and `bfloat16`.
+
+        They mean what `train`'s flags mean, and are not saved with the model.
+        """
+        known = Signature.of(RunSpec).parameters
+        try:
+            core = replace(self._core, **Signature({name: known[name] for name in CORE_OPTIONS}).check(options))
+        except Mismatch as mismatch:
+            raise InputError(f"{mismatch.path[0]}: {mismatch}") from None
+        if core.learner_device:
+            if core.loop != "sebulba":
+                raise InputError("learner_device: only the sebulba loop has a learner of its own")
+            check_device(core.learner_device, "learner_device")
+        self._core = core
+        return self
 
     def learn(
         self,
@@ -47,14 +79,44 @@ class PPO(stable_baselines3.PPO):
             {**locals(), "env": self.env, "rollout_buffer": self.rollout_buffer, "n_rollout_steps": self.n_steps},
             globals(),
         )
-        actor = Actor(self.policy, self.env, self._last_obs, self._last_episode_starts)
-        run_synchronously(actor, Learner(self.policy), rollout, _Host(self, rollout, callback, log_interval))
+        self._has_used_kernels = not self._core.why_no_kernels(self.policy)
+        engine = Engine(self._core, min(torch.get_num_threads(), usable_cores()))
+        host = _Host(self, rollout, callback, log_interval)
+        engine.train(self.policy, rollout, self.env, self._last_obs, self._last_episode_starts, host)
         callback.on_training_end()
         return self
 
     def get_parameters(self) -> dict[str, dict]:
         parameters = super().get_parameters()
         return parameters | {"policy.optimizer": portable_optimizer_state(parameters["policy.optimizer"])}
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_core", "_has_used_kernels"]
+
+
+def describe_core(model: Any, env_groups: int) -> str:
+    core, parts = model._core, []
+    if core.loop == "sebulba":
+        parts.append(f"Sebulba loop, learning on {core.learner_device or model.device} from data one update old")
+    if env_groups > 1:
+        parts.append(f"envs in {env_groups} groups")
+    if model.device.type == "cpu":
+        obstacle = core.why_no_kernels(model.policy)
+        parts.append(f"no CPU kernels, since {obstacle}" if obstacle else "CPU kernels")
+    on = {"CUDA graphs": core.cuda_graphs and model.device.type == "cuda", "torch.compile": core.compile}
+    return "Core: " + "; ".join([*parts, *filter(on.get, on), *["bfloat16"] * core.bfloat16] or ["plain torch"])
+
+
+def quick_predictor(model: object, n_envs: int, deterministic: bool) -> Callable[[Any], np.ndarray] | None:
+    """`predict` for the present weights through the kernels, if training has loaded them anyway."""
+    if not (isinstance(model, PPO) and model._has_used_kernels) or (model.use_sde and not deterministic):
+        return None
+    from rl_zoo.ppo.kernels.acting import Player
+    from rl_zoo.ppo.kernels.threads import Workers
+
+    player = Player(model.policy, n_envs, Workers())
+    player.refresh()
+    return lambda observations: player.predict(observations, deterministic)
 
 
 def core_obstacle(algorithm: type, rollout_buffer_class: type | None) -> str | None:
@@ -96,13 +158,17 @@ class _Host:
 
     def before_update(self) -> UpdateSettings:
         model: Any = self.model  # SB3 types its schedules as the numbers they were made from.
-        self.callback.update_locals({"values": self.rollout.last_values[:, None], "n_steps": self.rollout.n_steps})
+        rollout = self.rollout
+        last_values = torch.tensor(rollout.last_values[:, None], device=rollout.device)
+        self.callback.update_locals({"values": last_values, "n_steps": rollout.n_steps})
         self.callback.on_rollout_end()
         self.iteration += 1
         model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
         if self.log_interval and self.iteration % self.log_interval == 0:
             model.dump_logs(self.iteration)
 
+        explained = explained_variance(rollout.values.cpu().numpy().ravel(), rollout.returns.ravel())
+        self._record({"explained_variance": explained})
         remaining = model._current_progress_remaining
         scheduled = {
             "learning_rate": model.lr_schedule(remaining),
@@ -127,17 +193,18 @@ class _Host:
         )
 
     def after_update(self, update: Update) -> None:
-        model, rollout = self.model, self.rollout
-        if not update.largest_weight.isfinite():
+        model = self.model
+        if not update.has_finite_weights:
             raise TrainingError(f"the weights became NaN or infinite in the update at step {model.num_timesteps}")
         model._n_updates += update.epochs
         self._record(update.summary())
-        self._record(
-            {"explained_variance": explained_variance(rollout.values.cpu().numpy().ravel(), rollout.returns.ravel())}
-        )
         if hasattr(model.policy, "log_std"):
             self._record({"std": model.policy.log_std.exp().mean().item()})
         model.logger.record("train/n_updates", model._n_updates, exclude="tensorboard")
+
+    def record_waits(self, actor_seconds: float, learner_seconds: float) -> None:
+        self.model.logger.record_mean("time/actor_wait", actor_seconds)
+        self.model.logger.record_mean("time/learner_wait", learner_seconds)
 
     def _record(self, values: dict[str, float]) -> None:
         for name, value in values.items():
@@ -177,4 +244,6 @@ class _RolloutView:
         getattr(self._rollout, name)[:] = value
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: np.ndarray) -> None:
-        self._rollout.estimate_advantages(last_values, dones, self.gamma, self.gae_lambda)
+        self._rollout.estimate_advantages(
+            last_values.detach().flatten().cpu().numpy(), dones, self.gamma, self.gae_lambda
+        )

@@ -30,6 +30,15 @@ _FLAGS: dict[str, Sequence[Flag]] = {
         DEVICE,
         NUM_THREADS,
     ],
+    "the PPO core": [
+        Flag("--no-kernels", "use plain torch on a CPU", "switch", path=("kernels",), on=False),
+        Flag("--no-cuda-graphs", "use plain torch on a GPU", "switch", path=("cuda_graphs",), on=False),
+        Flag("--compile", "run the update through torch.compile", "switch"),
+        Flag("--bfloat16", "run the feature extractor in bfloat16", "switch"),
+        Flag("--loop", "sync, or sebulba to act while learning, on data one update old", metavar="KIND"),
+        Flag("--learner-device", "with sebulba, where to learn [--device]", metavar="NAME"),
+        Flag("--env-groups", "groups of envs that take turns [2 for sebulba on Atari or subproc, else 1]"),
+    ],
     "evaluating and saving": [
         Flag("--eval-freq", "steps between evaluations; negative is off"),
         Flag("--eval-episodes", "episodes per evaluation"),

@@ -73,7 +73,9 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     if spec.conf_file and not is_module(spec.conf_file):
         spec = replace(spec, conf_file=str(Path(spec.conf_file).absolute()))
     hp = _with_atari_protocol(hp, env.atari, merged)
-    return Resolved(replace(spec, hp=hp, eval_env_kwargs=eval_env_kwargs), entry, merged)
+    spec = replace(spec, hp=hp, eval_env_kwargs=eval_env_kwargs)
+    with _explained(merged), inside("env_groups"):
+        return Resolved(replace(spec, env_groups=_env_groups(spec, env)), entry, merged)
 
 
 def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
@@ -102,6 +104,20 @@ def _check_options(options: FrozenMap) -> RunSpec:
     checked = signature.check(options)
     unset = [name for name, value in checked.items() if value == "" and getattr(RunSpec, name) is None]
     return RunSpec(hp=cast(Any, None), **checked.without(*unset))
+
+
+def _env_groups(spec: RunSpec, env: EnvInfo) -> int:
+    """By default two, for the Sebulba loop on envs that step in the background."""
+    hp = spec.hp
+    spans_all_envs = hp.normalize is not None or hp.vec_env_wrapper
+    if spec.env_groups is None:
+        steps_apart = env.atari is not None or spec.vec_env == "subproc"
+        return min(2, hp.n_envs) if spec.loop == "sebulba" and steps_apart and not spans_all_envs else 1
+    if spec.env_groups > hp.n_envs:
+        raise Mismatch(f"must be at most n_envs, which is {hp.n_envs}")
+    if spec.env_groups > 1 and spans_all_envs:
+        raise Mismatch("must be 1 with normalize or vec_env_wrapper, which work on all envs at once")
+    return spec.env_groups
 
 
 def _with_atari_protocol(hp: Hyperparams, form: AtariForm | None, merged: Merged) -> Hyperparams:

@@ -42,6 +42,7 @@ class EnvSpec:
     vec_wrappers: tuple[Component, ...] = ()
     normalize: FrozenMap | None = None
     frame_stack: int | None = None
+    groups: int = 1
     training: bool = True
 
 
@@ -57,7 +58,14 @@ class RunSpec:
     trained_agent: str | None = None
     truncate_last_trajectory: bool = True
     core: Literal["auto", "fast", "sb3"] = "auto"
+    loop: Literal["sync", "sebulba"] = "sync"
+    env_groups: int | None = None
+    kernels: bool = True
+    cuda_graphs: bool = True
+    compile: bool = False
+    bfloat16: bool = False
     device: str = "auto"
+    learner_device: str | None = None
     num_threads: int = -1
     vec_env: VecBackend = "dummy"
     gym_packages: tuple[str, ...] = ()
@@ -95,12 +103,13 @@ class RunSpec:
             vec_wrappers=hp.vec_env_wrapper,
             normalize=normalize,
             frame_stack=hp.frame_stack,
+            groups=self.env_groups or 1,
         )
 
     @property
     def evaluation_env(self) -> EnvSpec:
         kwargs = self.hp.env_kwargs | self.eval_env_kwargs
-        return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, training=False)
+        return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, groups=1, training=False)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Sees to it that every whole episode is reported, and that no NaN gets past the env."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -12,6 +14,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn, VecEnvWrapper
 
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.envs.groups import GroupedEnv
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import MonitorFiles
 
@@ -57,6 +60,7 @@ class Watch(VecEnvWrapper):
         super().__init__(venv)
         self.on_episode: Callable[[int, Mapping[str, Any]], None] | None = None
         self._role, self._steps = role, 0
+        self.first_index, self.total_envs = 0, venv.num_envs  # Other values where this is one group of several.
 
     def reset(self) -> VecEnvObs:
         observations = self.venv.reset()
@@ -65,18 +69,20 @@ class Watch(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        self._steps += self.num_envs
+        self._steps += self.total_envs
         self._check(observations, "an observation")
         self._check(rewards, "a reward")
         for index in dones.nonzero()[0].tolist():
             self._check(infos[index].get("terminal_observation", ()), "an observation")
             if self.on_episode and "episode" in infos[index]:
-                self.on_episode(index, infos[index])
+                self.on_episode(self.first_index + index, infos[index])
         return observations, rewards, dones, infos
 
     def _check(self, values: Any, what: str) -> None:
         for part in values.values() if isinstance(values, dict) else (values,):
-            if isinstance(part, np.ndarray) and part.dtype.kind == "f" and not np.isfinite(part).all():
+            is_float = isinstance(part, np.ndarray) and part.dtype.kind == "f"
+            # The sum of squares is the quickest test, but it may also overflow.
+            if is_float and not math.isfinite(np.vdot(part, part)) and not np.isfinite(part).all():
                 kind = "NaN" if np.isnan(part).any() else "infinity"
                 raise TrainingError(f"the {self._role} env returned {kind} in {what} at step {self._steps}")
 
@@ -89,6 +95,10 @@ def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec) -> None:
     )
     if is_goal_based and "is_success" not in columns:
         columns.append("is_success")
-    watch = unwrap_vec_wrapper(env, Watch)
-    assert isinstance(watch, Watch)
-    watch.on_episode = MonitorFiles(folder, spec.id, watch.num_envs, columns).add
+    watches: list[Any] = [
+        unwrap_vec_wrapper(group, Watch) for group in (env.groups if isinstance(env, GroupedEnv) else [env])
+    ]
+    *starts, total = accumulate((watch.num_envs for watch in watches), initial=0)
+    files = MonitorFiles(folder, spec.id, total, columns)
+    for watch, start in zip(watches, starts, strict=True):
+        watch.on_episode, watch.first_index, watch.total_envs = files.add, start, total

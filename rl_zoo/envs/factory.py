@@ -1,9 +1,9 @@
 """The one way to build an env, for training, evaluation and play."""
 
-import os
 import signal
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,18 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecNormalize
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import thaw
+from rl_zoo.cores import usable_cores
 from rl_zoo.envs.atari_native import NativeAtariEnv
 from rl_zoo.envs.atari_per_env import AtariGame, emulator_kwargs
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episodes import EpisodeReport, Watch
+from rl_zoo.envs.groups import GroupedEnv
+from rl_zoo.envs.lean import LeanFrameStack, LeanVecEnv
 from rl_zoo.errors import InputError, blame
 
 # So that scoring ends on an env with no time limit of its own.
@@ -29,13 +32,18 @@ MAX_SCORED_STEPS = 100_000
 
 def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
     """Env, Monitor, `env_wrapper`, vector env, `vec_env_wrapper`, normalisation, frame stack, transposition."""
+    if spec.groups > 1:
+        sizes = [len(range(index, spec.n_envs, spec.groups)) for index in range(spec.groups)]
+        grouped = GroupedEnv([make_env(replace(spec, n_envs=size, groups=1), seed, n_threads) for size in sizes])
+        grouped.seed(seed)
+        return grouped
     gym_spec = find_env(spec.id, spec.packages)
     protocol = atari_protocol(spec)
     with blame(f"cannot make {spec.id}"):
         env: VecEnv
         if protocol and not protocol.per_env_because:
             env = NativeAtariEnv(
-                protocol, spec.n_envs, n_threads if n_threads > 0 else _cores(), render_mode is not None
+                protocol, spec.n_envs, n_threads if n_threads > 0 else usable_cores(), render_mode is not None
             )
         else:
             env = _vectorise(partial(_make_one, spec, gym_spec, protocol, render_mode), spec)
@@ -46,7 +54,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             frozen = {} if spec.training else {"training": False, "norm_reward": False}
             env = VecNormalize(env, **thaw(spec.normalize) | frozen)
         if spec.frame_stack:
-            env = VecFrameStack(env, spec.frame_stack)
+            env = LeanFrameStack(env, spec.frame_stack)
         # What SB3 would add itself: images go channels first.
         env = BaseAlgorithm._wrap_env(env)
         env.seed(seed)
@@ -58,13 +66,9 @@ def close_env(env: VecEnv) -> None:
         env.close()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _vectorise(make: Any, spec: EnvSpec) -> VecEnv:
     if spec.backend == "dummy":
-        return DummyVecEnv([make] * spec.n_envs)
+        return LeanVecEnv([make] * spec.n_envs)
     try:
         return SubprocVecEnv([partial(_in_worker, make, spec)] * spec.n_envs)
     except (EOFError, ConnectionError):

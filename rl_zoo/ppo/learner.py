@@ -1,17 +1,23 @@
-"""Turns a rollout into gradient steps. Nothing here waits for the device, unless `target_kl` has to."""
+"""Turns a rollout into gradient steps. This is the plain torch way: the reference, and it takes any policy.
 
-from collections.abc import Iterator
+Nothing here waits for the device, unless `target_kl` has to.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.ppo.checks import no_argument_checks
 from rl_zoo.ppo.losses import Losses, Objective, Targets, ppo_losses
+from rl_zoo.ppo.optimizers import fuse
 from rl_zoo.ppo.rollout import Rollout
+
+_APPROX_KL = Losses._fields.index("approx_kl")
 
 
 @dataclass(frozen=True)
@@ -23,91 +29,100 @@ class UpdateSettings:
     max_grad_norm: float
     target_kl: float | None
 
+    @property
+    def max_kl(self) -> float | None:
+        return None if self.target_kl is None else 1.5 * self.target_kl
+
 
 @dataclass(frozen=True)
 class Update:
     """What an update did, still on the device. `losses` has a row per minibatch and a column per field of `Losses`."""
 
     losses: Tensor
-    epochs: int
-    last_epoch_start: int
-    largest_weight: Tensor
+    per_epoch: int
+    has_finite_weights: Tensor | bool
+
+    @property
+    def epochs(self) -> int:
+        return -(-len(self.losses) // self.per_epoch)
 
     def summary(self) -> dict[str, float]:
         """As SB3 logs them: means, but the KL of the last epoch and the loss of the last minibatch."""
-        columns = dict(zip(Losses._fields, self.losses.cpu().numpy().T, strict=True))
-        columns["approx_kl"] = columns["approx_kl"][self.last_epoch_start :]
-        columns["loss"] = columns["loss"][-1:]
-        return {name: float(column.mean()) for name, column in columns.items()}
+        losses = self.losses.cpu().numpy()
+        means = dict(zip(Losses._fields, losses.mean(0).tolist(), strict=True))
+        last_epoch = losses[(self.epochs - 1) * self.per_epoch :]
+        return means | {"approx_kl": float(last_epoch[:, _APPROX_KL].mean()), "loss": float(losses[-1, 0])}
 
 
 class Learner:
-    def __init__(self, policy: ActorCriticPolicy) -> None:
-        self.policy = policy
+    """Another thread may set `cancelled`, and the update then raises before its next minibatch."""
+
+    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout) -> None:
+        self.policy, self.rollout, self.cancelled = policy, rollout, False
+        self.shuffle: Callable[[int], np.ndarray] = np.random.permutation
         self._parameters = list(policy.parameters())
-        _fuse(policy.optimizer, policy.device)
+        self._targets = torch.zeros(len(Targets._fields), len(rollout), device=rollout.device)
+        fuse(policy.optimizer, rollout.device)
 
-    def update(self, rollout: Rollout, settings: UpdateSettings) -> Update:
-        self.policy.set_training_mode(True)
-        for group in self.policy.optimizer.param_groups:
-            group["lr"] = settings.learning_rate
-        uploaded = (_upload(array, rollout.device) for array in (rollout.advantages, rollout.returns))
-        targets = torch.stack([rollout.log_probs, rollout.values, *uploaded]).flatten(1)
+    def prepare(self, settings: UpdateSettings) -> None:
+        """Do any set-up that must not run beside an actor. The rollout has to be full."""
 
+    def update(self, settings: UpdateSettings) -> Update:
+        self._begin(settings)
         history: list[Tensor] = []
-        epochs = last_epoch_start = 0
-        go_on = True
-        with no_argument_checks():
-            while go_on and epochs < settings.n_epochs:
-                epochs, last_epoch_start = epochs + 1, len(history)
-                for rows in _minibatches(rollout, settings.batch_size):
-                    losses = self._losses(rollout, rows, Targets(*targets.index_select(1, rows)), settings.objective)
-                    with torch.no_grad():
-                        history.append(torch.stack(losses))
-                    go_on = settings.target_kl is None or not losses.approx_kl > 1.5 * settings.target_kl
-                    if not go_on:
-                        break
-                    self._step(losses.loss, settings.max_grad_norm)
-        largest_weight = torch.stack([weight.detach().abs().max() for weight in self._parameters]).max()
-        return Update(torch.stack(history), epochs, last_epoch_start, largest_weight)
+        epochs = (self._upload(self._order()).split(settings.batch_size) for _ in range(settings.n_epochs))
+        for rows in chain.from_iterable(epochs):
+            self._check_cancelled()
+            history.append(self._gradient(rows, settings))
+            if settings.max_kl is not None and history[-1][_APPROX_KL] > settings.max_kl:
+                break
+            self._step(settings)
+        largest = torch.stack([weight.detach().abs().max() for weight in self._parameters]).max()
+        return Update(torch.stack(history), self._per_epoch(settings), largest.isfinite())
 
-    def _losses(self, rollout: Rollout, rows: Tensor, targets: Targets, objective: Objective) -> Losses:
-        values, log_probs, entropy = self.policy.evaluate_actions(*rollout.gather(rows))
-        return ppo_losses(values.flatten(), log_probs, entropy, targets, objective)
+    def _begin(self, settings: UpdateSettings) -> None:
+        rollout = self.rollout
+        self.policy.set_training_mode(True)
+        self._set_learning_rate(settings.learning_rate)
+        columns = [rollout.log_probs, rollout.values, self._upload(rollout.advantages), self._upload(rollout.returns)]
+        self._targets.copy_(torch.stack(columns).flatten(1))
 
-    def _step(self, loss: Tensor, max_grad_norm: float) -> None:
+    def _set_learning_rate(self, rate: float) -> None:
+        for group in self.policy.optimizer.param_groups:
+            group["lr"] = rate
+
+    def _gradient(self, rows: Tensor, settings: UpdateSettings) -> Tensor:
+        """Leaves the gradient in the parameters, and returns the `Losses`."""
         self.policy.optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._parameters, max_grad_norm)
+        return self._backward(self._losses(rows, settings.objective))
+
+    def _losses(self, rows: Tensor, objective: Objective) -> Losses:
+        values, log_probs, entropy = self.policy.evaluate_actions(*self.rollout.gather(rows))
+        return ppo_losses(
+            values.flatten(), log_probs, entropy, Targets(*self._targets.index_select(1, rows)), objective
+        )
+
+    def _backward(self, losses: Losses) -> Tensor:
+        losses.loss.backward()
+        with torch.no_grad():
+            return torch.stack(losses)
+
+    def _step(self, settings: UpdateSettings) -> None:
+        torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm)
         self.policy.optimizer.step()
 
+    def _order(self) -> np.ndarray:
+        """One epoch's rows. SB3 numbers samples env by env; doing the same gives its minibatches for the same seed."""
+        rows = np.arange(len(self.rollout)).reshape(self.rollout.n_steps, -1).T.ravel()
+        return rows[self.shuffle(len(rows))]
 
-def _minibatches(rollout: Rollout, batch_size: int) -> Iterator[Tensor]:
-    # SB3 shuffles with NumPy's global generator, numbering samples env by env. Doing the same
-    # gives the same minibatches for the same seed.
-    envs, steps = np.divmod(np.random.permutation(len(rollout)), rollout.n_steps)
-    yield from _upload(steps * rollout.n_envs + envs, rollout.device).split(batch_size)
+    def _per_epoch(self, settings: UpdateSettings) -> int:
+        return -(-len(self.rollout) // settings.batch_size)
 
+    def _upload(self, array: np.ndarray) -> Tensor:
+        tensor, device = torch.from_numpy(array), self.rollout.device
+        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
-def _upload(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
-
-
-def _fuse(optimizer: torch.optim.Optimizer, device: torch.device) -> None:
-    """Use Adam's fused kernel, unless the user chose an implementation."""
-    if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW) or device.type not in ("cpu", "cuda"):
-        return
-    for group in optimizer.param_groups:
-        if group["fused"] is None and not (group["foreach"] or group["differentiable"]):
-            group["fused"] = True
-            for weight in group["params"]:
-                # The kernel reads state on the weight's device, and in its memory order, without checking.
-                for name, value in optimizer.state.get(weight, {}).items():
-                    like = torch.zeros((), device=device) if name == "step" else torch.empty_like(weight)
-                    optimizer.state[weight][name] = like.copy_(torch.as_tensor(value))
-
-
-def portable_optimizer_state(state: dict[str, Any]) -> dict[str, Any]:
-    """An optimiser's `state_dict` without our choice of kernel, so that stock SB3 continues it on any device."""
-    groups = [group | {"fused": None} if group.get("fused") else group for group in state["param_groups"]]
-    return state | {"param_groups": groups}
+    def _check_cancelled(self) -> None:
+        if self.cancelled:
+            raise CancelledError

@@ -22,6 +22,12 @@ def each(observations: Any, function: Callable[[Any], Any]) -> Any:
     return function(observations)
 
 
+def copy_into(target: Observations, source: Any, non_blocking: bool = False) -> Observations:
+    if isinstance(target, dict):
+        return {key: part.copy_(source[key], non_blocking) for key, part in target.items()}
+    return target.copy_(source, non_blocking)
+
+
 class Rollout:
     """Indexed by (step, env). What the policy reads or writes is on its device; what the env says is on the host."""
 
@@ -35,36 +41,45 @@ class Rollout:
         self.actions = _actions(policy, shape)
         self.log_probs = torch.zeros(shape, device=self.device)
         self.values = torch.zeros(shape, device=self.device)
-        self.last_values = torch.zeros(n_envs, device=self.device)
+        self.last_values = np.zeros(n_envs, np.float32)
         self.rewards = np.zeros(shape, np.float32)
         self.episode_starts = np.zeros(shape, np.float32)
         self.advantages = np.zeros(shape, np.float32)
         self.returns = np.zeros(shape, np.float32)
         self.filled = 0
+        # A GPU copies from pinned memory while the host goes on. Fetching the actions then frees it for the next step.
+        self._staging = None
+        if self.device.type == "cuda":
+            self._staging = each(self.observations, lambda store: torch.empty_like(store[0], device="cpu").pin_memory())
 
     def __len__(self) -> int:
         return self.n_steps * self.n_envs
 
-    def put_observations(self, step: int, observations: Any) -> Observations:
+    def put_observations(self, step: int, envs: slice, observations: Any) -> Observations:
         """Store them, and return the stored ones for the policy to act on."""
-        if isinstance(self.observations, dict):
-            return {key: _put(store[step], observations[key]) for key, store in self.observations.items()}
-        return _put(self.observations[step], observations)
+        source = each(observations, torch.as_tensor)
+        if self._staging is not None:
+            source = copy_into(each(self._staging, lambda store: store[envs]), source)
+        return copy_into(each(self.observations, lambda store: store[step, envs]), source, non_blocking=True)
 
-    def estimate_advantages(self, last_values: Tensor, last_dones: np.ndarray, gamma: float, gae_lambda: float) -> None:
+    def copy_from(self, other: "Rollout") -> None:
+        """All that a learner reads."""
+        for name in ("observations", "actions", "log_probs", "values"):
+            copy_into(getattr(self, name), getattr(other, name))
+        self.advantages[:], self.returns[:] = other.advantages, other.returns
+
+    def estimate_advantages(
+        self, last_values: np.ndarray, last_dones: np.ndarray, gamma: float, gae_lambda: float
+    ) -> None:
         values = self.values.cpu().numpy()
         dones = np.concatenate([self.episode_starts[1:], last_dones[None]])
-        after = self.last_values.copy_(last_values.detach().flatten()).cpu().numpy()
-        self.advantages[:] = generalized_advantages(self.rewards, values, dones, after, gamma, gae_lambda)
+        self.last_values = last_values
+        self.advantages[:] = generalized_advantages(self.rewards, values, dones, last_values, gamma, gae_lambda)
         self.returns[:] = self.advantages + values
 
     def gather(self, rows: Tensor) -> tuple[Observations, Tensor]:
         """Observations and actions at `rows`, which count step by step, env by env within a step."""
         return each(self.observations, lambda store: _select(store, rows)), _select(self.actions, rows)
-
-
-def _put(slot: Tensor, values: np.ndarray) -> Tensor:
-    return slot.copy_(torch.as_tensor(values))
 
 
 def _select(store: Tensor, rows: Tensor) -> Tensor:

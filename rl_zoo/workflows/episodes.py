@@ -11,6 +11,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.agents.ppo import quick_predictor
 from rl_zoo.runs.scores import Scores
 
 
@@ -31,8 +32,11 @@ def play(model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> Iterator[lis
     observations: Any = env.reset()
     state, starts = None, np.ones(env.num_envs, dtype=bool)
     paid = np.zeros(env.num_envs)
+    quick = quick_predictor(model, env.num_envs, deterministic)
     while True:
-        actions, state = model.predict(observations, state, starts, deterministic)
+        actions, state = (
+            (quick(observations), None) if quick else model.predict(observations, state, starts, deterministic)
+        )
         observations, rewards, starts, infos = env.step(actions)
         paid += rewards
         finished = []

@@ -8,7 +8,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.agents.archive import SavedAgent
-from rl_zoo.agents.build import check_device, check_fits
+from rl_zoo.agents.build import check_fits
+from rl_zoo.agents.devices import check_device
 from rl_zoo.agents.normalization import Statistics, write_statistics
 from rl_zoo.agents.registry import algorithm_class
 from rl_zoo.config.resolve import resolve

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from rl_zoo.agents.archive import SavedAgent
-from rl_zoo.agents.build import check_device, choose_class
+from rl_zoo.agents.build import check_core_options
+from rl_zoo.agents.devices import check_device
 from rl_zoo.agents.registry import algorithm_class
 from rl_zoo.config.resolve import Resolved, resolve
 from rl_zoo.config.settings import Merged, Setting
@@ -33,7 +34,7 @@ def plan_run(settings: Sequence[Setting]) -> Resolved:
         inherited = saved_settings(saved, saved.settings["hp"].keys(), settings)
         settings = [*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")]
     resolved = resolve(settings, Installed, inherited)
-    choose_class(resolved.spec)
+    check_core_options(resolved.spec)
     check_device(resolved.spec.device)
     return resolved
 

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 import torch
 
+from rl_zoo.cores import usable_cores
+
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """A count below 1 leaves torch's own choice."""
+    """A count below 1 leaves torch's own choice, which knows nothing of cgroups, capped at the usable cores."""
     before = torch.get_num_threads()
-    if count > 0:
-        torch.set_num_threads(count)
+    torch.set_num_threads(count if count > 0 else min(before, usable_cores()))
     try:
         yield
     finally:

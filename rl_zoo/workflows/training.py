@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.agents.archive import SavedAgent
 from rl_zoo.agents.build import build_model, check_fits, choose_class, load_weights
 from rl_zoo.agents.normalization import write_statistics
-from rl_zoo.agents.ppo import PPO
+from rl_zoo.agents.ppo import PPO, describe_core
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.spec import RunSpec
@@ -69,7 +69,7 @@ def train(resolved: Resolved) -> Run:
         folder.write_settings(settings, shlex.join(sys.orig_argv))
         assert model.env is not None
         log_episodes(model.env, folder.path, spec.training_env)
-        _introduce(resolved, record, folder)
+        _introduce(resolved, record, folder, model)
 
         has_bar = spec.progress or (spec.verbose > 0 and on_terminal())
         # Tables would scroll the bar away, so with one they have to be asked for.
@@ -148,13 +148,17 @@ def _new_record(spec: RunSpec, model: BaseAlgorithm) -> RunRecord:
     )
 
 
-def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder) -> None:
+def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder, model: BaseAlgorithm) -> None:
     spec, say = resolved.spec, speaker(resolved.spec.verbose)
     core = "the fast PPO core" if record.core == "fast" else "SB3"
     budget = f"{spec.hp.n_timesteps:,} steps"
     say(f"Training {spec.algo} on {spec.env} for {budget} with {core}: seed {spec.seed}, {record.device}")
     if obstacle := choose_class(spec)[1]:
         say(f"Using SB3's loop, because {obstacle}")
+    if spec.device == "auto" and torch.cuda.is_available() and record.device == "cpu":
+        say("Staying on the CPU, where a small MLP trains faster; --device cuda takes the GPU")
+    if record.core == "fast":
+        say(describe_core(model, spec.training_env.groups))
     if spec.trained_agent:
         say(f"Starting from {spec.trained_agent}, with its settings")
     if resolved.entry:

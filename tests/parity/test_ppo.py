@@ -58,7 +58,12 @@ def make(algorithm, case, device="cpu", seed=1):
         "ent_coef": 0.02,
         "clip_range": 0.02,
     }
-    return algorithm(env=env, seed=seed, device=device, **settings | extra)
+    return plain(algorithm(env=env, seed=seed, device=device, **settings | extra))
+
+
+def plain(model):
+    """The torch path, which draws as SB3 does. The kernels and the graphs are tested against that path."""
+    return model.configure(kernels=False, cuda_graphs=False) if isinstance(model, rl_zoo.PPO) else model
 
 
 class Recorder(BaseCallback):
@@ -164,7 +169,7 @@ def test_each_continues_the_others_file_alike(case):
     make(rl_zoo.PPO, case).learn(48).save("ours")
     changes = []
     for algorithm, name in [(stable_baselines3.PPO, "theirs"), (rl_zoo.PPO, "theirs"), (stable_baselines3.PPO, "ours")]:
-        model = algorithm.load(name, make(algorithm, case).env)
+        model = plain(algorithm.load(name, make(algorithm, case).env))
         start = toys.weights(model)
         changes.append(toys.weights(model.learn(48, reset_num_timesteps=False)) - start)
         assert model.num_timesteps == 96

@@ -8,6 +8,7 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 
 import rl_zoo
 from rl_zoo.errors import TrainingError
+from rl_zoo.ppo.checks import no_argument_checks
 from rl_zoo.ppo.learner import Learner, UpdateSettings
 from rl_zoo.ppo.losses import Objective
 from rl_zoo.ppo.rollout import Rollout
@@ -22,7 +23,8 @@ def update_on_meta(kind, observations, actions, settings=SETTINGS, **kwargs):
     """A meta tensor has no data, so anything that would wait for a GPU raises."""
     policy = kind(observations, toys.ACTIONS[actions], lambda _: 1e-3, **kwargs).to("meta")
     policy.optimizer = torch.optim.Adam(policy.parameters())
-    return Learner(policy).update(Rollout(policy, n_steps=4, n_envs=2), settings)
+    with no_argument_checks():
+        return Learner(policy, Rollout(policy, n_steps=4, n_envs=2)).update(settings)
 
 
 @pytest.mark.parametrize(

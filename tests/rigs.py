@@ -1,0 +1,66 @@
+"""Help for tests that drive parts of the PPO core by hand."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+
+import rl_zoo
+from rl_zoo.ppo.acting import Acting
+from rl_zoo.ppo.actor import Actor, ActorSettings
+from rl_zoo.ppo.learner import UpdateSettings
+from rl_zoo.ppo.loop import twin
+from rl_zoo.ppo.losses import Objective
+from rl_zoo.ppo.rollout import Rollout
+
+SETTINGS = UpdateSettings(Objective(0.1, 0.05, 0.02, 0.5, True), 1e-3, 2, 10, max_grad_norm=0.5, target_kl=None)
+
+
+def noise_env(observations="box", actions="discrete", n_envs=3):
+    return make_vec_env(lambda: gym.make("Noise-v0", observations=observations, actions=actions), n_envs, seed=0)
+
+
+def model_for(env, policy="MlpPolicy", n_steps=8, **kwargs):
+    kwargs = {"batch_size": n_steps * env.num_envs, "seed": 0, "device": "cpu", **kwargs}
+    return rl_zoo.PPO(policy, env, n_steps=n_steps, **kwargs)
+
+
+def collect(model, acting=Acting):
+    rollout = Rollout(model.policy, model.n_steps, model.n_envs)
+    actor = Actor(acting(model.policy, rollout), model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
+    actor.collect(ActorSettings(0.9, 0.9, model.sde_sample_freq), lambda step: True)
+    return rollout
+
+
+def shake(policy, by=0.1):
+    """Move the weights off those that acted, so that the clips bite and no bias is zero."""
+    with torch.no_grad():
+        for weight in policy.parameters():
+            weight += by * torch.randn_like(weight) * max(float(weight.square().mean().sqrt()), 0.02)
+
+
+def updated(learner_class, policy, rollout, *settings):
+    """What a copy of `policy` has after an update with each of `settings`."""
+    own = twin(policy, rollout.device)
+    learner = learner_class(own, rollout)
+    learner.shuffle = np.random.default_rng(0).permutation
+    updates = [learner.update(each) for each in settings]
+    pairs = list(zip(own.parameters(), policy.parameters(), strict=True))
+    states = [copy.copy(own.optimizer.state[weight]) for weight, _ in pairs]
+    return {
+        "losses": [torch.cat([update.losses.float() for update in updates])],
+        "gradient": [weight.grad for weight, _ in pairs],
+        "change": [(weight - before).detach() for weight, before in pairs],
+        **{name: [state[name] for state in states if state] for name in ("exp_avg", "exp_avg_sq", "step")},
+    }
+
+
+def assert_close(actual, expected, tolerance, names=None):
+    """Tensor by tensor, relative to its norm, so that a wrong small layer cannot hide behind a large one."""
+    for name in names or expected:
+        floor = 1e-2 * max((float(tensor.norm()) for tensor in expected[name]), default=0)
+        for index, (mine, reference) in enumerate(zip(actual[name], expected[name], strict=True)):
+            assert mine.shape == reference.shape, name
+            assert (mine - reference).norm() <= tolerance * (reference.norm() + floor), (name, index)
