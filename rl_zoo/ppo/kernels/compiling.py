@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,9 +36,10 @@ def part(function: Function) -> Function:
 
 
 class _OptionalCache(FunctionCache):
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):  # A damaged entry is compiled again.
-            return super().load_overload(*arguments)
+            rtsys.initialize(context)  # numba would load its whole compiler here, which takes 30 MB.
+            return self._load_overload(signature, context)
         with suppress(OSError):
             self.flush()
         return None

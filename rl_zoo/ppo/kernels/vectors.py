@@ -1,5 +1,6 @@
-"""The convolutions' arithmetic, in vector instructions. Rows must be a multiple of 16 long, and those of a product of 32.
+"""The convolutions' arithmetic, in vector instructions.
 
+A row's length must be a multiple of 16, and in a product's result of 32.
 The products are so thin that BLAS would spend as long on packing the operands as on multiplying them.
 """
 
@@ -60,6 +61,14 @@ class _Matrix:
     def store(self, row: Any, column: Any, values: Any) -> None:
         self._builder.store(values, self._at(row, column, values.type.count), align=1)
 
+    def prefetch(self, row: Any, column: Any) -> None:
+        """Into the second-level cache. The address may lie outside the array."""
+        builder, number = self._builder, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        address = builder.bitcast(self._at(row, column, 1), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(2), number(1)])
+
     def _at(self, row: Any, column: Any, count: int) -> Any:
         builder = self._builder
         offset = builder.add(builder.mul(row, self._strides[0]), builder.mul(column, self._strides[1]))
@@ -100,6 +109,7 @@ def _tile(width: int) -> Any:
                 builder.store(out.load(row, column, width), total)
         with cgutils.for_range(builder, left.shape[1]) as loop:
             factors = right.load(loop.index, column, width)
+            right.prefetch(loop.index, builder.add(column, column.type(64)))
             for row, total in sums:
                 one = left.load(row, loop.index, 1)
                 product = builder.fmul(builder.shuffle_vector(one, one, first_lane), factors, flags=["contract"])
