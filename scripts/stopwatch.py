@@ -1,6 +1,8 @@
 """The callback with which `benchmark.py` times any trainer that takes SB3 callbacks."""
 
 import json
+import resource
+import sys
 import time
 from pathlib import Path
 
@@ -8,7 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 
 class Stopwatch(BaseCallback):
-    """Writes the steps per second of whole rollouts and updates, leaving out the first, which warms up."""
+    """Writes the steps per second of whole rollouts and updates, leaving out the first, which warms up,
+    and the peak of resident memory.
+    """
 
     def __init__(self, path: str) -> None:
         super().__init__()
@@ -24,6 +28,7 @@ class Stopwatch(BaseCallback):
     def _on_training_end(self) -> None:
         started, steps = self._rollout_starts[1]
         speed = (self.model.num_timesteps - steps) / (time.perf_counter() - started)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
         # RL Zoo ends its callbacks a second time, later.
         if not self._path.exists():
-            self._path.write_text(json.dumps({"steps_per_second": speed}), encoding="utf-8")
+            self._path.write_text(json.dumps({"steps_per_second": speed, "peak_megabytes": peak}), encoding="utf-8")

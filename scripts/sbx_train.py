@@ -1,0 +1,19 @@
+"""RL Zoo's `train` with SBX's PPO, which is written in JAX, for `benchmark.py`."""
+
+from typing import Any
+
+import flax.linen
+import rl_zoo3.train
+import sbx
+
+
+class PPO(sbx.PPO):
+    def __init__(self, *arguments: Any, policy_kwargs: dict[str, Any] | None = None, **settings: Any) -> None:
+        if policy_kwargs and (activation := policy_kwargs.get("activation_fn")):  # The entries name torch's.
+            policy_kwargs = policy_kwargs | {"activation_fn": getattr(flax.linen, activation.__name__.lower())}
+        super().__init__(*arguments, policy_kwargs=policy_kwargs, **settings)
+
+
+if __name__ == "__main__":
+    rl_zoo3.ALGOS["ppo"] = PPO
+    rl_zoo3.train.train()
