@@ -82,9 +82,9 @@ class Engine:
 
             return KernelActing(policy, rollout, stack.enter_context(workers(self.n_threads))), fastest_step(env)
         record = self._recorder(rollout.device)
-        return GraphActing(policy, rollout, record) if record and not policy.use_sde else Acting(
-            policy, rollout
-        ), env.step
+        if record and not policy.use_sde:
+            return GraphActing(policy, rollout, record), env.step
+        return Acting(policy, rollout), env.step
 
     def _learner(self, policy: ActorCriticPolicy, rollout: Rollout, stack: ExitStack) -> Learner:
         if not self.settings.why_no_kernels(policy):

@@ -154,12 +154,8 @@ class GraphLearner(Learner):
         objective = settings.objective
         tensors = self._stepped() if self._replay_step else [*self._parameters, *self._present_gradients()]
         return (
-            (
-                settings.batch_size,
-                settings.max_grad_norm,
-                objective.normalize_advantage,
-                objective.clip_range_vf is None,
-            ),
+            (settings.batch_size, settings.max_grad_norm),
+            (objective.normalize_advantage, objective.clip_range_vf is None),
             tuple((tensor.data_ptr(), tensor.requires_grad) for tensor in tensors),
             tuple(group.get(name) for group in self.policy.optimizer.param_groups for name in ("betas", "eps")),
         )

@@ -53,8 +53,6 @@ def run_sebulba(actor: Actor, learner: Learner, host: Host) -> None:
     The two meet after each rollout and trade data for weights, so from the second update on the data is exactly one
     update old. The actor keeps the calling thread, and with it callbacks, signals and the weights that get saved.
     """
-    # The global generator belongs to the envs and callbacks, which now run at the same time.
-    learner.shuffle = np.random.default_rng(np.random.randint(2**31)).permutation
     device = learner.rollout.device
     # On the actor's stream, each decision would queue behind a whole update.
     stream = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -85,6 +83,8 @@ def run_sebulba(actor: Actor, learner: Learner, host: Host) -> None:
                 settings = host.before_update()
                 take_weights()
                 learner.rollout.copy_from(actor.rollout)
+                # The global generator belongs to the envs and callbacks, which run at the same time.
+                learner.shuffle = np.random.default_rng(np.random.randint(2**31)).permutation
                 learner.prepare(settings)
                 for side in {device, actor.rollout.device}:
                     if side.type == "cuda":

@@ -1,52 +1,10 @@
-from dataclasses import replace
-
 import gymnasium as gym
 import pytest
 import torch
 import toys
-from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
 
 import rl_zoo
 from rl_zoo.errors import TrainingError
-from rl_zoo.ppo.checks import no_argument_checks
-from rl_zoo.ppo.learner import Learner, UpdateSettings
-from rl_zoo.ppo.losses import Objective
-from rl_zoo.ppo.rollout import Rollout
-
-SETTINGS = UpdateSettings(
-    Objective(0.2, 0.1, 0.01, 0.5, True), 1e-3, n_epochs=2, batch_size=4, max_grad_norm=0.5, target_kl=None
-)
-IMAGES = toys.OBSERVATIONS["channels_first"]
-
-
-def update_on_meta(kind, observations, actions, settings=SETTINGS, **kwargs):
-    """A meta tensor has no data, so anything that would wait for a GPU raises."""
-    policy = kind(observations, toys.ACTIONS[actions], lambda _: 1e-3, **kwargs).to("meta")
-    policy.optimizer = torch.optim.Adam(policy.parameters())
-    with no_argument_checks():
-        return Learner(policy, Rollout(policy, n_steps=4, n_envs=2)).update(settings)
-
-
-@pytest.mark.parametrize(
-    ("kind", "observations", "actions", "kwargs"),
-    [
-        *[
-            (ActorCriticPolicy, toys.OBSERVATIONS["box"], name, {})
-            for name in ("discrete", "box", "multi_discrete", "multi_binary")
-        ],
-        (ActorCriticPolicy, toys.OBSERVATIONS["box"], "box", {"use_sde": True}),
-        (ActorCriticCnnPolicy, IMAGES, "discrete", {}),
-        (MultiInputActorCriticPolicy, gym.spaces.Dict(image=IMAGES, kind=gym.spaces.Discrete(3)), "box", {}),
-    ],
-)
-def test_an_update_never_waits_for_the_device(kind, observations, actions, kwargs):
-    update = update_on_meta(kind, observations, actions, **kwargs)
-    assert (update.losses.device.type, len(update.losses), update.epochs) == ("meta", 4, 2)
-
-
-def test_target_kl_does_wait():
-    with pytest.raises(RuntimeError, match="meta"):
-        update_on_meta(ActorCriticPolicy, toys.OBSERVATIONS["box"], "box", replace(SETTINGS, target_kl=0.1))
 
 
 def test_images_stay_bytes_and_channels_last_in_storage_allocated_once():

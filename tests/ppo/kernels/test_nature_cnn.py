@@ -87,6 +87,13 @@ def test_hidden_layers_a_gaussian_and_target_kl_above_the_cnn():
     assert_close(ours, torchs, 1e-2, ["losses", "change", "step"])
 
 
+def test_a_width_that_the_tiles_do_not_divide_is_left_to_torch():
+    model = model_for(
+        noise_env("image"), "CnnPolicy", policy_kwargs={"features_extractor_kwargs": {"features_dim": 40}}
+    )
+    assert "NatureCNN" in kernel_obstacle(model.policy)
+
+
 def test_the_actors_cache_survives_filling_up_and_is_dropped_with_the_weights(monkeypatch):
     monkeypatch.setattr(nature_cnn, "_CACHED_FRAMES", 7)
     extractor = NatureCNN(spaces.Box(0, 255, (2, 44, 50), np.uint8), 32)
