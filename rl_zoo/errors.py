@@ -5,6 +5,8 @@ import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
 # Top-level module -> what pip must be asked for.
 _REQUIREMENTS = {
     "Box2D": '"gymnasium[box2d]"',
@@ -24,6 +26,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run could not go on."""
+
+
+class WriteError(TrainingError):
+    """A file of the run could not be written."""
 
 
 class Stopped(KeyboardInterrupt):

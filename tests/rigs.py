@@ -1,13 +1,16 @@
-"""Help for tests that drive parts of the PPO core by hand."""
+"""Help for tests: driving parts of the PPO core by hand, quick runs, and comparing runs."""
 
 import copy
+import json
 
 import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.save_util import load_from_zip_file
 
 import rl_zoo
+from rl_zoo.agents.archive import SavedAgent
 from rl_zoo.ppo.acting import Acting
 from rl_zoo.ppo.actor import Actor, ActorSettings
 from rl_zoo.ppo.learner import UpdateSettings
@@ -64,3 +67,36 @@ def assert_close(actual, expected, tolerance, names=None):
         for index, (mine, reference) in enumerate(zip(actual[name], expected[name], strict=True)):
             assert mine.shape == reference.shape, name
             assert (mine - reference).norm() <= tolerance * (reference.norm() + floor), (name, index)
+
+
+# A quick run of each algorithm: its env, and what replaces the entry's values.
+ON_POLICY = {"n_envs": 2, "n_steps": 32}
+OFF_POLICY = {"learning_starts": 16, "batch_size": 8, "buffer_size": 200, "train_freq": 16, "gradient_steps": 3}
+SMALL = {
+    "a2c": ("CartPole-v1", {}),
+    "ars": ("Pendulum-v1", {"n_delta": 2, "env_kwargs": {"max_episode_steps": 10}}),
+    "crossq": ("Pendulum-v1", OFF_POLICY),
+    "ddpg": ("MountainCarContinuous-v0", OFF_POLICY | {"env_kwargs": {"max_episode_steps": 50}}),
+    "dqn": ("CartPole-v1", OFF_POLICY),
+    "ppo": ("Acrobot-v1", ON_POLICY),
+    "ppo_lstm": ("CartPoleNoVel-v1", ON_POLICY | {"n_epochs": 1, "batch_size": 64}),
+    "qrdqn": ("CartPole-v1", OFF_POLICY),
+    "sac": ("Pendulum-v1", OFF_POLICY),
+    "td3": ("Pendulum-v1", OFF_POLICY),
+    "tqc": ("Pendulum-v1", OFF_POLICY),
+    "trpo": ("CartPole-v1", ON_POLICY | {"batch_size": 64}),
+}
+
+
+def outcome_of(run):
+    """All that a run leaves behind, less times: the weights and statistics of each model, and the scores."""
+    outcome = {path.name: dict(np.load(path)) for path in run.glob("*.npz")}
+    for path in run.glob("*.zip"):
+        weights = load_from_zip_file(path, load_data=False)[1]["policy"]
+        outcome[path.name] = [
+            {name: value.numpy() for name, value in weights.items()},
+            SavedAgent.read(path).statistics,
+        ]
+    for path in run.glob("*.monitor.csv"):
+        outcome[path.name] = [line.split(",")[:2] for line in path.read_text().splitlines()[1:]]
+    return outcome | {"best": json.loads((run / "run.json").read_text())["best_mean_reward"]}

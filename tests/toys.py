@@ -1,6 +1,10 @@
 """Small envs, extractors and callbacks, of the kinds that users bring. Importing this registers the envs."""
 
 import copy
+import os
+import signal
+import time
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium as gym
@@ -9,6 +13,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 
@@ -35,6 +40,11 @@ class Counter(gym.Env):
         fault = self.fault if self.total == self.fault_at else ""
         if fault == "raise":
             raise RuntimeError("the simulator crashed")
+        if fault == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "hang":
+            Path("hanging").touch()
+            time.sleep(600)
         observation = np.array([np.nan if fault == "observation" else self.count], np.float32)
         return observation, np.nan if fault == "reward" else self.pay + self.bonus, False, False, {}
 
@@ -89,13 +99,30 @@ class Lamp(Counter):
         return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
 
 
+class Drifting(Counter):
+    """Carries state from one episode into the next, so that replaying one episode does not bring it back."""
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation + self.total / 1000, *rest
+
+
+class Bits(BitFlippingEnv):
+    """SB3's goal-based env, made to draw from its `np_random`."""
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        return super().reset(seed=int(self.np_random.integers(2**31)))
+
+
+gym.register("Drifting-v0", Drifting, max_episode_steps=7)
 gym.register("Counter-v0", Counter, max_episode_steps=5)
 gym.register("Endless-v0", Counter)
 gym.register("Noise-v0", Noise, max_episode_steps=6)
 gym.register("Lamp-v0", Lamp, max_episode_steps=5)
 gym.register(
     "Bits-v0",
-    "stable_baselines3.common.envs:BitFlippingEnv",
+    Bits,
     max_episode_steps=4,
     kwargs={"n_bits": 4, "continuous": True},
 )
@@ -124,6 +151,27 @@ class StopAt(BaseCallback):
 
     def _on_step(self):
         return self.num_timesteps < self.steps
+
+
+class Mishap(BaseCallback):
+    """At each of `steps`, but not again when they are redone: sends a signal, raises, or spoils the weights."""
+
+    def __init__(self, steps, kind="SIGTERM"):
+        super().__init__()
+        self.steps, self.kind = steps, kind
+
+    def _on_step(self):
+        for step in self.steps:
+            if self.num_timesteps >= step and not (marker := Path(self.logger.dir, f"mishap-{step}")).exists():
+                marker.touch()
+                if self.kind == "crash":
+                    raise RuntimeError("a mishap")
+                if self.kind == "nan":
+                    for weight in [*self.model.policy.parameters(), getattr(self.model, "weights", torch.zeros(1))]:
+                        weight.data.fill_(np.nan)
+                else:
+                    signal.raise_signal(signal.Signals[self.kind])
+        return True
 
 
 class Spy(BaseCallback):

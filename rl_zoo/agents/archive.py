@@ -32,17 +32,17 @@ _NOT_FOR_PLAYING: dict[str, Any] = {
 }
 
 
-def has_finite_weights(model: BaseAlgorithm) -> bool:
-    return all(weight.isfinite().all() for weight in model.policy.parameters())
-
-
-def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any]) -> None:
-    """`settings` is the exported spec of the run."""
-    if not has_finite_weights(model):
+def check_weights(model: BaseAlgorithm) -> None:
+    if not all(weight.isfinite().all() for weight in model.policy.parameters()):
         raise TrainingError(f"the weights are NaN or infinite at step {model.num_timesteps}")
+
+
+def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any], score: float | None = None) -> None:
+    """`settings` is the exported spec of the run, and `score` the mean reward that made this its best model."""
+    check_weights(model)
     assert model.env is not None
     statistics: dict[str, Any] = dict(read_statistics(model.env))
-    header = {"format": FORMAT, "timesteps": int(model.num_timesteps), "settings": settings}
+    header = {"format": FORMAT, "timesteps": int(model.num_timesteps), "mean_reward": score, "settings": settings}
     with atomic_write(path) as file:
         model.save(file)
         with zipfile.ZipFile(file, "a") as archive:
@@ -52,12 +52,17 @@ def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any]) ->
                     np.savez(member, **statistics)
 
 
+def best_score(path: Path) -> float | None:
+    return SavedAgent.read(path).mean_reward if path.is_file() else None
+
+
 @dataclass(frozen=True)
 class SavedAgent:
     path: Path
     timesteps: int
     settings: Mapping[str, Any]
     statistics: Statistics
+    mean_reward: float | None
 
     @classmethod
     def read(cls, path: Path) -> "SavedAgent":
@@ -69,7 +74,7 @@ class SavedAgent:
                 raise InputError(f"has format {header['format']}, but this rl_zoo reads up to {FORMAT}; upgrade it")
             has_statistics = _STATISTICS in archive.namelist()
             statistics = dict(np.load(io.BytesIO(archive.read(_STATISTICS)))) if has_statistics else {}
-            return cls(path, header["timesteps"], header["settings"], statistics)
+            return cls(path, header["timesteps"], header["settings"], statistics, header["mean_reward"])
 
     def load_model(self, device: str) -> BaseAlgorithm:
         """For playing. It has no seed, so that loading leaves the caller's random generators unseeded."""

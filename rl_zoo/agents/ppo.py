@@ -23,6 +23,7 @@ from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.ppo.actor import ActorSettings, Step
 from rl_zoo.ppo.engine import CoreSettings, Engine
 from rl_zoo.ppo.learner import Update, UpdateSettings
+from rl_zoo.ppo.loop import Synchronous
 from rl_zoo.ppo.losses import Objective
 from rl_zoo.ppo.optimizers import portable_optimizer_state
 from rl_zoo.ppo.rollout import Rollout, each
@@ -36,6 +37,7 @@ class PPO(stable_baselines3.PPO):
     policy_aliases: ClassVar = {**stable_baselines3.PPO.policy_aliases, "ImpalaPolicy": ImpalaPolicy}
     _core = CoreSettings(**{name: getattr(RunSpec, name) for name in CORE_OPTIONS})
     _has_used_kernels = False
+    _loop: Synchronous | None = None
 
     def configure(self, **options: Any) -> Self:
         """Choose how `learn` runs: `loop`, `learner_device`, `kernels`, `cuda_graphs`, `compile` and `bfloat16`.
@@ -82,7 +84,13 @@ class PPO(stable_baselines3.PPO):
         self._has_used_kernels = not self._core.why_no_kernels(self.policy)
         engine = Engine(self._core, min(torch.get_num_threads(), usable_cores()))
         host = _Host(self, rollout, callback, log_interval)
-        engine.train(self.policy, rollout, self.env, self._last_obs, self._last_episode_starts, host)
+        try:
+            with engine.loop(self.policy, rollout, self.env, self._last_obs, self._last_episode_starts, host) as loop:
+                self._loop = loop
+                loop.load_state_dict(vars(self).pop("_resumed_learner", {}))
+                loop.run()
+        finally:
+            vars(self).pop("_loop", None)
         callback.on_training_end()
         return self
 
@@ -91,7 +99,13 @@ class PPO(stable_baselines3.PPO):
         return parameters | {"policy.optimizer": portable_optimizer_state(parameters["policy.optimizer"])}
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_core", "_has_used_kernels"]
+        return [*super()._excluded_save_params(), "_core", "_has_used_kernels", "_loop", "_resumed_learner"]
+
+    def _between_updates(self) -> None:
+        """Where `agents/state.py` hooks in."""
+
+    def _learner_state(self) -> dict[str, Any]:
+        return self._loop.state_dict() if self._loop else {}
 
 
 def describe_core(model: Any, env_groups: int) -> str:
@@ -143,6 +157,7 @@ class _Host:
         return self.model.num_timesteps < self.model._total_timesteps
 
     def before_rollout(self) -> ActorSettings:
+        self.model._between_updates()
         self.model.policy.set_training_mode(False)
         self.callback.on_rollout_start()
         return ActorSettings(self.model.gamma, self.model.gae_lambda, self.model.sde_sample_freq)

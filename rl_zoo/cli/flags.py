@@ -19,7 +19,7 @@ class Flag:
 
     names: str
     help: str
-    kind: Literal["value", "switch", "list", "pairs"] = "value"
+    kind: Literal["value", "optional", "switch", "list", "pairs"] = "value"
     metavar: str | None = None
     path: KeyPath | None = None
     on: Any = True
@@ -64,6 +64,8 @@ class Parser(argparse.ArgumentParser):
                 options: dict[str, Any] = {"action": "store_const", "const": True}
                 if flag.kind != "switch":
                     options = {"metavar": flag.metavar or ("K:V" if flag.kind == "pairs" else "N")}
+                if flag.kind == "optional":
+                    options |= {"nargs": "?", "const": True}
                 if flag.kind in ("list", "pairs"):
                     options |= {"nargs": "+", "action": "extend"}
                 group.add_argument(*flag.names.split(), dest=flag.key, help=text, **options)
@@ -85,6 +87,9 @@ class Parser(argparse.ArgumentParser):
                 # A list flag swallows the overrides that follow it. Its first item is always its own.
                 words += [word for word in given[1:] if is_override(word)]
                 given = [given[0], *(word for word in given[1:] if not is_override(word))]
+            elif flag.kind == "optional" and isinstance(given, str) and is_override(given):
+                words.append(given)
+                given = True
             if given is not None:
                 settings += flag.settings(given)
         return arguments, settings, sorted(words, key=lambda word: argv.index(word) if word in argv else 0)

@@ -47,7 +47,8 @@ _RANGES = {
         _Range(1): """n_timesteps n_envs frame_stack n_steps batch_size n_epochs buffer_size train_freq
             target_update_interval policy_delay stats_window_size n_delta n_top n_eval_episodes cg_max_steps
             line_search_max_iter sub_sampling_factor n_quantiles n_critics lstm_hidden_size n_lstm_layers
-            eval_episodes n_eval_envs env_groups episodes frame_skip screen_size skip horizon delay n_successes""",
+            keep_checkpoints eval_episodes n_eval_envs env_groups episodes
+            frame_skip screen_size skip horizon delay n_successes""",
         _Range(-1): "gradient_steps sde_sample_freq num_threads exp_id",
         _Range(-1, 2**32 - 1): "seed",
     }.items()

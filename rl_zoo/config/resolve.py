@@ -41,6 +41,7 @@ class Resolved:
     spec: RunSpec
     entry: Entry | None
     merged: Merged
+    resume: Path | None = None
 
 
 def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> Resolved:

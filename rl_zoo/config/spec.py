@@ -74,6 +74,8 @@ class RunSpec:
     eval_episodes: int = 5
     n_eval_envs: int = 1
     save_freq: int = -1
+    keep_checkpoints: int | None = None
+    state_interval: float | None = None
     save_replay_buffer: bool = False
     log_folder: str = "logs"
     uuid: bool = False

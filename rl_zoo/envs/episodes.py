@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn, VecEnvWrapper
 
 from rl_zoo.config.spec import EnvSpec
-from rl_zoo.envs.groups import GroupedEnv
+from rl_zoo.envs.groups import groups_of
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import MonitorFiles
 
@@ -87,7 +87,7 @@ class Watch(VecEnvWrapper):
                 raise TrainingError(f"the {self._role} env returned {kind} in {what} at step {self._steps}")
 
 
-def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec) -> None:
+def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, Any] | None = None) -> MonitorFiles:
     """Write Monitor files from now on. They are kept out of the env so that it can exist before its folder."""
     columns = list(spec.monitor_kwargs.get("info_keywords", ()))
     is_goal_based = (
@@ -95,10 +95,9 @@ def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec) -> None:
     )
     if is_goal_based and "is_success" not in columns:
         columns.append("is_success")
-    watches: list[Any] = [
-        unwrap_vec_wrapper(group, Watch) for group in (env.groups if isinstance(env, GroupedEnv) else [env])
-    ]
+    watches: list[Any] = [unwrap_vec_wrapper(group, Watch) for group in groups_of(env)]
     *starts, total = accumulate((watch.num_envs for watch in watches), initial=0)
-    files = MonitorFiles(folder, spec.id, total, columns)
+    files = MonitorFiles(folder, spec.id, total, columns, kept)
     for watch, start in zip(watches, starts, strict=True):
         watch.on_episode, watch.first_index, watch.total_envs = files.add, start, total
+    return files

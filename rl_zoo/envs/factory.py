@@ -1,6 +1,5 @@
 """The one way to build an env, for training, evaluation and play."""
 
-import signal
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import thaw
@@ -23,7 +22,9 @@ from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episodes import EpisodeReport, Watch
 from rl_zoo.envs.groups import GroupedEnv
+from rl_zoo.envs.journal import Journal
 from rl_zoo.envs.lean import LeanFrameStack, LeanVecEnv
+from rl_zoo.envs.workers import WorkerVecEnv
 from rl_zoo.errors import InputError, blame
 
 # So that scoring ends on an env with no time limit of its own.
@@ -61,24 +62,17 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
         return env
 
 
-def close_env(env: VecEnv) -> None:
-    with suppress(EOFError, ConnectionError):  # A worker that has died cannot be asked to close.
-        env.close()
-
-
 def _vectorise(make: Any, spec: EnvSpec) -> VecEnv:
     if spec.backend == "dummy":
         return LeanVecEnv([make] * spec.n_envs)
     try:
-        return SubprocVecEnv([partial(_in_worker, make, spec)] * spec.n_envs)
+        return WorkerVecEnv([partial(_registered, make, spec)] * spec.n_envs)
     except (EOFError, ConnectionError):
         make().close()  # The worker took its error with it; meet it again here.
         raise
 
 
-def _in_worker(make: Any, spec: EnvSpec) -> gym.Env:
-    # Ctrl-C reaches the whole process group, but the parent decides when to stop.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _registered(make: Any, spec: EnvSpec) -> gym.Env:
     with suppress(InputError):  # An id registered by a script is unknown here, but its spec came along.
         find_env(spec.id, spec.packages)
     return make()
@@ -103,4 +97,5 @@ def _make_one(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, 
         if protocol and wrap is AtariWrapper:
             wrap = partial(AtariGame, protocol=protocol)
         env = wrap(env, **thaw(wrapper.kwargs))
-    return EpisodeReport(env, monitor)
+    env = EpisodeReport(env, monitor)
+    return Journal(env) if spec.training else env

@@ -59,6 +59,10 @@ class GroupedEnv(VecEnv):
         return (places[index] for index in self._get_indices(indices))
 
 
+def groups_of(env: VecEnv) -> Sequence[VecEnv]:
+    return env.groups if isinstance(env, GroupedEnv) else [env]
+
+
 def _join(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}

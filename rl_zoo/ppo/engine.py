@@ -1,4 +1,4 @@
-"""Chooses how acting and learning are computed, and runs the loop with them."""
+"""Chooses how acting and learning are computed, and makes a loop of them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,7 +19,7 @@ from rl_zoo.ppo.checks import no_argument_checks
 from rl_zoo.ppo.graphs import GraphActing, GraphLearner
 from rl_zoo.ppo.kernels.coverage import kernel_obstacle
 from rl_zoo.ppo.learner import Learner
-from rl_zoo.ppo.loop import Host, run_sebulba, run_synchronously, twin
+from rl_zoo.ppo.loop import Host, Sebulba, Synchronous, twin
 from rl_zoo.ppo.rollout import Rollout
 
 
@@ -47,7 +47,8 @@ class Engine:
     settings: CoreSettings
     n_threads: int
 
-    def train(
+    @contextmanager
+    def loop(
         self,
         policy: ActorCriticPolicy,
         rollout: Rollout,
@@ -55,7 +56,7 @@ class Engine:
         observations: Any,
         starts: np.ndarray,
         host: Host,
-    ) -> None:
+    ) -> Iterator[Synchronous]:
         with ExitStack() as stack:
             stack.enter_context(no_argument_checks())
             if self.settings.loop == "sebulba":
@@ -72,7 +73,7 @@ class Engine:
                 if groups
                 else Actor(acting, step_env, observations, starts)
             )
-            (run_sebulba if self.settings.loop == "sebulba" else run_synchronously)(actor, learner, host)
+            yield (Sebulba if self.settings.loop == "sebulba" else Synchronous)(actor, learner, host)
 
     def _acting(self, policy: ActorCriticPolicy, rollout: Rollout, env: VecEnv, stack: ExitStack) -> tuple[Acting, Any]:
         if not self.settings.why_no_kernels(policy):

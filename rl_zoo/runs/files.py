@@ -5,8 +5,10 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from rl_zoo.errors import InputError, WriteError
 
 
 @contextmanager
@@ -14,13 +16,42 @@ def atomic_write(path: Path) -> Iterator[io.BufferedRandom]:
     """A file that appears at `path` whole, or not at all."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with partial.open("x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            with partial.open("x+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in the error, which a full disk does not do."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, OSError):  # torch and zipfile raise errors of their own on top.
+            cause = cause.__context__
+        if cause is None or isinstance(error, WriteError):
+            raise
+        raise WriteError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}") from error
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What `atomic_write` left behind when its process was killed."""
+    for pattern in ("", "*/"):
+        for path in folder.glob(f"{pattern}.*.{'[0-9a-f]' * 8}.partial"):
+            with suppress(OSError):
+                path.unlink()
+
+
+def check_format(path: Path, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(f"{path} has format {found}, but this rl_zoo reads up to {newest}; upgrade it")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ import yaml
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.errors import InputError, nearest
-from rl_zoo.runs.files import claim_folder, numbered_folders, write_text
+from rl_zoo.runs.files import claim_folder, numbered_folders, write_text, writing
+from rl_zoo.runs.record import RunRecord
 
 _DEFAULT_FOLDERS = (RunSpec.log_folder, "rl-trained-agents")
 _BEST = "best_model.zip"
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
+_STATE = re.compile(r"state_(\d+)\.zip")
 
 
 def folder_name(env_id: str) -> str:
@@ -30,6 +33,10 @@ class RunFolder:
     def claim(cls, spec: RunSpec) -> "RunFolder":
         name = folder_name(spec.env)
         return cls(claim_folder(Path(spec.log_folder).expanduser() / spec.algo, name, spec.uuid), name)
+
+    @classmethod
+    def of(cls, path: Path, env_id: str) -> "RunFolder":
+        return cls(path, folder_name(env_id))
 
     @classmethod
     def at(cls, path: Path) -> "RunFolder":
@@ -62,29 +69,61 @@ class RunFolder:
     def normalizer(self) -> Path:
         return self.path / self.env_name / "vecnormalize.pkl"
 
+    @property
+    def lock(self) -> Path:
+        return self.path / "resume" / "lock"
+
+    def state(self, steps: int) -> Path:
+        return self.lock.with_name(f"state_{steps}.zip")
+
+    def state_steps(self) -> list[int]:
+        return _steps(self.lock.parent, _STATE)
+
     def checkpoint(self, steps: int) -> Path:
         return self.path / f"rl_model_{steps}_steps.zip"
 
     def checkpoint_steps(self) -> list[int]:
-        matches = (_CHECKPOINT.fullmatch(file.name) for file in self.path.glob("rl_model_*"))
-        return sorted(int(match[1]) for match in matches if match)
+        return _steps(self.path, _CHECKPOINT)
 
     def newest_model(self) -> Path | None:
         """The final model, or what a run that is unfinished or was killed has instead."""
-        candidates = (self.final_model, *map(self.checkpoint, self.checkpoint_steps()[-1:]), self.best_model)
-        return next((path for path in candidates if path.is_file()), None)
+        candidates = [self.final_model, *map(self.checkpoint, self.checkpoint_steps()[-1:])]
+        candidates = [path for path in candidates if path.is_file()]
+        with suppress(InputError):
+            if RunRecord.read(self.record).status == "running":  # Its "final" model is that of an earlier stop.
+                candidates.sort(key=lambda path: path.stat().st_mtime, reverse=True)
+        return next((path for path in [*candidates, self.best_model] if path.is_file()), None)
 
     def write_settings(self, exported: Mapping[str, Any], command: str) -> None:
         """What RL Zoo's tools read. They take a key's presence to mean that it is set."""
         folder = self.path / self.env_name
-        folder.mkdir(exist_ok=True)
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
         entry = {key: value for key, value in exported["hp"].items() if value not in (None, [], {})}
         flags = {key: value for key, value in exported.items() if key not in ("hp", "live")}
         # RL Zoo lets `env_kwargs` here replace the entry's, which already holds those of the flag.
         flags |= {"n_timesteps": entry["n_timesteps"], "env_kwargs": None}
         write_text(folder / "config.yml", yaml.safe_dump(entry, allow_unicode=True))
         write_text(folder / "args.yml", yaml.safe_dump(flags, allow_unicode=True))
-        write_text(folder / "command.txt", command + "\n")
+        if not (folder / "command.txt").exists():
+            write_text(folder / "command.txt", command + "\n")
+
+
+def _steps(folder: Path, pattern: re.Pattern[str]) -> list[int]:
+    matches = (pattern.fullmatch(file.name) for file in folder.glob("*.zip"))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str) -> RunFolder:
+    """`path`, or else the latest run."""
+    parent = Path(log_folder).expanduser() / algo
+    paths = [Path(path).expanduser()] if path else [run for _, run in numbered_folders(parent, folder_name(env_id))]
+    for folder in map(RunFolder.at, reversed(paths)):
+        if folder.record.is_file():
+            return folder
+    if path:
+        raise InputError(f"{path} is not a run folder of rl_zoo; -i starts a new run from a model")
+    raise InputError(f"no run of {env_id} in {parent}; give its folder, or its --algo, --env and -f")
 
 
 def find_model(choice: PlaySpec) -> Path:

@@ -6,13 +6,14 @@ import platform
 import socket
 import subprocess
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from rl_zoo.runs.files import write_text
+from rl_zoo.errors import blame
+from rl_zoo.runs.files import check_format, write_text
 from rl_zoo.version import __version__
 
 FORMAT = 1
@@ -66,6 +67,22 @@ class RunRecord:
     versions: dict[str, str] = field(default_factory=_versions)
     git_commit: str | None = field(default_factory=_git_commit)
     parent_run: str | None = None
+    tensorboard: str | None = None
+    wandb_id: str | None = None
+    resumes: list[dict[str, Any]] = field(default_factory=list)
+    settings: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "RunRecord":
+        with blame(str(path)):
+            data = json.loads(path.read_bytes())
+            version = int(data["format"])
+        check_format(path, version, FORMAT)
+        with blame(str(path)):
+            return cls(**{item.name: data[item.name] for item in fields(cls) if item.name in data})
+
+    def has_finished(self, budget: int) -> bool:
+        return self.status == "finished" and budget <= self.total_timesteps
 
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")

@@ -1,18 +1,22 @@
 """Scores of whole episodes, and the two files that keep them."""
 
 import csv
+import errno
 import io
 import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rl_zoo.runs.files import atomic_write, write_text
+from rl_zoo.errors import blame
+from rl_zoo.runs.files import atomic_write, write_text, writing
+
+NO_EPISODES: Mapping[str, Any] = {"bytes": [], "seconds": 0.0}
 
 
 @dataclass(frozen=True)
@@ -59,23 +63,45 @@ def write_evaluations(path: Path, history: Mapping[int, Scores]) -> None:
         np.savez(file, **arrays)
 
 
+def read_evaluations(path: Path) -> dict[int, Scores]:
+    """Empty if there is no such file. SB3's own lack `truncated`."""
+    if not path.is_file():
+        return {}
+    with blame(str(path)), np.load(path) as file:
+        steps, names = file["timesteps"].tolist(), ("results", "ep_lengths", "truncated", "successes")
+        columns = [file[name].tolist() if name in file else [()] * len(steps) for name in names]
+        return {step: Scores(*map(tuple, row)) for step, *row in zip(steps, *columns, strict=True)}
+
+
 class MonitorFiles:
     """SB3's `K.monitor.csv`, one per env. Each header appears atomically, and each row is one append."""
 
-    def __init__(self, folder: Path, env_id: str, n_envs: int, extra_columns: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, env_id: str, n_envs: int, extra_columns: Sequence[str], kept: Mapping[str, Any] | None
+    ) -> None:
+        """The files are cut back to what they were at `kept`, a `state_dict`. Without it, new ones are added."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._start, self._extra_columns = time.time(), extra_columns
+        self._start, self._extra_columns = time.time() - (kept or NO_EPISODES)["seconds"], extra_columns
         names = (folder / f"{index}.monitor.csv" for index in count())
-        self._paths = list(islice((path for path in names if not path.exists()), n_envs))
+        self._paths = list(islice((path for path in names if kept or not path.exists()), n_envs))
         header = json.dumps({"t_start": self._start, "env_id": env_id})
-        for path in self._paths:
-            write_text(path, f"#{header}\n{_row(['r', 'l', 't', *extra_columns])}")
+        for path, size in zip_longest(self._paths, (kept or NO_EPISODES)["bytes"]):
+            content = path.read_bytes()[:size] if size and path.exists() else b""
+            whole_rows = content[: content.rfind(b"\n") + 1].decode()  # A power cut may have left less than that.
+            write_text(path, whole_rows or f"#{header}\n{_row(['r', 'l', 't', *extra_columns])}")
+
+    def state_dict(self) -> dict[str, Any]:
+        sizes = [path.stat().st_size if path.exists() else 0 for path in self._paths]
+        return {"bytes": sizes, "seconds": time.time() - self._start}
 
     def add(self, env_index: int, info: Mapping[str, Any]) -> None:
         episode = info["episode"]
         extras = (episode.get(column, info.get(column)) for column in self._extra_columns)
-        with self._paths[env_index].open("ab") as file:
-            file.write(_row([episode["r"], episode["l"], round(time.time() - self._start, 6), *extras]).encode())
+        row = _row([episode["r"], episode["l"], round(time.time() - self._start, 6), *extras]).encode()
+        with writing(path := self._paths[env_index]), path.open("ab", buffering=0) as file:
+            if (written := file.write(row)) < len(row):
+                file.truncate(file.tell() - written)
+                raise OSError(errno.ENOSPC, "no room for another row")
 
 
 def _row(cells: Sequence[Any]) -> str:

@@ -15,12 +15,16 @@ def speaker(verbose: int) -> Say:
     return (lambda text: print(text, flush=True)) if verbose else (lambda text: None)
 
 
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr, flush=True)
+
+
 def on_terminal() -> bool:
     return sys.stdout.isatty() and sys.stderr.isatty()
 
 
 @contextmanager
-def progress_bar(total: int, enabled: bool) -> Iterator[ShowProgress]:
+def progress_bar(total: int, enabled: bool, done: int = 0) -> Iterator[ShowProgress]:
     """Yields a function of the steps done and a few words to show beside them."""
     columns = (
         TaskProgressColumn(),
@@ -43,5 +47,5 @@ def progress_bar(total: int, enabled: bool) -> Iterator[ShowProgress]:
         yield lambda steps, words: None
         return
     with bar:
-        task = bar.add_task("", total=total)
+        task = bar.add_task("", total=total, completed=min(done, total))
         yield lambda steps, words: bar.update(task, completed=min(steps, total), description=words, refresh=True)

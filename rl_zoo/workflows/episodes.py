@@ -77,6 +77,10 @@ def to_scores(episodes: Iterable[Episode]) -> Scores:
     )
 
 
+def derived_seed(*numbers: int) -> int:
+    return int(np.random.default_rng(numbers).integers(2**31))
+
+
 @contextmanager
 def own_randomness(model: BaseAlgorithm, seed: int) -> Iterator[None]:
     """Seed every generator that playing draws from, and put them all back afterwards."""

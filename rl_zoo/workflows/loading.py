@@ -16,7 +16,7 @@ from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import EnvSpec, PlaySpec
 from rl_zoo.envs.catalog import find_env, plays_stochastically
-from rl_zoo.envs.factory import close_env, make_env
+from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import find_model
 from rl_zoo.workflows.planning import Installed, saved_settings
@@ -55,7 +55,7 @@ class Agent:
                 check_fits(self.model, env)
                 write_statistics(env, self._statistics)
         except InputError:
-            close_env(env)
+            env.close()
             raise
         return env
 
@@ -68,7 +68,7 @@ def load_agent(choice: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
         *(Setting(("hp", "env_kwargs", key), value, "--env-kwargs") for key, value in choice.env_kwargs.items()),
         Setting(("gym_packages",), [*saved.settings["gym_packages"], *choice.gym_packages], "--gym-packages"),
     ]
-    inherited = saved_settings(saved, _ENV_KEYS, settings)
+    inherited = saved_settings(saved.settings, str(saved.path), _ENV_KEYS, settings)
     # The model brings its own policy; any name lets the settings resolve.
     inherited.append(
         Setting(("hp", "policy"), next(iter(algorithm_class(saved.settings["algo"]).policy_aliases)), "default")

@@ -10,7 +10,6 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.envs.episodes import log_episodes
-from rl_zoo.envs.factory import close_env
 from rl_zoo.errors import blame
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.display import progress_bar, speaker
@@ -67,7 +66,7 @@ def _session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | Non
         stack.enter_context(torch_threads(choice.num_threads))
         stack.enter_context(own_randomness(agent.model, choice.seed))
         env = agent.make_env(n_envs, choice.seed, render_mode)
-        stack.callback(close_env, env)
+        stack.callback(env.close)
         if agent.model.use_sde:
             agent.model.policy.reset_noise()  # type: ignore[operator]
         actions = "deterministic" if _is_deterministic(agent, choice) else "sampled"

@@ -1,28 +1,56 @@
-"""Turns SIGINT and SIGTERM into a stop at the next safe point."""
+"""Turns SIGINT, SIGTERM and SIGUSR1 into a request to stop at the next safe point."""
 
+import math
 import signal
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from rl_zoo.errors import Stopped
+from rl_zoo.errors import STOP_SIGNALS, Stopped
+
+GRACE_SECONDS = 20.0
+_ECHO_SECONDS = 0.05  # `timeout` and job managers signal a process and then its group. That is one request.
+
+
+class StopRequest:
+    """When the grace runs out, or at a second signal, `Stopped` is raised wherever the work is."""
+
+    def __init__(self) -> None:
+        self.number: int | None = None
+        self.is_urgent = False
+        self._since, self._alarm = math.inf, ExitStack()
+
+    @property
+    def seconds_left(self) -> float:
+        return self._since + GRACE_SECONDS - time.monotonic()
+
+    def check(self) -> None:
+        if self.number:
+            raise Stopped(self.number)
+
+    def take_time(self) -> None:
+        """For saving, which the end of the grace must not cut short."""
+        self._alarm.close()
+
+    def _receive(self, number: int, _frame: object) -> None:
+        if self.number is None:
+            self.number, self._since = number, time.monotonic()
+            before = signal.signal(signal.SIGALRM, lambda *_: self.check())
+            self._alarm.callback(signal.signal, signal.SIGALRM, before or signal.SIG_DFL)
+            self._alarm.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+        elif time.monotonic() > self._since + _ECHO_SECONDS:
+            self.is_urgent = True
+            self.check()
 
 
 @contextmanager
-def deferred_signals() -> Iterator[Callable[[], None]]:
-    """Yields a function that raises `Stopped` once a signal has come. A second signal raises at once."""
-    received: list[int] = []
-
-    def check() -> None:
-        if received:
-            raise Stopped(received[0])
-
-    def note(number: int, _frame: object) -> None:
-        check()
-        received.append(number)
-
+def deferred_signals() -> Iterator[StopRequest]:
+    request = StopRequest()
     with ExitStack() as stack:
+        stack.callback(request.take_time)
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, note) or signal.SIG_DFL)
-        yield check
+            for number in STOP_SIGNALS:
+                stack.callback(signal.signal, number, signal.signal(number, request._receive) or signal.SIG_DFL)
+        yield request

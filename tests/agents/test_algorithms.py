@@ -6,28 +6,12 @@ import pytest
 import stable_baselines3
 import torch
 import toys
+from rigs import OFF_POLICY, SMALL
 
 from rl_zoo import api
 from rl_zoo.agents import registry
 from rl_zoo.agents.schedules import make_schedule
 from rl_zoo.config.values import Decay
-
-ON_POLICY = {"n_envs": 2, "n_steps": 32}
-OFF_POLICY = {"learning_starts": 16, "batch_size": 8, "buffer_size": 200, "train_freq": 16, "gradient_steps": 3}
-SMALL = {
-    "a2c": ("CartPole-v1", {}),
-    "ars": ("Pendulum-v1", {"n_delta": 2, "env_kwargs": {"max_episode_steps": 10}}),
-    "crossq": ("Pendulum-v1", OFF_POLICY),
-    "ddpg": ("MountainCarContinuous-v0", OFF_POLICY | {"env_kwargs": {"max_episode_steps": 50}}),
-    "dqn": ("CartPole-v1", OFF_POLICY),
-    "ppo": ("Acrobot-v1", ON_POLICY),
-    "ppo_lstm": ("CartPoleNoVel-v1", ON_POLICY | {"n_epochs": 1, "batch_size": 64}),
-    "qrdqn": ("CartPole-v1", OFF_POLICY),
-    "sac": ("Pendulum-v1", OFF_POLICY),
-    "td3": ("Pendulum-v1", OFF_POLICY),
-    "tqc": ("Pendulum-v1", OFF_POLICY),
-    "trpo": ("CartPole-v1", ON_POLICY | {"batch_size": 64}),
-}
 
 
 class Keeper(toys.Spy):

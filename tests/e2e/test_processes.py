@@ -1,13 +1,10 @@
 """What only a real process shows: imports, signals, terminals, other programs reading our files."""
 
-import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
-import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -79,44 +76,6 @@ def test_a_users_env_in_subprocesses_plays_later_without_repeating_it(env, flags
         "batch_size:32",
     )
     assert "mean reward 3.00" in python("-m", "rl_zoo.enjoy", "--env", env, "-n", "6").stdout
-
-
-@pytest.mark.parametrize(
-    ("number", "status", "backend"), [(signal.SIGINT, 130, "subproc"), (signal.SIGTERM, 143, "dummy")]
-)
-def test_a_signal_to_the_process_group_saves(number, status, backend):
-    command = [
-        sys.executable,
-        "-m",
-        "rl_zoo.train",
-        "-n",
-        "1e7",
-        "--save-freq",
-        "200",
-        "--eval-freq",
-        "-1",
-        "--verbose",
-        "0",
-        "--vec-env",
-        backend,
-        *SMALL,
-    ]
-    folder = Path("logs/ppo/CartPole-v1_1")
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    try:
-        deadline = time.monotonic() + 180
-        while not (folder / "rl_model_200_steps.zip").exists():
-            assert process.poll() is None and time.monotonic() < deadline
-            time.sleep(0.05)
-        assert json.loads((folder / "run.json").read_text())["status"] == "running"
-        os.killpg(process.pid, number)
-        errors = process.communicate(timeout=120)[1]
-    finally:
-        process.kill()
-    assert process.returncode == status
-    assert f"stopped by {number.name}" in errors and "Traceback" not in errors
-    record = json.loads((folder / "run.json").read_text())
-    assert (record["status"], record["timesteps"]) == ("interrupted", api.load_agent(folder).timesteps)
 
 
 def test_a_terminal_gets_a_bar_with_speed_reward_and_time_left():

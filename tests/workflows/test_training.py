@@ -36,6 +36,7 @@ def test_the_run_folder(zoo):
     assert "entry default of" in out and "the fast PPO core" in out
     folder = Path("logs/ppo/toys-Counter-v0_1")
     assert {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} == {
+        *("resume/lock", "resume/state_144.zip", "resume/state_240.zip"),
         *["toys-Counter-v0.zip", "best_model.zip", "rl_model_100_steps.zip", "rl_model_200_steps.zip"],
         *["evaluations.npz", "run.json", "0.monitor.csv", "1.monitor.csv", "2.monitor.csv"],
         *[f"toys-Counter-v0/{name}" for name in ("config.yml", "args.yml", "command.txt", "vecnormalize.pkl")],
@@ -155,7 +156,7 @@ def test_diverged_weights_are_never_saved():
     spoil = toys.Spy(lambda spy: spy.num_timesteps == 96 and spy.model.policy.log_std.data.fill_(np.nan))
     with pytest.raises(api.TrainingError, match="step 96"):
         train("Pendulum-v1", hyperparams={"callback": spoil}, save_freq=60)
-    assert [path.name for path in Path("logs").rglob("*.zip")] == ["rl_model_60_steps.zip"]
+    assert [path.name for path in Path("logs").glob("*/*/*.zip")] == ["rl_model_60_steps.zip"]
 
 
 def test_a_signal_reaches_the_caller_after_saving():
@@ -166,7 +167,7 @@ def test_a_signal_reaches_the_caller_after_saving():
                 "callback": toys.Spy(lambda spy: spy.num_timesteps == 60 and signal.raise_signal(signal.SIGINT))
             }
         )
-    assert api.load_agent().timesteps == 63
+    assert api.load_agent().timesteps == 96  # The end of that rollout.
     assert signal.getsignal(signal.SIGINT) is before
 
 

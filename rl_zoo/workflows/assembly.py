@@ -1,0 +1,110 @@
+"""Builds what a run trains with: envs, the model and the user's callbacks. Nothing here writes a file."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.utils import set_random_seed
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.agents.archive import SavedAgent
+from rl_zoo.agents.build import build_model, check_fits, load_weights
+from rl_zoo.agents.normalization import write_statistics
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.values import Component, thaw
+from rl_zoo.envs.factory import make_env
+from rl_zoo.envs.workers import end_workers, in_worker, watching
+from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.folder import RunFolder
+from rl_zoo.workflows.episodes import derived_seed, own_randomness
+
+
+@dataclass(frozen=True)
+class Assembly:
+    spec: RunSpec
+    model: BaseAlgorithm
+    env: VecEnv
+    evaluation_env: VecEnv | None
+    callbacks: list[BaseCallback]
+
+    def learn(self, first: list[BaseCallback]) -> None:
+        """`first` are called before the user's callbacks."""
+        spec, callbacks = self.spec, [*first, *self.callbacks]
+        options: dict[str, Any] = {}
+        if spec.log_interval != -1:
+            options["log_interval"] = spec.log_interval if spec.log_interval > 0 else None
+        with ExitStack() as stack:
+            if spec.algo == "ars" and spec.hp.n_envs > 1:
+                options["async_eval"] = workers = _ars_workers(spec, self.model)
+                stack.callback(end_workers, workers)
+                stack.enter_context(watching(workers))
+                callbacks.append(_BriefWorkers(workers))
+            self.model.learn(spec.hp.n_timesteps, callbacks, **options)
+
+
+def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
+    # ARS plays one env at a time, and takes `n_envs` as its number of worker processes.
+    env_spec = replace(spec.training_env, n_envs=1) if spec.algo == "ars" else spec.training_env
+    set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.
+    env = make_env(env_spec, spec.seed, spec.num_threads)
+    stack.callback(env.close)
+    model = build_model(spec, env)
+    if spec.trained_agent and warm_start:
+        with blame(f"-i: {spec.trained_agent} does not fit this run"):
+            _warm_start(model, env, Path(spec.trained_agent), spec.truncate_last_trajectory)
+    evaluation_env = None
+    if spec.eval_freq > 0:
+        with own_randomness(model, spec.seed):
+            evaluation_env = make_env(spec.evaluation_env, spec.seed, spec.num_threads)
+        stack.callback(evaluation_env.close)
+        with blame("--eval-env-kwargs"):
+            check_fits(model, evaluation_env)
+    return Assembly(spec, model, env, evaluation_env, [_callback(component) for component in spec.hp.callback])
+
+
+def _warm_start(model: BaseAlgorithm, env: VecEnv, path: Path, truncate_last_trajectory: bool) -> None:
+    load_weights(model, path)
+    if statistics := SavedAgent.read(path).statistics:
+        write_statistics(env, statistics)
+    buffer = RunFolder.at(path.parent).replay_buffer
+    if buffer.is_file() and hasattr(model, "load_replay_buffer"):
+        model.load_replay_buffer(buffer, truncate_last_trajectory)
+        if (saved_envs := model.replay_buffer.n_envs) != env.num_envs:  # type: ignore[attr-defined]
+            raise InputError(f"{buffer.name} needs n_envs: {saved_envs}")
+
+
+def _callback(component: Component) -> BaseCallback:
+    with blame(f"callback {component.target}"):
+        target = component.target.load()
+        callback = target if isinstance(target, BaseCallback) else target(**thaw(component.kwargs))
+        if not isinstance(callback, BaseCallback):
+            raise InputError("is not an SB3 callback; subclass BaseCallback")
+        return callback
+
+
+def _ars_workers(spec: RunSpec, model: Any) -> Any:
+    from sb3_contrib.common.vec_env import AsyncEval
+
+    make = partial(make_env, replace(spec.training_env, n_envs=1, backend="dummy"), spec.seed, 1)
+    return AsyncEval([partial(in_worker, make)] * spec.hp.n_envs, model.policy)
+
+
+class _BriefWorkers(BaseCallback):
+    """Gives ARS's workers seeds and statistics before each round, so that they hold no state of their own."""
+
+    def __init__(self, workers: Any) -> None:
+        super().__init__()
+        self._workers = workers
+
+    def _on_rollout_start(self) -> None:
+        self._workers.seed(derived_seed(self.model.seed or 0, int(self.model.num_timesteps), 2))
+        if normalizer := self.model.get_vec_normalize_env():
+            self._workers.sync_obs_rms(normalizer.obs_rms)
+            self.model.old_count = normalizer.obs_rms.count  # type: ignore[attr-defined]
+
+    def _on_step(self) -> bool:
+        return True
