@@ -11,6 +11,11 @@ _COMMANDS = {
     "train": "Train an agent.",
     "enjoy": "Watch an agent and print its scores.",
     "evaluate": "Score an agent over whole episodes.",
+    "record_video": "Record a video of an agent.",
+    "record_training": "Record a video of each of a run's models.",
+    "benchmark": "Score every agent under a folder.",
+    "push_to_hub": "Push an agent to the Hugging Face Hub.",
+    "load_from_hub": "Fetch an agent from the Hugging Face Hub.",
 }
 
 
@@ -19,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if name in _COMMANDS:
         getattr(importlib.import_module(f"rl_zoo.{name}"), name)(rest)
     elif name in ("-h", "--help"):
-        print("usage: rl_zoo COMMAND [flags]\n", *(f"  {key:<10}{text}" for key, text in _COMMANDS.items()), sep="\n")
+        print("usage: rl_zoo COMMAND [flags]\n", *(f"  {key:<17}{text}" for key, text in _COMMANDS.items()), sep="\n")
     elif name == "--version":
         print(f"rl_zoo {__version__}")
     else:

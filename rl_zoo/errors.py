@@ -24,12 +24,23 @@ class InputError(ValueError):
     """Bad input, found before any work started."""
 
 
+class UntrustedError(InputError):
+    """A saved agent asks for more than data."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}; if you trust where it came from, pass --trust-code")
+
+
 class TrainingError(RuntimeError):
-    """A run could not go on."""
+    """The work could not go on."""
 
 
 class WriteError(TrainingError):
     """A file of the run could not be written."""
+
+
+class HubError(TrainingError):
+    """The Hub could not be reached, or failed."""
 
 
 class Stopped(KeyboardInterrupt):

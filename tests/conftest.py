@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The Hub client reads these as it is imported. Nothing listens on that port.
+os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:1", "HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ["HF_HOME"] = (_HF_HOME := tempfile.TemporaryDirectory()).name
+for _name in ("HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_OFFLINE"):
+    os.environ.pop(_name, None)
+
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 
@@ -27,7 +34,7 @@ def isolated(request, tmp_path, monkeypatch):
     """An empty working directory, no display, W&B offline, and one thread so that tests can run side by side."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(TESTS)]))
     monkeypatch.setenv("WANDB_MODE", "offline")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import zipfile
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.save_util import load_from_zip_file
 
 import rl_zoo
-from rl_zoo.agents.archive import SavedAgent
+from rl_zoo.agents.saved import SavedAgent
 from rl_zoo.ppo.acting import Acting
 from rl_zoo.ppo.actor import Actor, ActorSettings
 from rl_zoo.ppo.learner import UpdateSettings
@@ -100,3 +101,12 @@ def outcome_of(run):
     for path in run.glob("*.monitor.csv"):
         outcome[path.name] = [line.split(",")[:2] for line in path.read_text().splitlines()[1:]]
     return outcome | {"best": json.loads((run / "run.json").read_text())["best_mean_reward"]}
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)

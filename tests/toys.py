@@ -99,6 +99,32 @@ class Lamp(Counter):
         return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
 
 
+class Clock(Lamp):
+    """Shows its step count in binary, as 16 bars, on a frame of odd size."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 25}
+
+    def render(self):
+        bits = (self.total >> np.arange(16)) & 1
+        return np.broadcast_to(np.pad(bits.repeat(8), (0, 1))[:, None] * 255, (301, 129, 3)).astype(np.uint8)
+
+
+class Goal(gym.Env):
+    observation_space = spaces.Dict(
+        observation=spaces.Box(-1, 1, (3,)), achieved_goal=spaces.Box(-1, 1, (2,)), desired_goal=spaces.Box(-1, 1, (2,))
+    )
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, False, False, {}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired).sum(-1)
+
+
 class Drifting(Counter):
     """Carries state from one episode into the next, so that replaying one episode does not bring it back."""
 
@@ -115,6 +141,8 @@ class Bits(BitFlippingEnv):
         return super().reset(seed=int(self.np_random.integers(2**31)))
 
 
+gym.register("Clock-v0", Clock, max_episode_steps=50)
+gym.register("Goal-v1", Goal, max_episode_steps=4)
 gym.register("Drifting-v0", Drifting, max_episode_steps=7)
 gym.register("Counter-v0", Counter, max_episode_steps=5)
 gym.register("Endless-v0", Counter)

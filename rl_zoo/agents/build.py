@@ -1,7 +1,6 @@
 """From a spec and an env to a model that is ready to learn."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.agents.devices import check_device, is_better_on_cpu
@@ -87,22 +85,3 @@ def _form(space: spaces.Space) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _form(part) for key, part in space.items()}
     return space.shape if isinstance(space, spaces.Box) else space
-
-
-def load_weights(model: BaseAlgorithm, path: Path) -> None:
-    """Warm-start `model`: the saved weights and optimiser moments, under its own settings."""
-    _, parameters, variables = load_from_zip_file(path, load_data=False, device=model.device)
-    state: dict[str, Any] = dict(parameters)
-    for name, own in model.get_parameters().items():
-        if "param_groups" in own and name in state:
-            same_kind = own["param_groups"][0].keys() == state[name]["param_groups"][0].keys()
-            state[name] = own | {"state": state[name]["state"]} if same_kind else own
-    for name in model.get_parameters().keys() & state.keys():
-        recursive_getattr(model, name).load_state_dict(state[name])
-    for name, value in (variables or {}).items():
-        # SAC's learned entropy weight. One that is fixed is a setting, and stays as given.
-        target = getattr(model, name, None)
-        if value is not None and target is not None and target.requires_grad:
-            target.data.copy_(value)
-    if hasattr(model, "weights"):  # ARS trains a flat copy of its policy.
-        model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()

@@ -1,16 +1,20 @@
 """The statistics of an env's `VecNormalize`, as plain arrays."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from rl_zoo.errors import InputError
+from rl_zoo.agents.pickles import read_inert, state_of, to_data
+from rl_zoo.errors import InputError, blame
 
 Statistics = Mapping[str, np.ndarray]
 
 _MOMENTS = ("mean", "var", "count")
+_ARGUMENTS = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "epsilon", "norm_obs_keys")
 
 
 def read_statistics(env: VecEnv) -> Statistics:
@@ -29,6 +33,24 @@ def write_statistics(env: VecEnv, statistics: Statistics) -> None:
                 f"the agent's statistics have shape {mean.shape}, but the env's {name} have {tracker.mean.shape}"
             )
         tracker.mean, tracker.var, tracker.count = mean.copy(), var.copy(), float(count)
+
+
+def unpickle_normalizer(path: Path) -> tuple[dict[str, Any], Statistics]:
+    """The arguments and the statistics in RL Zoo's `vecnormalize.pkl`."""
+    if not path.is_file():
+        raise InputError(f"the agent is normalised, but its statistics are missing: there is no {path}")
+    with blame(path.name), path.open("rb") as file:
+        state = state_of(read_inert(file), "VecNormalize")
+        arguments = {name: to_data(state[name]) for name in _ARGUMENTS if state.get(name) is not None}
+        trackers, observed = {"returns": state["ret_rms"]}, state.get("obs_rms")
+        if isinstance(observed, dict):
+            trackers |= {f"observations.{key}": tracker for key, tracker in observed.items()}
+        elif observed is not None:
+            trackers["observations"] = observed
+        moments = {name: state_of(tracker, "RunningMeanStd") for name, tracker in trackers.items()}
+        return arguments, {
+            f"{name}.{key}": np.array(to_data(moments[name][key])) for name in moments for key in _MOMENTS
+        }
 
 
 def _trackers(env: VecEnv) -> dict[str, RunningMeanStd]:

@@ -2,8 +2,10 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, VERBOSE, Flag, Parser
+from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
 from rl_zoo.config.resolve import resolve_play
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import PlaySpec
@@ -18,6 +20,7 @@ _SHARED: dict[str, Sequence[Flag]] = {
         Flag("--load-best", "the best model instead of the final one", "switch"),
         Flag("--load-checkpoint", "the checkpoint of this step"),
         Flag("--load-last-checkpoint", "the checkpoint with the most steps", "switch"),
+        TRUST_CODE,
         Flag("--custom-objects", "accepted, and no longer needed", "switch", path=()),
     ],
     "playing": [
@@ -39,8 +42,46 @@ ENJOY = [
     Flag("--reward-log", "write Monitor files here", metavar="DIR"),
     Flag("-P --progress", "show a progress bar", "switch"),
 ]
+RECORD = [
+    Flag("-n --n-timesteps", "steps to record of each model"),
+    Flag("-o --output-folder", "where videos go [RUN/videos]", metavar="DIR"),
+    Flag("-g --gif", "write a gif too", "switch"),
+    Flag("--no-render", "accepted; recording opens no window", "switch"),
+]
+_ORGANIZATION = Flag("-orga --organization", "user or organisation on the Hub", metavar="NAME")
+_REPO_NAME = Flag("-name --repo-name", "name of the repo [ALGO-ENV]", metavar="NAME")
+_EPISODES = Flag("--episodes", "whole episodes to play")
+PUSH = [
+    _ORGANIZATION,
+    _REPO_NAME,
+    Flag("-m --commit-message", "message of the commit", metavar="TEXT"),
+    Flag("--dry-run", "write the repo to this folder instead", metavar="DIR"),
+    _EPISODES,
+    *RECORD[::3],
+]
+DOWNLOAD = [
+    ALGO,
+    ENV,
+    replace(_ORGANIZATION, help=f"{_ORGANIZATION.help} [sb3]"),
+    _REPO_NAME,
+    Flag("-f --folder", "where run folders go [logs]", metavar="DIR"),
+    Flag("--exp-id", "number of the run; 0: the next free one; -1: no run folder"),
+    Flag("--force", "if that run exists, move it aside", "switch"),
+    VERBOSE,
+]
+BENCHMARK = [
+    Flag("-f --log-dir", "score the runs under this folder [logs]", metavar="DIR", path=("folder",)),
+    Flag("--benchmark-dir", "where the tables go [logs/benchmark]", metavar="DIR", path=("output_folder",)),
+    Flag("-n --n-timesteps", "steps to play of each agent [150000]", path=("n_timesteps",)),
+    Flag("--no-hub", "with --log-dir rl-trained-agents, do not fetch the published agents", "switch"),
+    Flag("--test-mode", "score only the first agent", "switch"),
+    Flag("--with-mujoco", "accepted; MuJoCo's agents are always scored", "switch", path=()),
+    Flag("--load-best", "the best models instead of the final ones", "switch"),
+    TRUST_CODE,
+    *(flag for flag in _SHARED["playing"] if flag.key != "env_kwargs"),
+]
 EVALUATE = [
-    Flag("--episodes", "whole episodes to play"),
+    _EPISODES,
     Flag("--json", "print one JSON object on stdout", "switch", path=()),
 ]
 
@@ -55,3 +96,11 @@ def parse_agent(
     if len(words) > 1:
         raise InputError(f"expected one run folder or model file, got {' and '.join(words)}")
     return resolve_play([*settings, *(Setting(("path",), word, "RUN") for word in words)]), arguments
+
+
+def parse_flags(
+    command: str, description: str, flags: Sequence[Flag], argv: Sequence[str], **defaults: Any
+) -> PlaySpec:
+    """For a command that takes no RUN."""
+    settings = Parser(command, description, PlaySpec, {command: flags}).read_flags(argv)[1]
+    return resolve_play([*(Setting((name,), value, "default") for name, value in defaults.items()), *settings])

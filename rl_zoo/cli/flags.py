@@ -94,6 +94,12 @@ class Parser(argparse.ArgumentParser):
                 settings += flag.settings(given)
         return arguments, settings, sorted(words, key=lambda word: argv.index(word) if word in argv else 0)
 
+    def read_flags(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[Setting]]:
+        arguments, settings, words = self.read(argv)
+        if words:
+            raise InputError(f"unexpected argument {words[0]}; see --help")
+        return arguments, settings
+
 
 def is_override(word: str) -> bool:
     return _OVERRIDE.match(word) is not None
@@ -104,4 +110,5 @@ ENV = Flag("--env", "env id", metavar="ID")
 GYM_PACKAGES = Flag("--gym-packages", "modules to import, which register envs", "list", "MODULE")
 DEVICE = Flag("--device", "auto, cpu, cuda or cuda:N", metavar="NAME")
 NUM_THREADS = Flag("--num-threads", "threads to compute with [all cores]")
+TRUST_CODE = Flag("--trust-code", "let a saved agent run its own pickled code, and import what it names", "switch")
 VERBOSE = Flag("--verbose", "0 is quiet")

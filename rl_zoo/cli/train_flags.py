@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, VERBOSE, Flag, Parser
+from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import RunSpec
 
@@ -17,6 +17,7 @@ _FLAGS: dict[str, Sequence[Flag]] = {
         Flag("--seed", "seed [random, and recorded]"),
         Flag("--resume", "continue this run in its own folder [the latest of --algo and --env]", "optional", "RUN"),
         Flag("-i --trained-agent", "start from this model or run, with its settings", metavar="PATH"),
+        TRUST_CODE,
         Flag("--truncate-last-trajectory", "with -i and HER, end the buffer's unfinished episode", metavar="BOOL"),
         Flag("--print-config", "show every setting and where it came from; train nothing", "switch", path=()),
     ],
@@ -50,6 +51,7 @@ _FLAGS: dict[str, Sequence[Flag]] = {
         Flag("--save-replay-buffer", "save it with the final model", "switch"),
         Flag("-f --log-folder", "where run folders go", metavar="DIR"),
         Flag("-uuid --uuid", "add a random suffix to the run folder", "switch"),
+        Flag("--upload-to", "push the final model to the Hub, under this user or organisation", metavar="ORG"),
     ],
     "logging": [
         VERBOSE,

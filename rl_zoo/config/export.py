@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from rl_zoo.config.hyperparams import COMPONENT_KEYS
+from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.spec import Hyperparams, RunSpec
@@ -37,7 +38,7 @@ def annotated_yaml(resolved: Resolved) -> str:
                 yield from rows(value, here)
             else:
                 is_default = here[0] == "hp" and here[1] not in given
-                yield (f"{start} {_inline(_plain(value))}", "default" if is_default else resolved.merged.origin(*here))
+                yield (f"{start} {_inline(plain(value))}", "default" if is_default else resolved.merged.origin(*here))
 
     lines = [f"{text:<38}  # {' '.join(origin.split())}" if origin else text for text, origin in rows(values, ())]
     if resolved.entry:
@@ -60,14 +61,14 @@ def _inline(value: Any) -> str:
     return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6, sort_keys=False)[1:-2]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, Component):
-        return {str(value.target): _plain(value.kwargs)} if value.kwargs else str(value.target)
+        return {str(value.target): plain(value.kwargs)} if value.kwargs else str(value.target)
     if isinstance(value, Mapping):
-        return {key: _plain(inner) for key, inner in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(inner) for inner in value]
-    return value if isinstance(value, str | int | float | None) else str(value)
+        return {key: plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(inner) for inner in value]
+    return value if isinstance(value, str | int | float | None) else str(ImportPath.of(value) or value)
 
 
 def _exact(value: Any) -> Any:
@@ -77,7 +78,7 @@ def _exact(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_exact(inner) for inner in value]
     if isinstance(value, Mapping):
-        return _plain(value) if all(map(_survives_json, walk(value))) else format_literal(value)
+        return plain(value) if all(map(_survives_json, walk(value))) else format_literal(value)
     return value if _survives_json(value) else str(value)
 
 

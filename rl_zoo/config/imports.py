@@ -2,6 +2,9 @@
 
 import pkgutil
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +21,17 @@ _INSTEAD_OF_CALLBACK = {
     "TrialEvalCallback": "use --eval-freq",
     "ParallelTrainCallback": "remove it, and raise train_freq and gradient_steps to train in larger bursts",
 }
+_check: ContextVar[Callable[[str], None]] = ContextVar("check", default=lambda name: None)
+
+
+@contextmanager
+def checking_imports(check: Callable[[str], None]) -> Iterator[None]:
+    """Inside, `check` sees each name before it is imported."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class ImportPath:
         return cls.parse(f"{module}.{name}")
 
     def load(self) -> Any:
+        _check.get()(self.name)
         try:
             return pkgutil.resolve_name(self.name)
         except Exception as error:

@@ -44,6 +44,7 @@ class EnvSpec:
     frame_stack: int | None = None
     groups: int = 1
     training: bool = True
+    as_in_rl_zoo: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class RunSpec:
     seed: int = -1
     conf_file: str | None = None
     trained_agent: str | None = None
+    trust_code: bool = False
     truncate_last_trajectory: bool = True
     core: Literal["auto", "fast", "sb3"] = "auto"
     loop: Literal["sync", "sebulba"] = "sync"
@@ -88,6 +90,7 @@ class RunSpec:
     wandb_entity: str | None = None
     wandb_group: str | None = None
     wandb_tags: tuple[str, ...] = ()
+    upload_to: str | None = None
 
     @property
     def training_env(self) -> EnvSpec:
@@ -116,7 +119,7 @@ class RunSpec:
 
 @dataclass(frozen=True)
 class PlaySpec:
-    """Which saved agent to load, and how to play it."""
+    """Which saved agent to load, and how to play, record or share it."""
 
     path: str | None = None
     algo: str = RunSpec.algo
@@ -126,6 +129,7 @@ class PlaySpec:
     load_best: bool = False
     load_checkpoint: int | None = None
     load_last_checkpoint: bool = False
+    trust_code: bool = False
     deterministic: bool | None = None
     seed: int = 0
     n_envs: int = 1
@@ -140,3 +144,12 @@ class PlaySpec:
     norm_reward: bool = False
     reward_log: str | None = None
     progress: bool = False
+    output_folder: str | None = None
+    gif: bool = False
+    organization: str | None = None
+    repo_name: str | None = None
+    commit_message: str = "Upload an agent"
+    dry_run: str | None = None
+    force: bool = False
+    no_hub: bool = False
+    test_mode: bool = False

@@ -8,8 +8,9 @@ from typing import Any
 
 import yaml
 
+from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.values import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from rl_zoo.errors import InputError
+from rl_zoo.errors import InputError, UntrustedError
 
 
 class LinedDict(dict[Any, Any]):
@@ -30,6 +31,35 @@ _EXPONENT = re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
 
 
+class _DumpLoader(_Loader):
+    """Reads the tags that `yaml.dump` gives RL Zoo's settings, and runs none."""
+
+    def python(self, tag: str, node: Any) -> Any:
+        kind, _, name = tag.partition(":")
+        if kind == "name":
+            return ImportPath.parse(name)
+        if kind == "tuple":
+            return tuple(self.construct_sequence(node, deep=True))
+        if tag == "object/apply:collections.OrderedDict":
+            return dict(*self.construct_sequence(node, deep=True))
+        raise UntrustedError(f"calls {name}")
+
+
+_DumpLoader.add_multi_constructor("tag:yaml.org,2002:python/", _DumpLoader.python)
+
+
+def read_dumped_yaml(path: Path, trust_code: bool) -> dict[str, Any]:
+    try:
+        settings = read_yaml(path, _DumpLoader)
+    except InputError as error:
+        if not (trust_code and isinstance(error.__cause__, UntrustedError)):
+            raise
+        settings = yaml.unsafe_load(read_limited(path))
+    if not isinstance(settings, dict):
+        raise InputError(f"{path}: expected settings")
+    return settings
+
+
 def read_limited(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -41,7 +71,7 @@ def read_limited(path: Path) -> bytes:
     return content
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, loader: type = _Loader) -> Any:
     content = read_limited(path)
     try:
         text = content.decode(json.detect_encoding(content))
@@ -50,7 +80,7 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from error
     try:
         _check_structure(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         source = "".join(text.splitlines()[line - 1 : line])

@@ -25,7 +25,7 @@ VELOCITY_INDICES = {
 }
 
 # Env package -> the ids it is known for. An id that matches none is looked for in all that are installed.
-_PACKAGES = {
+ENV_PACKAGES = {
     "minigrid": r"MiniGrid-|BabyAI-",
     "highway_env": r"(highway|merge|roundabout|parking|intersection|racetrack)-",
     "panda_gym": r"Panda[A-Z]",
@@ -40,7 +40,7 @@ def find_env(env_id: str, packages: Sequence[str] = ()) -> GymSpec:
     module, _, name = env_id.rpartition(":")
     _register_ours()
     for package in filter(None, [*packages, module]):
-        _import(package)
+        import_package(package)
     if name not in gym.registry:
         _import_providers(name)
     if name not in gym.registry:
@@ -50,7 +50,7 @@ def find_env(env_id: str, packages: Sequence[str] = ()) -> GymSpec:
 
 def describe_env(env_id: str, packages: Sequence[str] = ()) -> EnvInfo:
     spec = find_env(env_id, packages)
-    if _is_retired(spec):
+    if is_retired(spec):
         raise InputError(f"{spec.id} is no longer part of Gymnasium; use {_newest_version(spec.name)}")
     signature = Signature.of(_creator(spec))
     return EnvInfo(replace(signature, parameters={**signature.parameters, **_MAKE_PARAMETERS}), atari_form(spec))
@@ -100,22 +100,22 @@ def _add(spec: GymSpec) -> None:
     gym.registry.setdefault(spec.id, spec)
 
 
-def _import(package: str) -> None:
+def import_package(package: str) -> None:
     with blame(f"cannot import {package}"):
         importlib.import_module(package)
 
 
 def _import_providers(name: str) -> None:
-    for package, pattern in _PACKAGES.items():
+    for package, pattern in ENV_PACKAGES.items():
         if re.match(pattern, name):
-            _import(package)
+            import_package(package)
             return
-    for package in _PACKAGES:
+    for package in ENV_PACKAGES:
         if name not in gym.registry and importlib.util.find_spec(package):
-            _import(package)
+            import_package(package)
 
 
-def _is_retired(spec: GymSpec) -> bool:
+def is_retired(spec: GymSpec) -> bool:
     """Gymnasium keeps MuJoCo's v2 and v3 ids, bound to a function that only raises."""
     return getattr(spec.entry_point, "__module__", "") == "gymnasium.envs"
 

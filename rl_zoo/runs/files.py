@@ -14,13 +14,21 @@ from rl_zoo.errors import InputError, WriteError
 @contextmanager
 def atomic_write(path: Path) -> Iterator[io.BufferedRandom]:
     """A file that appears at `path` whole, or not at all."""
+    with atomic_path(path) as partial, writing(path), partial.open("r+b") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """The same, for another program to write to."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with writing(path):
-            with partial.open("x+b") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+            partial.touch(exist_ok=False)
+        yield partial
+        with writing(path):
             partial.replace(path)
     finally:
         with suppress(OSError):
@@ -49,9 +57,9 @@ def remove_partial_files(folder: Path) -> None:
                 path.unlink()
 
 
-def check_format(path: Path, found: int, newest: int) -> None:
+def check_format(what: object, found: int, newest: int) -> None:
     if found > newest:
-        raise InputError(f"{path} has format {found}, but this rl_zoo reads up to {newest}; upgrade it")
+        raise InputError(f"{what} has format {found}, but this rl_zoo reads up to {newest}; upgrade it")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-"""The layout of a run folder, and finding a model in one."""
+"""The layout of a run folder."""
 
 import re
 from collections.abc import Mapping
@@ -9,13 +9,14 @@ from typing import Any
 
 import yaml
 
-from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.errors import InputError, nearest
-from rl_zoo.runs.files import claim_folder, numbered_folders, write_text, writing
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.errors import InputError
+from rl_zoo.runs import repo
+from rl_zoo.runs.files import claim_folder, write_text, writing
 from rl_zoo.runs.record import RunRecord
 
-_DEFAULT_FOLDERS = (RunSpec.log_folder, "rl-trained-agents")
-_BEST = "best_model.zip"
+STUDIES = "studies"
+
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
 _STATE = re.compile(r"state_(\d+)\.zip")
 
@@ -28,6 +29,7 @@ def folder_name(env_id: str) -> str:
 class RunFolder:
     path: Path
     env_name: str
+    is_repo: bool = False  # A clone of a Hub repo, which keeps its settings beside the model.
 
     @classmethod
     def claim(cls, spec: RunSpec) -> "RunFolder":
@@ -41,17 +43,54 @@ class RunFolder:
     @classmethod
     def at(cls, path: Path) -> "RunFolder":
         """A run folder of unknown env, which may have been renamed."""
+        if (path / repo.CONFIG).is_file():
+            models = sorted(file.stem for file in path.glob("*-*.zip"))
+            return cls(path, models[0].partition("-")[2] if models else "", is_repo=True)
         names = [config.parent.name for config in sorted(path.glob("*/config.yml"))]
         names += [file.stem for file in sorted(path.glob("*.zip")) if re.search(r"-v\d+$", file.stem)]
         return cls(path, names[0] if names else path.name.rpartition("_")[0])
 
+    @classmethod
+    def holding(cls, model: Path) -> "RunFolder":
+        """Without numbered folders, one folder holds the agents of several envs."""
+        own = cls(model.parent, model.stem)
+        return own if own.config.is_file() else cls.at(model.parent)
+
+    @property
+    def algo(self) -> str:
+        """As far as the names tell."""
+        if self.is_repo:
+            return next((file.name.partition("-")[0] for file in sorted(self.path.glob("*-*.zip"))), "")
+        path = self.path.absolute()
+        return path.parent.name if path.name.startswith(f"{self.env_name}_") else path.name
+
     @property
     def final_model(self) -> Path:
-        return self.path / f"{self.env_name}.zip"
+        return self.path / f"{f'{self.algo}-' if self.is_repo else ''}{self.env_name}.zip"
+
+    @property
+    def config(self) -> Path:
+        return self.path / ("" if self.is_repo else self.env_name) / repo.CONFIG
+
+    @property
+    def flags(self) -> Path:
+        return self.config.with_name(repo.FLAGS)
+
+    @property
+    def download_mark(self) -> Path:
+        return self.config.with_name("downloaded.json")
+
+    @property
+    def is_download(self) -> bool:
+        return self.is_repo or self.download_mark.exists()
+
+    @property
+    def videos(self) -> Path:
+        return self.path / "videos"
 
     @property
     def best_model(self) -> Path:
-        return self.path / _BEST
+        return self.path / "best_model.zip"
 
     @property
     def record(self) -> Path:
@@ -67,7 +106,7 @@ class RunFolder:
 
     @property
     def normalizer(self) -> Path:
-        return self.path / self.env_name / "vecnormalize.pkl"
+        return self.config.with_name(repo.NORMALIZER if self.is_repo else "vecnormalize.pkl")
 
     @property
     def lock(self) -> Path:
@@ -95,95 +134,26 @@ class RunFolder:
         return next((path for path in [*candidates, self.best_model] if path.is_file()), None)
 
     def write_settings(self, exported: Mapping[str, Any], command: str) -> None:
-        """What RL Zoo's tools read. They take a key's presence to mean that it is set."""
-        folder = self.path / self.env_name
-        with writing(folder):
-            folder.mkdir(exist_ok=True)
-        entry = {key: value for key, value in exported["hp"].items() if value not in (None, [], {})}
-        flags = {key: value for key, value in exported.items() if key not in ("hp", "live")}
-        # RL Zoo lets `env_kwargs` here replace the entry's, which already holds those of the flag.
-        flags |= {"n_timesteps": entry["n_timesteps"], "env_kwargs": None}
-        write_text(folder / "config.yml", yaml.safe_dump(entry, allow_unicode=True))
-        write_text(folder / "args.yml", yaml.safe_dump(flags, allow_unicode=True))
-        if not (folder / "command.txt").exists():
-            write_text(folder / "command.txt", command + "\n")
+        with writing(self.config.parent):
+            self.config.parent.mkdir(exist_ok=True)
+        for path, content in zip((self.config, self.flags), rl_zoo_files(exported), strict=True):
+            write_text(path, yaml.safe_dump(content, allow_unicode=True))
+        if not (first := self.config.with_name("command.txt")).exists():
+            write_text(first, command + "\n")
+
+
+def rl_zoo_files(exported: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`config.yml` and `args.yml`, for RL Zoo's tools. They take a key's presence to mean that it is set."""
+    entry = {key: value for key, value in exported["hp"].items() if value not in (None, [], {})}
+    flags = {key: value for key, value in exported.items() if key not in ("hp", "live")}
+    # RL Zoo lets `env_kwargs` here replace the entry's, which already holds those of the flag.
+    return entry, flags | {"n_timesteps": entry["n_timesteps"], "env_kwargs": None}
+
+
+def checkpoint_step(model: Path) -> int | None:
+    return int(match[1]) if (match := _CHECKPOINT.fullmatch(model.name)) else None
 
 
 def _steps(folder: Path, pattern: re.Pattern[str]) -> list[int]:
     matches = (pattern.fullmatch(file.name) for file in folder.glob("*.zip"))
     return sorted(int(match[1]) for match in matches if match)
-
-
-def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str) -> RunFolder:
-    """`path`, or else the latest run."""
-    parent = Path(log_folder).expanduser() / algo
-    paths = [Path(path).expanduser()] if path else [run for _, run in numbered_folders(parent, folder_name(env_id))]
-    for folder in map(RunFolder.at, reversed(paths)):
-        if folder.record.is_file():
-            return folder
-    if path:
-        raise InputError(f"{path} is not a run folder of rl_zoo; -i starts a new run from a model")
-    raise InputError(f"no run of {env_id} in {parent}; give its folder, or its --algo, --env and -f")
-
-
-def find_model(choice: PlaySpec) -> Path:
-    path = Path(choice.path).expanduser() if choice.path else None
-    if path is None:
-        return _choose_model(_find_run(choice), choice)
-    if path.is_dir():
-        return _choose_model(RunFolder.at(path), choice)
-    if not path.is_file():
-        raise InputError(f"{path}: no such run folder or model file")
-    if choice.load_best or choice.load_last_checkpoint or choice.load_checkpoint is not None:
-        raise InputError(f"{path} is one model; give its run folder to choose the best model or a checkpoint")
-    return path
-
-
-def _find_run(choice: PlaySpec) -> RunFolder:
-    name = folder_name(choice.env)
-    parents = [
-        Path(root).expanduser() / choice.algo for root in ([choice.folder] if choice.folder else _DEFAULT_FOLDERS)
-    ]
-    numbers: list[int] = []
-    for parent in parents:
-        for number, path in reversed([(-1, parent)] if choice.exp_id == -1 else numbered_folders(parent, name)):
-            run = RunFolder(path, name)
-            if run.newest_model():
-                if choice.exp_id in (0, number):
-                    return run
-                numbers.append(number)
-    where = " or ".join(map(str, parents))
-    if numbers:
-        raise InputError(
-            f"no model in run {choice.exp_id} of {choice.env} in {where}; there are runs {_listed(numbers)}"
-        )
-    match = nearest(name, {stem for parent in parents for stem in _env_names(parent)} - {name})
-    raise InputError(f"no saved agent for {choice.env} in {where}" + (f"; there are runs of {match}" if match else ""))
-
-
-def _env_names(parent: Path) -> set[str]:
-    matches = (re.fullmatch(r"(.+?)_\d+(_[0-9a-f-]{36})?", path.name) for path in parent.glob("*_*"))
-    return {match[1] for match in matches if match}
-
-
-def _choose_model(run: RunFolder, choice: PlaySpec) -> Path:
-    steps = run.checkpoint_steps()
-    if choice.load_best:
-        if not run.best_model.is_file():
-            raise InputError(f"{run.path} has no {_BEST}; only a run that was evaluated has one")
-        return run.best_model
-    if choice.load_last_checkpoint or choice.load_checkpoint is not None:
-        if not steps:
-            raise InputError(f"{run.path} has no checkpoints; train with --save-freq to get them")
-        wanted = steps[-1] if choice.load_checkpoint is None else choice.load_checkpoint
-        if wanted not in steps:
-            raise InputError(f"{run.path} has no checkpoint at {wanted} steps; it has {_listed(steps)}")
-        return run.checkpoint(wanted)
-    if newest := run.newest_model():
-        return newest
-    raise InputError(f"{run.path} holds no model")
-
-
-def _listed(numbers: list[int]) -> str:
-    words = [str(number) for number in sorted(numbers)]
-    return ", ".join(words if len(words) <= 20 else [*words[:10], "...", *words[-10:]])

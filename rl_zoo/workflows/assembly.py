@@ -11,15 +11,15 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.agents.archive import SavedAgent
-from rl_zoo.agents.build import build_model, check_fits, load_weights
+from rl_zoo.agents.buffers import load_replay_buffer
+from rl_zoo.agents.build import build_model, check_fits
 from rl_zoo.agents.normalization import write_statistics
+from rl_zoo.agents.saved import SavedAgent
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.workers import end_workers, in_worker, watching
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.folder import RunFolder
 from rl_zoo.workflows.episodes import derived_seed, own_randomness
 
 
@@ -55,7 +55,9 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
     model = build_model(spec, env)
     if spec.trained_agent and warm_start:
         with blame(f"-i: {spec.trained_agent} does not fit this run"):
-            _warm_start(model, env, Path(spec.trained_agent), spec.truncate_last_trajectory)
+            _warm_start(
+                model, env, SavedAgent.read(Path(spec.trained_agent), spec.trust_code), spec.truncate_last_trajectory
+            )
     evaluation_env = None
     if spec.eval_freq > 0:
         with own_randomness(model, spec.seed):
@@ -66,15 +68,12 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
     return Assembly(spec, model, env, evaluation_env, [_callback(component) for component in spec.hp.callback])
 
 
-def _warm_start(model: BaseAlgorithm, env: VecEnv, path: Path, truncate_last_trajectory: bool) -> None:
-    load_weights(model, path)
-    if statistics := SavedAgent.read(path).statistics:
-        write_statistics(env, statistics)
-    buffer = RunFolder.at(path.parent).replay_buffer
-    if buffer.is_file() and hasattr(model, "load_replay_buffer"):
-        model.load_replay_buffer(buffer, truncate_last_trajectory)
-        if (saved_envs := model.replay_buffer.n_envs) != env.num_envs:  # type: ignore[attr-defined]
-            raise InputError(f"{buffer.name} needs n_envs: {saved_envs}")
+def _warm_start(model: Any, env: VecEnv, saved: SavedAgent, truncate_last_trajectory: bool) -> None:
+    saved.file.warm_start(model)
+    if saved.statistics:
+        write_statistics(env, saved.statistics)
+    if saved.folder.replay_buffer.is_file() and hasattr(model, "replay_buffer"):
+        load_replay_buffer(model.replay_buffer, saved.folder.replay_buffer, truncate_last_trajectory)
 
 
 def _callback(component: Component) -> BaseCallback:

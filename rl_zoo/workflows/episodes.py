@@ -66,6 +66,19 @@ def score_episodes(
     return to_scores(episodes)
 
 
+def score_steps(model: BaseAlgorithm, env: VecEnv, steps: int, deterministic: bool) -> Scores:
+    """Episodes under way after `steps` are played out; dropping them would favour short ones."""
+    episodes: list[Episode] = []
+    playing = set(range(env.num_envs))
+    for step, finished in enumerate(play(model, env, deterministic), start=1):
+        episodes += [episode for episode in finished if episode.env_index in playing]
+        if step * env.num_envs >= steps:
+            playing -= {episode.env_index for episode in finished}
+        if not playing:
+            break
+    return to_scores(episodes)
+
+
 def to_scores(episodes: Iterable[Episode]) -> Scores:
     episodes = list(episodes)
     reports_success = any(episode.success is not None for episode in episodes)

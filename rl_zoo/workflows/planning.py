@@ -1,31 +1,25 @@
 """Resolves settings against the algorithms and envs that are installed, and against earlier runs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rl_zoo.agents.archive import SavedAgent
 from rl_zoo.agents.build import check_core_options
 from rl_zoo.agents.devices import check_device
-from rl_zoo.agents.registry import algorithm_class
+from rl_zoo.agents.saved import SavedAgent
+from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved, resolve
 from rl_zoo.config.settings import Merged, Setting
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.config.tables import choose_entry
-from rl_zoo.envs.catalog import describe_env
+from rl_zoo.envs.catalog import import_package
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.folder import find_model, find_run_to_resume
+from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.workflows.inheriting import Installed, saved_settings, vetted_settings
 
-_ENV_OPTIONS = ("algo", "env", "gym_packages", "eval_env_kwargs")
 # What is learned, and how its score is to be read.
 _FIXED_OPTIONS = ("seed", "core", "loop", "env_groups", "bfloat16", "eval_env_kwargs", "eval_episodes", "n_eval_envs")
-
-
-class Installed:
-    algorithm = staticmethod(algorithm_class)
-    env = staticmethod(describe_env)
 
 
 def plan_run(settings: Sequence[Setting]) -> Resolved:
@@ -40,15 +34,26 @@ def plan_run(settings: Sequence[Setting]) -> Resolved:
         resolved = resolve(settings, Installed)
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
+    if organization := resolved.spec.upload_to:
+        from rl_zoo.workflows import hub
+
+        with blame("--upload-to"):
+            hub.repo_id(organization, hub.model_name(resolved.spec.algo, resolved.spec.env))
+            hub.check_token()
     return resolved
 
 
 def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resolved:
     with blame("-i"):
-        saved = SavedAgent.read(find_model(PlaySpec(path=str(given["trained_agent"]))))
+        for package in coerce(given.get("gym_packages", ()), list[str]):
+            import_package(package)
+        path = find_model(PlaySpec(path=str(given["trained_agent"])))
+        saved = SavedAgent.read(path, coerce(given.get("trust_code", False), bool))
         if (algo := saved.settings["algo"]) != given.get("algo", algo):
             raise InputError(f"{saved.path} was trained with {algo}, not {given['algo']}")
-    inherited = saved_settings(saved.settings, str(saved.path), saved.settings["hp"], settings)
+    inherited = vetted_settings(saved, saved.settings["hp"], settings)
+    if saved.trained_as[1] == given.get("env"):  # A retired id means its successor here too.
+        settings = [setting for setting in settings if setting.path != ("env",)]
     return resolve([*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")], Installed, inherited)
 
 
@@ -85,33 +90,3 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
 
 def _is_random_seed(setting: Setting) -> bool:
     return setting.path == ("seed",) and str(setting.value) == "-1"
-
-
-def saved_settings(
-    exported: Mapping[str, Any],
-    origin: str,
-    keys: Collection[str],
-    overrides: Sequence[Setting],
-    options: Collection[str] = _ENV_OPTIONS,
-) -> list[Setting]:
-    """The hyperparameters `keys` and the `options` of an exported spec, as settings."""
-    live = set(exported["live"]) & set(keys)
-    settings = [Setting((name,), exported[name], origin) for name in options]
-    settings += [
-        Setting(("hp", key), value, origin) for key, value in exported["hp"].items() if key in keys and key not in live
-    ]
-    live -= {setting.path[1] for setting in overrides if len(setting.path) == 2 and setting.path[0] == "hp"}
-    return settings + _live_settings(exported, origin, live) if live else settings
-
-
-def _live_settings(exported: Mapping[str, Any], origin: str, keys: set[str]) -> list[Setting]:
-    """Live objects were saved only by description, so they come from the run's Python config again."""
-    with blame(f"{origin} needs its live {', '.join(sorted(keys))} again"):
-        if not exported["conf_file"]:
-            raise InputError("pass them as hyperparams to rl_zoo.api")
-        is_atari = describe_env(exported["env"], exported["gym_packages"]).atari is not None
-        entry = choose_entry(exported["conf_file"], exported["env"], is_atari)
-        settings = [setting for setting in entry.settings if setting.path[1] in keys]
-        if keys - {setting.path[1] for setting in settings}:
-            raise InputError(f"{exported['conf_file']} does not have them all")
-        return settings

@@ -20,8 +20,8 @@ from rl_zoo.workflows.window import Window, choose_render_mode
 
 
 def evaluate(agent: Agent, choice: PlaySpec) -> Scores:
-    with _session(agent, choice, min(choice.n_envs, choice.episodes)) as env:
-        return score_episodes(agent.model, env, choice.episodes, _is_deterministic(agent, choice))
+    with session(agent, choice, min(choice.n_envs, choice.episodes)) as env:
+        return score_episodes(agent.model, env, choice.episodes, is_deterministic(agent, choice))
 
 
 def enjoy(agent: Agent, choice: PlaySpec) -> None:
@@ -33,17 +33,17 @@ def enjoy(agent: Agent, choice: PlaySpec) -> None:
     episodes: list[Episode] = []
     steps = 0
     with ExitStack() as stack:
-        env = stack.enter_context(_session(agent, choice, choice.n_envs, render_mode))
+        env = stack.enter_context(session(agent, choice, choice.n_envs, render_mode))
         normalizer = unwrap_vec_normalize(env) if choice.norm_reward else None
         if normalizer:
             normalizer.norm_reward = True
         if choice.reward_log:
             with blame("--reward-log"):
                 log_episodes(env, Path(choice.reward_log).expanduser(), agent._env_spec)
-        window = stack.enter_context(closing(Window(env, agent.env_id))) if render_mode == "rgb_array" else None
+        window = stack.enter_context(closing(Window(env, agent._env_spec))) if render_mode == "rgb_array" else None
         stack.callback(lambda: print(_result(episodes, env, steps)))
         show = stack.enter_context(progress_bar(choice.n_timesteps, choice.progress))
-        for finished in islice(play(agent.model, env, _is_deterministic(agent, choice)), choice.n_timesteps):
+        for finished in islice(play(agent.model, env, is_deterministic(agent, choice)), choice.n_timesteps):
             steps += 1
             for episode in finished:
                 episodes.append(episode)
@@ -55,12 +55,12 @@ def enjoy(agent: Agent, choice: PlaySpec) -> None:
                 break
 
 
-def _is_deterministic(agent: Agent, choice: PlaySpec) -> bool:
+def is_deterministic(agent: Agent, choice: PlaySpec) -> bool:
     return agent.deterministic if choice.deterministic is None else choice.deterministic
 
 
 @contextmanager
-def _session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | None = None) -> Iterator[VecEnv]:
+def session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | None = None) -> Iterator[VecEnv]:
     say = speaker(choice.verbose)
     with ExitStack() as stack:
         stack.enter_context(torch_threads(choice.num_threads))
@@ -69,7 +69,7 @@ def _session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | Non
         stack.callback(env.close)
         if agent.model.use_sde:
             agent.model.policy.reset_noise()  # type: ignore[operator]
-        actions = "deterministic" if _is_deterministic(agent, choice) else "sampled"
+        actions = "deterministic" if is_deterministic(agent, choice) else "sampled"
         say(f"Loaded {agent.path}: {agent.algo} on {agent.env_id} at {agent.timesteps:,} steps, {actions} actions")
         if protocol := describe_protocol(agent._env_spec):
             say(protocol)

@@ -9,8 +9,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.agents.archive import best_score, check_weights, save_agent
+from rl_zoo.agents.archive import check_weights, save_agent
 from rl_zoo.agents.normalization import read_statistics, write_statistics
+from rl_zoo.agents.saved import best_score
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.envs.catalog import find_env, plays_stochastically
 from rl_zoo.runs.files import atomic_write
@@ -80,7 +81,7 @@ class Supervisor(BaseCallback):
             write_evaluations(self.folder.evaluations, self.history)
         self._evaluated_at = max(self.history, default=-1)
         # The best model may be from work that was lost since. It is kept until one beats it.
-        record.best_mean_reward = best_score(self.folder.best_model)
+        record.best_mean_reward = best_score(self.folder)
         if obstacle:
             record.resumes[-1]["inexact_because"].append(f"fresh episodes: {obstacle}")
             warn(f"starting fresh episodes, because {obstacle}; all else goes on as it was")

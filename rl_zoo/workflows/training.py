@@ -16,10 +16,10 @@ from rl_zoo.agents.build import choose_class
 from rl_zoo.agents.ppo import PPO, describe_core
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved
-from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.atari_protocol import atari_protocol, describe_protocol
 from rl_zoo.envs.episodes import log_episodes
-from rl_zoo.errors import TrainingError, blame, describe
+from rl_zoo.errors import HubError, TrainingError, blame, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
@@ -56,6 +56,8 @@ def train(resolved: Resolved) -> Run:
             stack.enter_context(torch_threads(spec.num_threads))
             folder, record = _run(resolved, Resumption.open(folder, stack) if folder else None, stack)
         say(f"Finished {record.timesteps:,} steps at {record.steps_per_second:,.0f} steps/s. Saved in {folder.path}")
+        if spec.upload_to:
+            _upload(spec, folder)
     evaluations = read_evaluations(folder.evaluations)
     return Run(folder.path, spec.seed, record.timesteps, record.steps_per_second, record.best_mean_reward, evaluations)
 
@@ -93,6 +95,17 @@ def _run(resolved: Resolved, resumption: Resumption | None, stack: ExitStack) ->
         _supervise(parts, supervisor, Keeper(supervisor, monitors, parts.callbacks, saved))
     stop.check()  # It came too late to stop this run, but whatever would follow must not start.
     return folder, record
+
+
+def _upload(spec: RunSpec, folder: RunFolder) -> None:
+    from rl_zoo.workflows.sharing import push
+
+    try:
+        # Trusted, since this very process wrote it.
+        push(PlaySpec(path=str(folder.path), organization=spec.upload_to, verbose=spec.verbose, trust_code=True))
+    except Exception as error:
+        command = shlex.join(["python", "-m", "rl_zoo.push_to_hub", str(folder.path), "-orga", str(spec.upload_to)])
+        raise HubError(f"the run is saved, but not pushed: {describe(error)}. To try again: {command}") from error
 
 
 def _new_record(spec: RunSpec, model: BaseAlgorithm) -> RunRecord:

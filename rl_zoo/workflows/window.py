@@ -1,23 +1,17 @@
 """Shows an env's frames in a window, at the env's own speed."""
 
-import os
-import sys
-
-import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import tile_images
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.catalog import render_modes
-
-_MIN_HEIGHT = 600
+from rl_zoo.workflows import frames
 
 
 def choose_render_mode(spec: EnvSpec) -> tuple[str | None, str | None]:
     """The env's render mode, or why there can be no window."""
-    if sys.platform == "linux" and not any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+    if not frames.has_display():
         return None, "there is no display"
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    frames.prepare_to_render()
     import pygame
 
     try:
@@ -30,14 +24,12 @@ def choose_render_mode(spec: EnvSpec) -> tuple[str | None, str | None]:
 
 
 class Window:
-    """Several envs are tiled, and small frames are scaled up by a whole factor."""
-
-    def __init__(self, env: VecEnv, title: str) -> None:
+    def __init__(self, env: VecEnv, spec: EnvSpec) -> None:
         import pygame
 
-        self._pygame, self._env, self._title = pygame, env, title
+        self._pygame, self._env, self._title = pygame, env, spec.id
         self._clock = pygame.time.Clock()
-        self._fps = env.unwrapped.get_attr("metadata", 0)[0].get("render_fps") or 30
+        self._fps = frames.frames_per_second(env, spec)
 
     def close(self) -> None:
         self._pygame.display.quit()
@@ -45,9 +37,7 @@ class Window:
     def draw(self) -> bool:
         """False once the user has closed the window."""
         pygame = self._pygame
-        frame = tile_images([np.asarray(image) for image in self._env.get_images()])
-        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
-        picture = pygame.transform.scale_by(picture, max(1, round(_MIN_HEIGHT / len(frame) - 0.25)))
+        picture = pygame.surfarray.make_surface(frames.picture(self._env).swapaxes(0, 1))
         screen = pygame.display.get_surface()
         if screen is None:
             screen = pygame.display.set_mode(picture.get_size())

@@ -1,13 +1,12 @@
 import json
 import shutil
-import zipfile
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3
-import toys  # noqa: F401
+from rigs import rewrite
 
 from rl_zoo import api
 from rl_zoo.config.spec import EnvSpec
@@ -21,15 +20,6 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def train(env="CartPole-v1", **options):
     options = {"n_timesteps": 100, "hyperparams": {"n_envs": 1}, "eval_episodes": 1, "verbose": 0, **options}
     return api.train("a2c", env, **options)
-
-
-def rewrite(path, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    change(members)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
 
 
 def test_choosing_a_model(zoo, refused):
@@ -75,7 +65,7 @@ def test_files_that_would_play_wrongly_are_refused(refused):
     rewrite(path, lambda members: members.update({"rl_zoo/agent.json": '{"format": 2}'}))
     assert "has format 2" in refused("enjoy", path)
     stable_baselines3.A2C("MlpPolicy", "CartPole-v1").save("plain.zip")
-    assert "holds no rl_zoo settings" in refused("enjoy plain.zip")
+    assert "holds no settings" in refused("enjoy plain.zip")
     Path("plain.zip").write_text("not a zip")
     assert "not a zip file" in refused("evaluate plain.zip")
 
