@@ -9,6 +9,7 @@ from rl_zoo.errors import hint
 
 _COMMANDS = {
     "train": "Train an agent.",
+    "tune": "Search for hyperparameters with Optuna.",
     "enjoy": "Watch an agent and print its scores.",
     "evaluate": "Score an agent over whole episodes.",
     "record_video": "Record a video of an agent.",

@@ -1,17 +1,18 @@
-"""Train, load and evaluate from Python. The commands run the same code.
+"""Train, tune, load and evaluate from Python. The commands run the same code.
 
 Bad input raises `InputError` before any work starts.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rl_zoo.agents.registry import register_algorithm
-from rl_zoo.config.resolve import resolve_play
+from rl_zoo.config.resolve import resolve_play, split_off
 from rl_zoo.config.settings import Setting
+from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
-from rl_zoo.runs.scores import Scores
+from rl_zoo.runs.scores import Scores, Study
 from rl_zoo.workflows import loading, planning, playing, training
 from rl_zoo.workflows.loading import Agent
 from rl_zoo.workflows.training import Run
@@ -21,11 +22,13 @@ __all__ = [
     "InputError",
     "Run",
     "Scores",
+    "Study",
     "TrainingError",
     "evaluate",
     "load_agent",
     "register_algorithm",
     "train",
+    "tune",
 ]
 
 _Source = Run | str | os.PathLike[str] | None
@@ -41,13 +44,30 @@ def train(
     **options: Any,
 ) -> Run:
     """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
-    settings = [
-        *_settings({"algo": algo, "env": env, **options}),
-        *_hyperparams(hyperparams),
-        *_hyperparams(env_kwargs, "env_kwargs"),
-        *_hyperparams(None if n_timesteps is None else {"n_timesteps": n_timesteps}),
-    ]
+    given = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
+    settings, tuning = split_off(given, TuneSpec)
+    if tuning.trial_id is not None:
+        from rl_zoo.workflows.tuning.reusing import with_trial
+
+        settings = with_trial(settings, tuning)
     return training.train(planning.plan_run(settings))
+
+
+def tune(
+    algo: str | None = None,
+    env: str | Sequence[str] | None = None,
+    *,
+    n_timesteps: float | None = None,
+    hyperparams: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Study:
+    """Run a study. `options` are the long flags of `rl_zoo tune`, and `hyperparams` are held fixed."""
+    from rl_zoo.workflows.tuning import study
+
+    envs = [env] if isinstance(env, str) else env
+    given = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
+    return study.tune(*split_off(given, TuneSpec))
 
 
 def load_agent(source: _Source = None, *, hyperparams: Mapping[str, Any] | None = None, **options: Any) -> Agent:
@@ -67,6 +87,16 @@ def evaluate(agent: Agent | _Source = None, **options: Any) -> Scores:
     elif unused := options.keys() - {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}:
         raise InputError(f"the agent is loaded already; pass {', '.join(sorted(unused))} to load_agent")
     return playing.evaluate(agent, choice)
+
+
+def _run_settings(
+    options: Mapping[str, Any],
+    n_timesteps: float | None,
+    hyperparams: Mapping[str, Any] | None,
+    env_kwargs: Mapping[str, Any] | None,
+) -> list[Setting]:
+    budget = _hyperparams(None if n_timesteps is None else {"n_timesteps": n_timesteps})
+    return [*_settings(options), *_hyperparams(hyperparams), *_hyperparams(env_kwargs, "env_kwargs"), *budget]
 
 
 def _settings(values: Mapping[str, Any] | None) -> list[Setting]:

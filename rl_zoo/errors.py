@@ -1,6 +1,7 @@
 """The ways a command can end early, and help for wording them."""
 
 import difflib
+import re
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ _REQUIREMENTS = {
     "minigrid": "minigrid",
     "panda_gym": "panda-gym",
     "pybullet_envs_gymnasium": "pybullet_envs_gymnasium",
+    "psycopg": '"psycopg[binary]"',
+    "psycopg2": "psycopg2-binary",
     "wandb": "wandb",
 }
 
@@ -39,6 +42,10 @@ class WriteError(TrainingError):
     """A file of the run could not be written."""
 
 
+class CalledOffError(TrainingError):
+    """Whoever started a run has ended it early."""
+
+
 class HubError(TrainingError):
     """The Hub could not be reached, or failed."""
 
@@ -47,8 +54,16 @@ class Stopped(KeyboardInterrupt):
     """A signal stopped the work. Not an `Exception`, so that a loop over runs ends too."""
 
     def __init__(self, number: int) -> None:
-        super().__init__(f"stopped by {signal.Signals(number).name}")
-        self.exit_status = 128 + number
+        super().__init__(number)
+        self.number, self.exit_status = number, 128 + number
+
+    def __str__(self) -> str:
+        return f"stopped by {signal.Signals(self.number).name}"
+
+
+def without_passwords(text: str) -> str:
+    """Those in URLs."""
+    return re.sub(r"(?i)([?&](?:password|pwd)=)[^&\s]*", r"\1***", re.sub(r"(://[^:/\s]*:)\S*@", r"\1***@", text))
 
 
 def nearest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -70,8 +85,8 @@ def describe(error: BaseException) -> str:
     for cause in (error, error.__cause__):
         if isinstance(cause, ImportError) and (module := (cause.name or "").split(".")[0]) in _REQUIREMENTS:
             return f"{module} is not installed; run: pip install {_REQUIREMENTS[module]}"
-    text = " ".join(str(error).split())
-    if isinstance(error, InputError | TrainingError):
+    text = without_passwords(" ".join(str(error).split()))
+    if isinstance(error, InputError | TrainingError | Stopped):
         return text
     return f"{type(error).__name__}: {text[:400]}".removesuffix(": ")
 

@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py                 # Alien
     python scripts/benchmark.py all --turns 5
+    python scripts/benchmark.py --dense [RUN]   # our CNN kernels against our plain torch path; RUN is a trained agent
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
 of the second rollout to the end of training. If sbx-rl is installed, it joins in on MLPs. Run nothing else meanwhile.
@@ -85,11 +86,30 @@ def row(env: str, steps: int, table: Path, turns: int) -> str:
     return f"| {env} | {ratio:.1f}x | {speed} | {peak} | {steps:,} | {seconds} |"
 
 
+def against_dense(run: str, turns: int) -> None:
+    atari = "policy=CnnPolicy n_envs=8 n_steps=128 n_epochs=4 batch_size=256"
+    cases = {
+        "Enduro-v5": ["--env", "Enduro-v5"],
+        "Random pixels": ["--env", "static:Static-v0", *(f"hp.{setting}" for setting in atari.split())],
+        **({run: ["-i", str(Path(run).absolute())]} if run else {}),
+    }
+    print("| PPO on | Kernels, steps/s | Dense | Ratio |\n|---|---|---|---|")
+    for name, flags in cases.items():
+        command = ["rl_zoo.train", *flags, "-n", "4096", "--device", "cpu"]
+        results = compare({"kernels": command, "dense": [*command, "--no-kernels"]}, turns)
+        ours, dense = (result.steps_per_second for result in results.values())
+        print(f"| {name} | {ours:,.0f} | {dense:,.0f} | {ours / dense:.2f}x |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"all, or any of {', '.join(WORK)} [alien]")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--dense", nargs="?", const="", metavar="RUN")
     arguments = parser.parse_args()
+    if arguments.dense is not None:
+        against_dense(arguments.dense, arguments.turns)
+        return
     names = list(WORK) if arguments.work == ["all"] else arguments.work or ["alien"]
     if unknown := set(names) - WORK.keys():
         parser.error(f"unknown work: {', '.join(sorted(unknown))}")

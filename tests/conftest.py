@@ -88,7 +88,7 @@ def refused(zoo):
 @pytest.fixture
 def spec_of():
     """The spec that a `train` command line resolves to."""
-    return lambda line, *more: plan_run(parse_train(["--seed", "0", *line.split(), *map(str, more)])[0]).spec
+    return lambda line, *more: plan_run(parse_train(["--seed", "0", *line.split(), *map(str, more)]).settings).spec
 
 
 @pytest.fixture

@@ -99,6 +99,16 @@ class Lamp(Counter):
         return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
 
 
+class Gate(Counter):
+    """Takes no step until a file named `open` exists. Meanwhile it leaves one with its process id."""
+
+    def step(self, action):
+        while not Path("open").exists():
+            Path(f"waiting.{os.getpid()}").touch()
+            time.sleep(0.02)
+        return super().step(action)
+
+
 class Clock(Lamp):
     """Shows its step count in binary, as 16 bars, on a frame of odd size."""
 
@@ -141,6 +151,7 @@ class Bits(BitFlippingEnv):
         return super().reset(seed=int(self.np_random.integers(2**31)))
 
 
+gym.register("Gate-v0", Gate, max_episode_steps=5)
 gym.register("Clock-v0", Clock, max_episode_steps=50)
 gym.register("Goal-v1", Goal, max_episode_steps=4)
 gym.register("Drifting-v0", Drifting, max_episode_steps=7)

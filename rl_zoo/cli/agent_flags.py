@@ -90,7 +90,7 @@ def parse_agent(
     command: str, description: str, own: Sequence[Flag], argv: Sequence[str]
 ) -> tuple[PlaySpec, argparse.Namespace]:
     epilog = "RUN is a run folder or a model's .zip, given instead of --algo, --env and -f."
-    parser = Parser(command, description, PlaySpec, {command: own, **_SHARED}, epilog)
+    parser = Parser(command, description, [PlaySpec], {command: own, **_SHARED}, epilog)
     parser.usage = f"rl_zoo {command} [RUN] [flags]"
     arguments, settings, words = parser.read(argv)
     if len(words) > 1:
@@ -102,5 +102,5 @@ def parse_flags(
     command: str, description: str, flags: Sequence[Flag], argv: Sequence[str], **defaults: Any
 ) -> PlaySpec:
     """For a command that takes no RUN."""
-    settings = Parser(command, description, PlaySpec, {command: flags}).read_flags(argv)[1]
+    settings = Parser(command, description, [PlaySpec], {command: flags}).read_flags(argv)[1]
     return resolve_play([*(Setting((name,), value, "default") for name, value in defaults.items()), *settings])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 
-from rl_zoo.errors import InputError, Stopped, TrainingError, describe
+from rl_zoo.errors import InputError, Stopped, TrainingError, describe, without_passwords
 
 
 def command(body: Callable[[Sequence[str]], None]) -> Callable[..., None]:
@@ -17,6 +17,9 @@ def command(body: Callable[[Sequence[str]], None]) -> Callable[..., None]:
     @wraps(body)
     def run(argv: Sequence[str] | None = None) -> None:
         argv = sys.argv[1:] if argv is None else argv
+        # Run folders and W&B keep the command line.
+        for words in (sys.argv, sys.orig_argv):
+            words[:] = map(without_passwords, words)
         # `python -m` finds a user's modules in the working directory; the `rl_zoo` script should too.
         if not {"", str(Path.cwd())} & set(sys.path):
             sys.path.append(str(Path.cwd()))
@@ -24,7 +27,7 @@ def command(body: Callable[[Sequence[str]], None]) -> Callable[..., None]:
             body(argv)
         except (Exception, KeyboardInterrupt) as error:
             if "--debug" in argv:
-                traceback.print_exc()
+                print(without_passwords(traceback.format_exc()), end="", file=sys.stderr)
             status, message = _ending(error)
             print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
             sys.exit(status)

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -48,8 +48,8 @@ class Parser(argparse.ArgumentParser):
         self,
         command: str,
         description: str,
-        defaults: type,
-        groups: dict[str, Sequence[Flag]],
+        defaults: Sequence[type],
+        groups: Mapping[str, Sequence[Flag]],
         epilog: str | None = None,
     ) -> None:
         super().__init__(f"rl_zoo {command}", description=description, epilog=epilog)
@@ -59,7 +59,8 @@ class Parser(argparse.ArgumentParser):
         for title, flags in groups.items():
             group = self.add_argument_group(title)
             for flag in flags:
-                default = getattr(defaults, flag.key, None) if flag.kind == "value" and flag.path is None else None
+                owners = defaults if flag.kind == "value" and flag.path is None else ()
+                default = next((getattr(owner, flag.key) for owner in owners if hasattr(owner, flag.key)), None)
                 text = flag.help if default in (None, -1) else f"{flag.help} [{default}]"
                 options: dict[str, Any] = {"action": "store_const", "const": True}
                 if flag.kind != "switch":

@@ -1,10 +1,13 @@
-"""The command line of `train`."""
+"""The command lines of `train` and `tune`."""
 
+import argparse
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
+from rl_zoo.config.resolve import split_off
 from rl_zoo.config.settings import Setting
-from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.spec import RunSpec, TuneSpec
 
 # In the order in which they apply: `-n` and `--env-kwargs` win over `-params`.
 _FLAGS: dict[str, Sequence[Flag]] = {
@@ -71,9 +74,60 @@ _EPILOG = (
 )
 
 
-def parse_train(argv: Sequence[str]) -> tuple[list[Setting], bool]:
-    """The settings in the order experiment, flags, overrides; and whether only to print them."""
-    parser = Parser("train", "Train an agent.", RunSpec, _FLAGS, _EPILOG)
+_STUDY = [
+    Flag("--storage", "a database URL, or a journal file named *.log [SQLite, in the study's folder]", metavar="URL"),
+    Flag("--study-name", "name of the study and its folder [the env]", metavar="NAME"),
+]
+_TUNING = [
+    Flag("--search-space", "YAML file of what to search [ours]", metavar="FILE"),
+    Flag("--n-trials", "trials that this command runs"),
+    Flag("--max-total-trials", "stop when the study has this many, failed ones aside"),
+    Flag("--timeout", "stop within this time", metavar="SECONDS"),
+    Flag("--n-jobs", "processes that train at once"),
+    Flag("--sampler", "random, tpe, gp, or auto: gp for a space of numbers, else tpe", metavar="KIND"),
+    Flag("--pruner", "median, halving, hyperband or none", metavar="KIND"),
+    Flag("--n-startup-trials", "random trials at the start, which the median pruner leaves alone"),
+    Flag("--n-evaluations", "evaluations of each run [4 to 20, by the budget]"),
+    Flag("--seeds-per-trial", "runs that a trial's score is the mean of"),
+    Flag("--confirm-seeds", "fresh seeds on which the best trials are compared at the end; 0 skips it"),
+    *_STUDY,
+    Flag("--optimization-log-path", "where the trials' runs go [the study's folder]", metavar="DIR"),
+    Flag("--no-optim-plots", "draw no plots", "switch"),
+]
+_OPTIMIZE = Flag("-optimize --optimize-hyperparameters", "run `rl_zoo tune` with these flags", "switch", path=())
+_TRIAL_ID = Flag("--trial-id", "train this trial of a study, or `best`")
+_NOT_FOR_TUNING = ("env", "resume", "upload_to", "print_config", "state_interval")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`settings` are in the order experiment, flags, overrides."""
+
+    settings: list[Setting]
+    tuning: TuneSpec
+    print_config: bool = False
+
+
+def wants_tuning(argv: Sequence[str]) -> bool:
+    return any(word in _OPTIMIZE.names.split() or word == "--optimize" for word in argv)
+
+
+def parse_train(argv: Sequence[str]) -> Request:
+    # As in RL Zoo, the flags of a study are accepted without -optimize.
+    hidden = [replace(flag, help=argparse.SUPPRESS) for flag in _TUNING if flag not in _STUDY]
+    groups = {**_FLAGS, "studies": [_OPTIMIZE, _TRIAL_ID, *_STUDY, *hidden]}
+    return _parse(Parser("train", "Train an agent.", [RunSpec], groups, _EPILOG), argv)
+
+
+def parse_tune(argv: Sequence[str]) -> Request:
+    envs = Flag("--env", "env id; several are tuned together, on normalised scores", "list", "ID", path=("envs",))
+    groups = {title: [flag for flag in flags if flag.key not in _NOT_FOR_TUNING] for title, flags in _FLAGS.items()}
+    groups = {"the study": [envs, *_TUNING, replace(_OPTIMIZE, help=argparse.SUPPRESS)], **groups}
+    epilog = "A hyperparameter that a flag or an override sets is held fixed."
+    return _parse(Parser("tune", "Search for hyperparameters with Optuna.", [RunSpec, TuneSpec], groups, epilog), argv)
+
+
+def _parse(parser: Parser, argv: Sequence[str]) -> Request:
     arguments, flags, words = parser.read(argv)
     # RL Zoo's way to say "the entry's".
     flags = [setting for setting in flags if (setting.origin, setting.value) != ("--n-timesteps", "-1")]
@@ -83,4 +137,5 @@ def parse_train(argv: Sequence[str]) -> tuple[list[Setting], bool]:
         from rl_zoo.cli.overrides import compose_overrides
 
         experiment, overrides = compose_overrides(words)
-    return [*experiment, *flags, *overrides], bool(arguments.print_config)
+    settings, tuning = split_off([*experiment, *flags, *overrides], TuneSpec)
+    return Request(settings, tuning, bool(getattr(arguments, "print_config", False)))

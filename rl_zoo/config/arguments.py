@@ -41,14 +41,15 @@ _RANGES = {
         _Range(0, 1, open_low=True): "exploration_fraction line_search_shrinking_factor",
         _Range(0): """learning_rate clip_range vf_coef learning_starts noise_std target_policy_noise
             target_noise_clip cg_damping top_quantiles_to_drop_per_net n_sampled_goal noop_max verbose
-            n_critic_updates""",
+            n_critic_updates n_trials n_startup_trials confirm_seeds""",
         _Range(0, open_low=True): """clip_range_vf max_grad_norm target_kl delta_std rms_prop_eps clip_obs
-            epsilon""",
+            epsilon timeout""",
         _Range(1): """n_timesteps n_envs frame_stack n_steps batch_size n_epochs buffer_size train_freq
             target_update_interval policy_delay stats_window_size n_delta n_top n_eval_episodes cg_max_steps
             line_search_max_iter sub_sampling_factor n_quantiles n_critics lstm_hidden_size n_lstm_layers
             keep_checkpoints eval_episodes n_eval_envs env_groups episodes
-            frame_skip screen_size skip horizon delay n_successes""",
+            frame_skip screen_size skip horizon delay n_successes
+            n_jobs max_total_trials n_evaluations seeds_per_trial""",
         _Range(-1): "gradient_steps sde_sample_freq num_threads exp_id",
         _Range(-1, 2**32 - 1): "seed",
     }.items()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol, cast
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.coerce import coerce, inside
@@ -19,6 +19,7 @@ from rl_zoo.errors import InputError, nearest
 
 ATARI_WRAPPER = ImportPath("stable_baselines3.common.atari_wrappers.AtariWrapper")
 
+Options = TypeVar("Options")
 AtariForm = Literal["envpool", "gymnasium", "noframeskip", "legacy"]
 
 
@@ -80,12 +81,24 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
 
 
 def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
-    merged = Merged(settings)
-    with _explained(merged):
-        spec = PlaySpec(**Signature.of(PlaySpec).check(merged.values))
+    spec = resolve_options(PlaySpec, settings)
     if spec.load_best + spec.load_last_checkpoint + (spec.load_checkpoint is not None) > 1:
         raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
     return spec if spec.seed >= 0 else replace(spec, seed=secrets.randbelow(2**31))
+
+
+def resolve_options(kind: type[Options], settings: Iterable[Setting]) -> Options:
+    """A flat dataclass of a command's own options."""
+    merged = Merged(settings)
+    with _explained(merged):
+        return kind(**Signature.of(kind).check(merged.values))
+
+
+def split_off(settings: Sequence[Setting], kind: type[Options]) -> tuple[list[Setting], Options]:
+    """The settings that are left for a run, and the options of `kind` that the others come to."""
+    names = Signature.of(kind).parameters
+    own = [setting for setting in settings if setting.path[0] in names]
+    return [setting for setting in settings if setting.path[0] not in names], resolve_options(kind, own)
 
 
 @contextmanager

@@ -153,3 +153,26 @@ class PlaySpec:
     force: bool = False
     no_hub: bool = False
     test_mode: bool = False
+
+
+@dataclass(frozen=True)
+class TuneSpec:
+    """How to search. It is never saved, since `storage` may hold a password."""
+
+    envs: tuple[str, ...] = ()
+    search_space: str | None = None
+    n_trials: int = 500
+    max_total_trials: int | None = None
+    timeout: float | None = None
+    n_jobs: int = 1
+    sampler: Literal["random", "tpe", "gp", "auto"] = "tpe"
+    pruner: Literal["median", "halving", "hyperband", "none"] = "median"
+    n_startup_trials: int = 10
+    n_evaluations: int | None = None
+    seeds_per_trial: int = 1
+    confirm_seeds: int = 5
+    storage: str | None = None
+    study_name: str | None = None
+    trial_id: str | None = None
+    optimization_log_path: str | None = None
+    no_optim_plots: bool = False

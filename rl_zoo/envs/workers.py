@@ -70,10 +70,14 @@ def watching(pool: Any) -> Iterator[None]:
     except (EOFError, ConnectionError) as error:
         _wait(lambda: not all(process.is_alive() for process in pool.processes), seconds=1)
         for index, process in enumerate(pool.processes):
-            if (status := process.exitcode) is not None:
-                how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-                raise TrainingError(f"the process of env {index} {how}") from error
+            if not process.is_alive():
+                raise TrainingError(f"the process of env {index} {how_it_ended(process)}") from error
         raise
+
+
+def how_it_ended(process: Any) -> str:
+    status = process.exitcode or 0
+    return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
 
 
 def end_workers(pool: Any) -> None:

@@ -157,3 +157,43 @@ def checkpoint_step(model: Path) -> int | None:
 def _steps(folder: Path, pattern: re.Pattern[str]) -> list[int]:
     matches = (pattern.fullmatch(file.name) for file in folder.glob("*.zip"))
     return sorted(int(match[1]) for match in matches if match)
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    """`runs` is where its trials' runs go."""
+
+    path: Path
+    runs: Path
+
+    @classmethod
+    def of(cls, log_folder: str, algo: str, name: str, runs: str | None = None) -> "StudyFolder":
+        if not (name := folder_name(name)).strip("."):
+            raise InputError(f"--study-name: {name!r} cannot name a folder")
+        path = Path(log_folder).expanduser() / algo / STUDIES / name
+        return cls(path, Path(runs).expanduser() / STUDIES / name if runs else path)
+
+    @property
+    def database(self) -> Path:
+        return self.path / "study.db"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best.yml"
+
+    @property
+    def trials_table(self) -> Path:
+        return self.path / "trials.csv"
+
+    def plot(self, name: str) -> Path:
+        return self.path / f"{name}.png"
+
+    def trial(self, number: int) -> Path:
+        return self.runs / "trials" / str(number)
+
+    def confirmation(self, number: int) -> Path:
+        return self.runs / "confirmations" / str(number)

@@ -68,6 +68,12 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
     return Assembly(spec, model, env, evaluation_env, [_callback(component) for component in spec.hp.callback])
 
 
+def rehearse(spec: RunSpec) -> None:
+    """Raise whatever building this run would."""
+    with ExitStack() as stack:
+        assemble(replace(spec, vec_env="dummy"), stack, warm_start=False)
+
+
 def _warm_start(model: Any, env: VecEnv, saved: SavedAgent, truncate_last_trajectory: bool) -> None:
     saved.file.warm_start(model)
     if saved.statistics:

@@ -1,5 +1,6 @@
 """Plays a model in an env and scores whole episodes."""
 
+import copy
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,19 @@ class Episode:
     paid: float
 
 
-def play(model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
+class RandomPlayer:
+    def __init__(self, env: VecEnv) -> None:
+        self._space, self._n_envs = copy.deepcopy(env.action_space), env.num_envs
+        self._space.seed(0)
+
+    def predict(self, *_: Any) -> tuple[np.ndarray, None]:
+        return np.array([self._space.sample() for _ in range(self._n_envs)]), None
+
+
+Player = BaseAlgorithm | RandomPlayer
+
+
+def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
     """Reset, then step without end, yielding the episodes that each step completes."""
     observations: Any = env.reset()
     state, starts = None, np.ones(env.num_envs, dtype=bool)
@@ -50,7 +63,7 @@ def play(model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> Iterator[lis
 
 
 def score_episodes(
-    model: BaseAlgorithm, env: VecEnv, count: int, deterministic: bool, on_step: Callable[[], None] | None = None
+    model: Player, env: VecEnv, count: int, deterministic: bool, on_step: Callable[[], None] | None = None
 ) -> Scores:
     """Each env owes a fixed share of the episodes; taking the first to end would favour short ones."""
     owed = [len(range(index, count, env.num_envs)) for index in range(env.num_envs)]

@@ -1,6 +1,7 @@
 """An env's pictures, for a window or a video."""
 
 import ctypes.util
+import math
 import os
 import sys
 from functools import cache
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import tile_images
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.atari_protocol import atari_protocol
@@ -45,7 +45,10 @@ def frames_per_second(env: VecEnv, spec: EnvSpec) -> float:
 def picture(env: VecEnv) -> np.ndarray:
     """Several envs are tiled. Small frames grow by an even factor, to fit a video's 2x2 blocks of colour."""
     images = [np.atleast_3d(np.asarray(image, np.uint8)) for image in env.get_images()]
-    tiled = tile_images([image[..., :3] if image.shape[2] > 1 else image.repeat(3, 2) for image in images])
+    images = [image[..., :3] if image.shape[2] > 1 else image.repeat(3, 2) for image in images]
+    columns = math.ceil(math.sqrt(len(images)))
+    images += [np.zeros_like(images[0])] * (-len(images) % columns)
+    tiled = np.vstack([np.hstack(images[start : start + columns]) for start in range(0, len(images), columns)])
     height = len(images[0])
     factor = min(-(-_TARGET_HEIGHT // (2 * height)), _MAX_TILED_HEIGHT // (2 * len(tiled))) * 2
     return tiled.repeat(factor, 0).repeat(factor, 1) if height < _SMALL_HEIGHT and factor else tiled

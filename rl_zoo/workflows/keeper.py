@@ -67,7 +67,7 @@ class Keeper(BaseCallback):
     def _on_step(self) -> bool:
         if self._stop.number:
             to_boundary = self._round_started + self._round_seconds - self._supervisor.seconds
-            if to_boundary > self._stop.seconds_left:
+            if to_boundary > self._stop.seconds_left or self._interval(0) < 0:
                 self._stop.check()
         return True
 

@@ -23,7 +23,7 @@ from rl_zoo.workflows.video import video_file
 def record_video(choice: PlaySpec) -> None:
     frames.prepare_to_render()
     agent = load_agent(choice)
-    path = _output_folder(agent, choice) / _file_name(agent, choice)
+    path = _output_folder(agent._saved.folder, choice) / _file_name(agent, choice)
     paths = [path, *[path.with_suffix(".gif")] * choice.gif]
     record(agent, choice, paths)
     speaker(choice.verbose)(f"Saved {' and '.join(map(str, paths))}")
@@ -46,7 +46,7 @@ def record_training(choice: PlaySpec) -> None:
     choices = [replace(choice, path=str(model), verbose=0) for model in models if model.is_file()]
     if not choices:
         raise InputError(f"{run.path} is not a run folder")
-    folder = _output_folder(load_agent(choices[0]), choice)
+    folder = _output_folder(run, choice)
     joined = [folder / "training.mp4", *[folder / "training.gif"] * choice.gif]
     with ExitStack() as whole:
         all_parts = _Files(joined, whole)
@@ -93,8 +93,8 @@ def _film(agent: Agent, choice: PlaySpec) -> Generator[tuple[np.ndarray, float, 
             yield frames.picture(env), rate, float(np.mean(env.get_attr("running_score")))
 
 
-def _output_folder(agent: Agent, choice: PlaySpec) -> Path:
-    return Path(choice.output_folder).expanduser() if choice.output_folder else agent._saved.folder.videos
+def _output_folder(run: RunFolder, choice: PlaySpec) -> Path:
+    return Path(choice.output_folder).expanduser() if choice.output_folder else run.videos
 
 
 def _file_name(agent: Agent, choice: PlaySpec) -> str:

@@ -1,10 +1,11 @@
 """Turns SIGINT, SIGTERM and SIGUSR1 into a request to stop at the next safe point."""
 
 import math
+import multiprocessing
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from rl_zoo.errors import STOP_SIGNALS, Stopped
@@ -40,7 +41,7 @@ class StopRequest:
             self._alarm.callback(signal.signal, signal.SIGALRM, before or signal.SIG_DFL)
             self._alarm.callback(signal.setitimer, signal.ITIMER_REAL, 0)
             signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
-        elif time.monotonic() > self._since + _ECHO_SECONDS:
+        elif _is_second_request(self._since):
             self.is_urgent = True
             self.check()
 
@@ -48,9 +49,37 @@ class StopRequest:
 @contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
     request = StopRequest()
+    with _handling(request._receive):
+        try:
+            yield request
+        finally:
+            request.take_time()
+
+
+@contextmanager
+def raising_signals() -> Iterator[None]:
+    """For work with nothing to save: a signal raises `Stopped` at once."""
+    since = math.inf
+
+    def receive(number: int, _frame: object) -> None:
+        nonlocal since
+        if since == math.inf or _is_second_request(since):
+            since = time.monotonic()
+            raise Stopped(number)
+
+    with _handling(receive):
+        yield
+
+
+def _is_second_request(first_at: float) -> bool:
+    """A worker hears of a signal to its group twice, the second time from its parent, which kills it if need be."""
+    return time.monotonic() > first_at + _ECHO_SECONDS and not multiprocessing.parent_process()
+
+
+@contextmanager
+def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.callback(request.take_time)
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
-                stack.callback(signal.signal, number, signal.signal(number, request._receive) or signal.SIG_DFL)
-        yield request
+                stack.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+        yield

@@ -1,8 +1,10 @@
 """Everything that happens around the learning: evaluations, checkpoints, the run's record."""
 
+import math
 import pickle
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -14,6 +16,7 @@ from rl_zoo.agents.normalization import read_statistics, write_statistics
 from rl_zoo.agents.saved import best_score
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.envs.catalog import find_env, plays_stochastically
+from rl_zoo.errors import CalledOffError
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord, Status, now
@@ -41,6 +44,14 @@ class Threshold:
         return multiples
 
 
+@dataclass(frozen=True)
+class Hooks:
+    """A run is called off when `on_evaluation`, given the step and the score, says False, or at `deadline`."""
+
+    on_evaluation: Callable[[int, float], bool] = field(default=lambda steps, score: True)
+    deadline: float = math.inf
+
+
 class _OutOfTimeError(Exception):
     pass
 
@@ -55,6 +66,7 @@ class Supervisor(BaseCallback):
         evaluation_env: VecEnv | None,
         show_progress: ShowProgress,
         stop: StopRequest,
+        hooks: Hooks,
     ) -> None:
         super().__init__()
         self.spec, self.folder, self.record, self.model, self.stop = spec, folder, record, model, stop
@@ -63,7 +75,7 @@ class Supervisor(BaseCallback):
         self._deterministic = not plays_stochastically(find_env(spec.env, spec.gym_packages))
         self._checkpoints, self._evaluations = Threshold(spec.save_freq), Threshold(spec.eval_freq)
         self._started = self._drawn = self._recorded = time.monotonic()
-        self._evaluated_at = -1
+        self._evaluated_at, self._hooks = -1, hooks
 
     @property
     def seconds(self) -> float:
@@ -98,6 +110,7 @@ class Supervisor(BaseCallback):
             self._drawn = clock
             check_weights(self.model)  # DQN, for one, would go on with NaN for hours.
             self._draw()
+            self._check_deadline()
             if clock > self._recorded + _RECORD_SECONDS:
                 self._recorded = clock
                 self.record.write(self.folder.record)
@@ -162,10 +175,17 @@ class Supervisor(BaseCallback):
         self.logger.record("time/total_timesteps", steps, exclude="tensorboard")
         self.logger.dump(steps)
         self._say(f"Evaluation at {steps:,} steps: {scores}{' (new best)' * is_best}")
+        if not self._hooks.on_evaluation(steps, scores.mean_reward):
+            raise CalledOffError("pruned")
         return True
+
+    def _check_deadline(self) -> None:
+        if time.time() > self._hooks.deadline:
+            raise CalledOffError("out of time")
 
     def _score(self, steps: int) -> Scores:
         def check_time() -> None:
+            self._check_deadline()
             if self.stop.seconds_left < GRACE_SECONDS / 2:
                 raise _OutOfTimeError
 

@@ -19,7 +19,7 @@ from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.atari_protocol import atari_protocol, describe_protocol
 from rl_zoo.envs.episodes import log_episodes
-from rl_zoo.errors import HubError, TrainingError, blame, describe
+from rl_zoo.errors import CalledOffError, HubError, TrainingError, blame, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
@@ -30,7 +30,7 @@ from rl_zoo.workflows.keeper import Keeper
 from rl_zoo.workflows.metrics import Tables, open_writers
 from rl_zoo.workflows.resuming import Resumption
 from rl_zoo.workflows.signals import deferred_signals
-from rl_zoo.workflows.supervisor import Supervisor
+from rl_zoo.workflows.supervisor import Hooks, Supervisor
 from rl_zoo.workflows.threads import torch_threads
 
 
@@ -46,7 +46,7 @@ class Run:
     evaluations: Mapping[int, Scores]
 
 
-def train(resolved: Resolved) -> Run:
+def train(resolved: Resolved, hooks: Hooks | None = None) -> Run:
     spec, say = resolved.spec, speaker(resolved.spec.verbose)
     folder = RunFolder.of(resolved.resume, spec.env) if resolved.resume else None
     if folder and (record := RunRecord.read(folder.record)).has_finished(spec.hp.n_timesteps):
@@ -54,7 +54,7 @@ def train(resolved: Resolved) -> Run:
     else:
         with ExitStack() as stack:
             stack.enter_context(torch_threads(spec.num_threads))
-            folder, record = _run(resolved, Resumption.open(folder, stack) if folder else None, stack)
+            folder, record = _run(resolved, Resumption.open(folder, stack) if folder else None, hooks or Hooks(), stack)
         say(f"Finished {record.timesteps:,} steps at {record.steps_per_second:,.0f} steps/s. Saved in {folder.path}")
         if spec.upload_to:
             _upload(spec, folder)
@@ -62,7 +62,9 @@ def train(resolved: Resolved) -> Run:
     return Run(folder.path, spec.seed, record.timesteps, record.steps_per_second, record.best_mean_reward, evaluations)
 
 
-def _run(resolved: Resolved, resumption: Resumption | None, stack: ExitStack) -> tuple[RunFolder, RunRecord]:
+def _run(
+    resolved: Resolved, resumption: Resumption | None, hooks: Hooks, stack: ExitStack
+) -> tuple[RunFolder, RunRecord]:
     """Whatever bad input can break is built first, so that it leaves no folder behind."""
     spec, saved = resolved.spec, resumption.state if resumption else None
     parts = assemble(spec, stack, warm_start=not saved)
@@ -91,7 +93,7 @@ def _run(resolved: Resolved, resumption: Resumption | None, stack: ExitStack) ->
         writers.append(Tables())
     parts.model.set_logger(Logger(str(folder.path), writers))
     with progress_bar(spec.hp.n_timesteps, has_bar, done=record.timesteps) as show:
-        supervisor = Supervisor(spec, folder, record, parts.model, parts.evaluation_env, show, stop)
+        supervisor = Supervisor(spec, folder, record, parts.model, parts.evaluation_env, show, stop, hooks)
         _supervise(parts, supervisor, Keeper(supervisor, monitors, parts.callbacks, saved))
     stop.check()  # It came too late to stop this run, but whatever would follow must not start.
     return folder, record
@@ -170,7 +172,7 @@ def _supervise(parts: Assembly, supervisor: Supervisor, keeper: Keeper) -> None:
                     error.add_note(f"No final model: {describe(failure)}")
         with suppress(OSError):
             supervisor.close_record(
-                "interrupted" if isinstance(error, KeyboardInterrupt) else "failed", describe(error)
+                "interrupted" if isinstance(error, KeyboardInterrupt | CalledOffError) else "failed", describe(error)
             )
         if kept := folder.newest_model():
             error.add_note(f"The last good model is {kept}")

@@ -6,18 +6,17 @@ import pickle
 import random
 import resource
 import signal
-import subprocess
 import sys
 import time
 import zipfile
 from collections import Counter
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from processes import ending, members, running, wait_for
 from rigs import outcome_of
 
 from rl_zoo import api
@@ -29,41 +28,7 @@ TOY = f"--env toys:Counter-v0 -n 1e7 --eval-freq -1 --save-freq 50 {SMALL}"
 RUN, TOY_RUN = Path("logs/ppo/CartPole-v1_1"), Path("logs/ppo/toys-Counter-v0_1")
 
 
-@contextmanager
-def training(line, prelude="", **options):
-    """`train`, in a process group of its own, of which nothing may be left afterwards."""
-    program = f"{prelude}\nfrom rl_zoo.train import train; train()"
-    command = [sys.executable, "-c", program, *line.split()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, **options) as process:
-        try:
-            yield process
-            wait_for(lambda: not members(process.pid), seconds=20)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def members(group):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            state, _, own_group = path.read_text().rpartition(")")[2].split()[:3]
-            found += [path.parent.name] * (int(own_group) == group and state != "Z")
-    return found
-
-
-def wait_for(condition, process=None, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        assert process is None or process.poll() is None, process.stderr.read()
-        time.sleep(0.001 if process else 0.05)
-
-
-def ending(process, status):
-    errors = process.communicate(timeout=180)[1]
-    assert process.returncode == status and "Traceback" not in errors, errors
-    return errors
+training = partial(running, "train")
 
 
 def record(run):

@@ -72,7 +72,7 @@ def test_atari_is_in_colour_crisp_tiled_and_at_game_speed(zoo):
 def test_a_recurrent_policy_with_several_envs(zoo):
     run = train(algo="ppo_lstm", hyperparams={"n_envs": 1, "n_steps": 10, "batch_size": 10, "n_epochs": 1})
     zoo("record_video -n 3 --n-envs 2 --load-best", run)
-    assert decode(next(run.glob("videos/best-model-ppo_lstm-*")))[0]["size"] == (130, 602)
+    assert decode(next(run.glob("videos/best-model-ppo_lstm-*")))[0]["size"] == (258, 302)
 
 
 def test_what_cannot_be_recorded_is_refused(refused):

@@ -1,0 +1,18 @@
+"""`python -m rl_zoo.tune`: search for hyperparameters with Optuna."""
+
+from collections.abc import Sequence
+
+from rl_zoo.cli.exits import command
+from rl_zoo.cli.train_flags import parse_tune
+
+
+@command
+def tune(argv: Sequence[str]) -> None:
+    request = parse_tune(argv)
+    from rl_zoo.workflows.tuning import study
+
+    study.tune(request.settings, request.tuning)
+
+
+if __name__ == "__main__":
+    tune()

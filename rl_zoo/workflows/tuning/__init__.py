@@ -1,0 +1,1 @@
+"""Optuna studies. The command's own process draws and records; a pool trains."""

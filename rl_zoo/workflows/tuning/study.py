@@ -1,0 +1,132 @@
+"""`tune`: opens or starts a study, searches, confirms, and reports."""
+
+import math
+import shlex
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from rl_zoo.config.search import entry_value, export_space, parse_space
+from rl_zoo.config.settings import Setting
+from rl_zoo.config.spec import TuneSpec
+from rl_zoo.envs.catalog import find_env
+from rl_zoo.errors import InputError, TrainingError, blame
+from rl_zoo.runs.folder import StudyFolder
+from rl_zoo.runs.scores import Study
+from rl_zoo.workflows.display import speaker
+from rl_zoo.workflows.pool import run_side_by_side
+from rl_zoo.workflows.training import train
+from rl_zoo.workflows.tuning import storage, views
+from rl_zoo.workflows.tuning.ledger import Ledger
+from rl_zoo.workflows.tuning.results import write_results
+from rl_zoo.workflows.tuning.sampling import make_pruner
+from rl_zoo.workflows.tuning.searching import Search
+from rl_zoo.workflows.tuning.task import Task, scale_between, study_name
+
+
+def tune(settings: Sequence[Setting], options: TuneSpec) -> Study:
+    deadline = time.time() + (options.timeout or math.inf)
+    task = Task(settings, options)
+    name, say = study_name(task.spec, options), speaker(task.spec.verbose)
+    folder = StudyFolder.of(task.spec.log_folder, task.spec.algo, name, options.optimization_log_path)
+    study, header = _open(task, name, folder, options)
+    ledger = Ledger(study, folder, options.max_total_trials)
+    say(f"Tuning {task.spec.algo} on {', '.join(task.entries)}, {task.spec.hp.n_timesteps:,} steps a run")
+    say(f"Study folder: {folder.path}")
+    say(f"Searching {', '.join(item.key for item in task.space)}")
+    try:
+        with ledger.beating(), views.progress(study, task.spec.verbose) as on_trial:
+            search = Search(task, ledger, folder, options, header, deadline, on_trial)
+            run_side_by_side(search.search, options.n_jobs)
+        ledger.retry_the_dead()
+        others = ledger.trials(TrialState.RUNNING)
+        if others:
+            say("Other workers are still running trials; the last to end confirms the best")
+        elif options.confirm_seeds and ledger.trials(TrialState.COMPLETE):
+            say(f"Training the best trials and the present entry again, on {options.confirm_seeds} fresh seeds")
+            run_side_by_side(search.confirm, options.n_jobs)
+    except KeyboardInterrupt as stop:
+        stop.add_note("The same command continues the study")
+        raise
+    finally:
+        result = write_results(study, folder)
+    if result is None:
+        if others:
+            return Study(folder.path, None, {}, {}, None)
+        raise TrainingError(_why_nothing(ledger, folder))
+    if not options.no_optim_plots:
+        views.write_plots(study, folder)
+    say(views.summary(result, study))
+    flags = ["--algo", task.spec.algo, "--env", task.spec.env, "-conf", str(folder.best)]
+    packages = ["--gym-packages", *task.spec.gym_packages] if task.spec.gym_packages else []
+    say(f"To train it: {shlex.join(['python', '-m', 'rl_zoo.train', *flags, *packages])}")
+    return result
+
+
+def _open(task: Task, name: str, folder: StudyFolder, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:
+    # The default storage is made in the folder. Any other is tried first, so that a bad one leaves no folder.
+    given = storage.open_storage(options.storage, folder, create=True) if options.storage else None
+    if given and name in optuna.get_all_study_names(given):
+        _check_can_continue(optuna.load_study(study_name=name, storage=given), task, options)
+    with blame("--log-folder"):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        folder.lock.touch()
+    pruner = make_pruner(options, task.n_evaluations(), options.seeds_per_trial * len(task.entries))
+    with storage.turn(folder):
+        where = given or storage.open_storage(None, folder, create=True)
+        study = optuna.create_study(
+            storage=where, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
+        )
+        if header := _check_can_continue(study, task, options):
+            return study, header
+        header = {"format": storage.FORMAT, "identity": task.identity(), "space": export_space(task.space)}
+        header |= {"seed": task.spec.seed, "scales": _scales(task, folder)}
+        study.set_user_attr(storage.HEADER, header)
+        # The sampler takes the entry for the nearest point of the space, but it runs as it is.
+        nearest = {item.name: item.nearest(entry_value(task.spec.hp, item.key)) for item in task.space}
+        study.enqueue_trial(nearest, {"is_entry": True}, skip_if_exists=True)
+        return study, header
+
+
+def _check_can_continue(study: optuna.Study, task: Task, options: TuneSpec) -> dict[str, Any] | None:
+    """Returns the header of a study that has been started, and makes `task` use its search space."""
+    name, advice = study.study_name, "choose another --study-name"
+    has_trials = bool(study.get_trials(deepcopy=False))
+    if (header := storage.header_of(study)) is None:
+        if has_trials or study.directions != [optuna.study.StudyDirection.MAXIMIZE]:
+            raise InputError(f"study {name} was made by RL Zoo or another tool, and takes no trials of ours; {advice}")
+        return None
+    for key, value in task.identity().items():
+        if (before := header["identity"].get(key, value)) != value:
+            raise InputError(f"study {name} has {key} {before}, not {value}; {advice}")
+    if not options.search_space:
+        task.use_space(parse_space(header["space"], f"study {name}"))
+    if export_space(task.space) != header["space"]:
+        raise InputError(f"study {name} has another search space, or fixes other keys; {advice}")
+    return header
+
+
+def _scales(task: Task, folder: StudyFolder) -> dict[str, list[float]]:
+    """With several envs. A good score is the one at which Gymnasium calls the env solved, or else the entry's."""
+    scales = {}
+    for env, spec in task.entries.items() if len(task.entries) > 1 else ():
+        if (good := find_env(env, spec.gym_packages).reward_threshold) is None:
+            speaker(spec.verbose)(f"Training the entry for {env} once, to get a scale for its scores")
+            run = train(task.run_of(task.plan(env, None), 0, folder.path / "scales", may_be_pruned=False))
+            good = run.evaluations[run.timesteps].mean_reward
+        scales[env] = scale_between(task.random_scores(env), good)
+    return scales
+
+
+def _why_nothing(ledger: Ledger, folder: StudyFolder) -> str:
+    reasons = Counter(trial.user_attrs.get("error", "unknown") for trial in ledger.trials(TrialState.FAIL))
+    if not reasons:
+        return "no trial has run to its end"
+    reason, count = reasons.most_common(1)[0]
+    return (
+        f"no trial has run to its end; {count} of {reasons.total()} failures were: {reason}. See {folder.trials_table}"
+    )
