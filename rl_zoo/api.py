@@ -13,7 +13,7 @@ from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores, Study
-from rl_zoo.workflows import loading, planning, playing, training
+from rl_zoo.workflows import dispatch, loading, playing, training
 from rl_zoo.workflows.loading import Agent
 from rl_zoo.workflows.training import Run
 
@@ -46,11 +46,7 @@ def train(
     """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
     given = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
     settings, tuning = split_off(given, TuneSpec)
-    if tuning.trial_id is not None:
-        from rl_zoo.workflows.tuning.reusing import with_trial
-
-        settings = with_trial(settings, tuning)
-    return training.train(planning.plan_run(settings))
+    return training.train(dispatch.plan([settings], tuning)[0].picked_up())
 
 
 def tune(

@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.train`: train an agent."""
+"""`python -m rl_zoo.train`: train one run or many."""
 
 from collections.abc import Sequence
 
@@ -14,19 +14,9 @@ def train(argv: Sequence[str]) -> None:
         return
     request = parse_train(argv)
     # Imported late, so that `--help` and a mistyped flag do not wait for torch.
-    from rl_zoo.config.export import annotated_yaml
-    from rl_zoo.workflows import planning, training
+    from rl_zoo.workflows import dispatch
 
-    settings = request.settings
-    if request.tuning.trial_id is not None:
-        from rl_zoo.workflows.tuning.reusing import with_trial
-
-        settings = with_trial(settings, request.tuning)
-    resolved = planning.plan_run(settings)
-    if request.print_config:
-        print(annotated_yaml(resolved))
-    else:
-        training.train(resolved)
+    dispatch.train(request.jobs, request.tuning, request.launch, request.print_config)
 
 
 if __name__ == "__main__":

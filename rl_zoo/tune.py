@@ -11,7 +11,7 @@ def tune(argv: Sequence[str]) -> None:
     request = parse_tune(argv)
     from rl_zoo.workflows.tuning import study
 
-    study.tune(request.settings, request.tuning)
+    study.tune(request.settings, request.tuning, request.launch)
 
 
 if __name__ == "__main__":

@@ -36,14 +36,18 @@ def choose_class(spec: RunSpec) -> tuple[type[BaseAlgorithm], str | None]:
     return algorithm, obstacle
 
 
+def uses_core(spec: RunSpec) -> bool:
+    algorithm, obstacle = choose_class(spec)
+    return issubclass(algorithm, PPO) and not obstacle
+
+
 def check_core_options(spec: RunSpec) -> None:
     """What only our core can do must not be dropped in silence. Turning a shortcut off is harmless anywhere."""
-    algorithm, obstacle = choose_class(spec)
-    if obstacle or not issubclass(algorithm, PPO):
+    if not uses_core(spec):
         asked = {"loop": spec.loop != "sync", "env-groups": spec.training_env.groups > 1, "compile": spec.compile}
         asked |= {"bfloat16": spec.bfloat16, "learner-device": bool(spec.learner_device)}
         for flag in filter(asked.get, asked):
-            raise InputError(f"--{flag} needs our PPO core, but {obstacle or 'this run uses SB3'}")
+            raise InputError(f"--{flag} needs our PPO core, but {choose_class(spec)[1] or 'this run uses SB3'}")
     if spec.learner_device:
         check_device(spec.learner_device, "--learner-device")
 

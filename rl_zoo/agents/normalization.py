@@ -1,6 +1,6 @@
 """The statistics of an env's `VecNormalize`, as plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,23 @@ def write_statistics(env: VecEnv, statistics: Statistics) -> None:
                 f"the agent's statistics have shape {mean.shape}, but the env's {name} have {tracker.mean.shape}"
             )
         tracker.mean, tracker.var, tracker.count = mean.copy(), var.copy(), float(count)
+
+
+def combine_statistics(before: Statistics, afterwards: Sequence[Statistics]) -> Statistics:
+    """Those of all that several trackers have seen, given that each went on from `before`."""
+    combined = {}
+    for name in {key.rpartition(".")[0] for key in before}:
+        origin = before[f"{name}.mean"]
+
+        def sums(statistics: Statistics, name: str = name, origin: np.ndarray = origin) -> list[np.ndarray]:
+            mean, var, count = (statistics[f"{name}.{moment}"] for moment in _MOMENTS)
+            return [count, count * (mean - origin), count * (var + (mean - origin) ** 2)]
+
+        columns = zip(sums(before), *map(sums, afterwards), strict=True)
+        count, first, second = (sum(own) - (len(own) - 1) * base for base, *own in columns)
+        moments = origin + first / count, second / count - (first / count) ** 2, count
+        combined |= {f"{name}.{key}": np.array(value) for key, value in zip(_MOMENTS, moments, strict=True)}
+    return combined
 
 
 def unpickle_normalizer(path: Path) -> tuple[dict[str, Any], Statistics]:

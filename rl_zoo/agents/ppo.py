@@ -27,6 +27,7 @@ from rl_zoo.ppo.loop import Synchronous
 from rl_zoo.ppo.losses import Objective
 from rl_zoo.ppo.optimizers import portable_optimizer_state
 from rl_zoo.ppo.rollout import Rollout, each
+from rl_zoo.ppo.team import Team
 
 CORE_OPTIONS = tuple(field.name for field in fields(CoreSettings))
 
@@ -36,6 +37,7 @@ class PPO(stable_baselines3.PPO):
 
     policy_aliases: ClassVar = {**stable_baselines3.PPO.policy_aliases, "ImpalaPolicy": ImpalaPolicy}
     _core = CoreSettings(**{name: getattr(RunSpec, name) for name in CORE_OPTIONS})
+    _team = Team()
     _has_used_kernels = False
     _loop: Synchronous | None = None
 
@@ -82,7 +84,7 @@ class PPO(stable_baselines3.PPO):
             globals(),
         )
         self._has_used_kernels = not self._core.why_no_kernels(self.policy)
-        engine = Engine(self._core, min(torch.get_num_threads(), usable_cores()))
+        engine = Engine(self._core, min(torch.get_num_threads(), usable_cores()), self._team)
         host = _Host(self, rollout, callback, log_interval)
         try:
             with engine.loop(self.policy, rollout, self.env, self._last_obs, self._last_episode_starts, host) as loop:
@@ -99,7 +101,7 @@ class PPO(stable_baselines3.PPO):
         return parameters | {"policy.optimizer": portable_optimizer_state(parameters["policy.optimizer"])}
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_core", "_has_used_kernels", "_loop", "_resumed_learner"]
+        return [*super()._excluded_save_params(), "_core", "_team", "_has_used_kernels", "_loop", "_resumed_learner"]
 
     def _between_updates(self) -> None:
         """Where `agents/state.py` hooks in."""
@@ -112,6 +114,8 @@ def describe_core(model: Any, env_groups: int) -> str:
     core, parts = model._core, []
     if core.loop == "sebulba":
         parts.append(f"Sebulba loop, learning on {core.learner_device or model.device} from data one update old")
+    if model._team.size > 1:
+        parts.append(f"{model._team.size} ranks with {model.n_envs} envs each, which learn in plain torch")
     if env_groups > 1:
         parts.append(f"envs in {env_groups} groups")
     if model.device.type == "cpu":
@@ -151,7 +155,7 @@ class _Host:
 
     def __init__(self, model: PPO, rollout: Rollout, callback: BaseCallback, log_interval: int | None) -> None:
         self.model, self.rollout, self.callback, self.log_interval = model, rollout, callback, log_interval
-        self.iteration = 0
+        self.iteration, self._goes_on = 0, True
 
     def wants_more(self) -> bool:
         return self.model.num_timesteps < self.model._total_timesteps
@@ -164,12 +168,16 @@ class _Host:
 
     def on_step(self, step: Step) -> bool:
         model = self.model
-        model.num_timesteps += model.n_envs
+        model.num_timesteps += model.n_envs * model._team.size
         self.callback.update_locals(vars(step))
         go_on = self.callback.on_step()
         model._update_info_buffer(step.infos, step.dones)
         model._last_obs, model._last_episode_starts = step.new_obs, step.dones
-        return bool(go_on)
+        if model._team.size == 1:
+            return bool(go_on)
+        # Ranks stop together, and ask each other only at the end of a rollout.
+        self._goes_on = self._goes_on and bool(go_on)
+        return step.n_steps + 1 < model.n_steps or all(model._team.share(self._goes_on))
 
     def before_update(self) -> UpdateSettings:
         model: Any = self.model  # SB3 types its schedules as the numbers they were made from.

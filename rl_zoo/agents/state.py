@@ -37,23 +37,27 @@ def call_at_boundaries(model: BaseAlgorithm, hook: Callable[[], None], uses_core
         model.__class__ = type(kind.__name__, (kind,), {name: start_round})
 
 
+def capture_weights(model: Any) -> dict[str, Any]:
+    """And the optimisers: what all ranks have in common."""
+    learner = model._learner_state() if hasattr(model, "_learner_state") else None
+    return {"parameters": capture(model.get_parameters()), "learner": capture(learner or None)}
+
+
 def capture_model(model: Any) -> dict[str, Any]:
     buffer = getattr(model, "replay_buffer", None)
     return {
         "attributes": capture_attributes(model, _OF_THIS_PROCESS),
-        "parameters": capture(model.get_parameters()),
-        "learner": capture(model._learner_state()) if hasattr(model, "_learner_state") else None,
         "replay_buffer": buffer and capture_attributes(buffer, _not_attributes(buffer)),
     }
 
 
-def restore_model(model: Any, state: Mapping[str, Any]) -> None:
+def restore_model(model: Any, weights: Mapping[str, Any], state: Mapping[str, Any]) -> None:
     """Call this as training starts. `transitions` then gives the arrays that are left to fill."""
-    model.set_parameters(restore(state["parameters"]))
+    model.set_parameters(restore(weights["parameters"]))
     restore_attributes(model, state["attributes"])
     model._num_timesteps_at_start = model.num_timesteps
-    if state["learner"]:
-        model._resumed_learner = restore(state["learner"])
+    if weights["learner"]:
+        model._resumed_learner = restore(weights["learner"])
     if state["replay_buffer"]:
         restore_attributes(model.replay_buffer, state["replay_buffer"])
 

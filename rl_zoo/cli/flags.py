@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 from rl_zoo.config.literals import literal_or_string
+from rl_zoo.config.resolve import Options, resolve_options
 from rl_zoo.config.settings import KeyPath, Setting
 from rl_zoo.errors import InputError, blame, nearest
 
-_OVERRIDE = re.compile(r"[+~]{0,2}[A-Za-z_][\w.]*=|~[A-Za-z_][\w.]*$")
+_OVERRIDE = re.compile(r"[+~]{0,2}(hydra/)?[A-Za-z_][\w.]*=|~[A-Za-z_][\w.]*$")
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,12 @@ class Parser(argparse.ArgumentParser):
         if words:
             raise InputError(f"unexpected argument {words[0]}; see --help")
         return arguments, settings
+
+
+def parse_options(
+    command: str, description: str, kind: type[Options], flags: Sequence[Flag], argv: Sequence[str]
+) -> Options:
+    return resolve_options(kind, Parser(command, description, [kind], {command: flags}).read_flags(argv)[1])
 
 
 def is_override(word: str) -> bool:

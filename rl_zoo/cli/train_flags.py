@@ -2,11 +2,10 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
-from rl_zoo.config.resolve import split_off
-from rl_zoo.config.settings import Setting
+from rl_zoo.cli.jobs import Request, make_request
 from rl_zoo.config.spec import RunSpec, TuneSpec
 
 # In the order in which they apply: `-n` and `--env-kwargs` win over `-params`.
@@ -23,6 +22,12 @@ _FLAGS: dict[str, Sequence[Flag]] = {
         TRUST_CODE,
         Flag("--truncate-last-trajectory", "with -i and HER, end the buffer's unfinished episode", metavar="BOOL"),
         Flag("--print-config", "show every setting and where it came from; train nothing", "switch", path=()),
+    ],
+    "many runs": [
+        Flag("--seeds", "one run for each of these seeds", "list"),
+        Flag("-m --multirun", "one run for each combination of overrides such as algo=ppo,a2c", "switch", path=()),
+        Flag("--name", "with a name, the same command skips finished runs and resumes the others", metavar="NAME"),
+        Flag("--n-jobs", "processes that train at once [1]", path=("n_jobs",)),
     ],
     "envs": [
         Flag("--env-kwargs", "arguments of the env, merged into the entry's", "pairs", path=("hp", "env_kwargs")),
@@ -83,7 +88,6 @@ _TUNING = [
     Flag("--n-trials", "trials that this command runs"),
     Flag("--max-total-trials", "stop when the study has this many, failed ones aside"),
     Flag("--timeout", "stop within this time", metavar="SECONDS"),
-    Flag("--n-jobs", "processes that train at once"),
     Flag("--sampler", "random, tpe, gp, or auto: gp for a space of numbers, else tpe", metavar="KIND"),
     Flag("--pruner", "median, halving, hyperband or none", metavar="KIND"),
     Flag("--n-startup-trials", "random trials at the start, which the median pruner leaves alone"),
@@ -96,16 +100,7 @@ _TUNING = [
 ]
 _OPTIMIZE = Flag("-optimize --optimize-hyperparameters", "run `rl_zoo tune` with these flags", "switch", path=())
 _TRIAL_ID = Flag("--trial-id", "train this trial of a study, or `best`")
-_NOT_FOR_TUNING = ("env", "resume", "upload_to", "print_config", "state_interval")
-
-
-@dataclass(frozen=True)
-class Request:
-    """`settings` are in the order experiment, flags, overrides."""
-
-    settings: list[Setting]
-    tuning: TuneSpec
-    print_config: bool = False
+_NOT_FOR_TUNING = ("env", "resume", "upload_to", "print_config", "state_interval", "seeds", "name")
 
 
 def wants_tuning(argv: Sequence[str]) -> bool:
@@ -131,11 +126,5 @@ def _parse(parser: Parser, argv: Sequence[str]) -> Request:
     arguments, flags, words = parser.read(argv)
     # RL Zoo's way to say "the entry's".
     flags = [setting for setting in flags if (setting.origin, setting.value) != ("--n-timesteps", "-1")]
-    experiment: list[Setting] = []
-    overrides: list[Setting] = []
-    if words:
-        from rl_zoo.cli.overrides import compose_overrides
-
-        experiment, overrides = compose_overrides(words)
-    settings, tuning = split_off([*experiment, *flags, *overrides], TuneSpec)
-    return Request(settings, tuning, bool(getattr(arguments, "print_config", False)))
+    given = vars(arguments)
+    return make_request(flags, words, bool(given["multirun"]), bool(given.get("print_config")))

@@ -49,7 +49,7 @@ _RANGES = {
             line_search_max_iter sub_sampling_factor n_quantiles n_critics lstm_hidden_size n_lstm_layers
             keep_checkpoints eval_episodes n_eval_envs env_groups episodes
             frame_skip screen_size skip horizon delay n_successes
-            n_jobs max_total_trials n_evaluations seeds_per_trial""",
+            n_jobs max_total_trials n_evaluations seeds_per_trial max_timesteps episode_window fontsize""",
         _Range(-1): "gradient_steps sde_sample_freq num_threads exp_id",
         _Range(-1, 2**32 - 1): "seed",
     }.items()

@@ -11,7 +11,7 @@ from rl_zoo.config.hyperparams import COMPONENT_KEYS
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.resolve import Resolved
-from rl_zoo.config.spec import Hyperparams, RunSpec
+from rl_zoo.config.spec import FIXED_OPTIONS, Hyperparams, RunSpec
 from rl_zoo.config.values import Component, FrozenList, Live, walk
 
 
@@ -23,6 +23,15 @@ def export_spec(spec: RunSpec) -> dict[str, Any]:
         "hp": {key: _exact(value) for key, value in hp.items()},
         "live": [key for key, value in hp.items() if any(isinstance(item, Live) for item in walk(value))],
     }
+
+
+def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    """Of two exported specs, in what would make them two different runs. The budget may differ."""
+    keys = sorted((old["hp"].keys() | new["hp"].keys()) - {"n_timesteps", *old["live"]})
+    # A key that only the new one has came with a later release, and has its default.
+    pairs = [(key, old["hp"].get(key, new["hp"].get(key)), new["hp"].get(key)) for key in keys]
+    pairs += [(name, old.get(name, new[name]), new[name]) for name in ("env", *FIXED_OPTIONS)]
+    return next((f"{name} {before}, not {after}" for name, before, after in pairs if before != after), None)
 
 
 def annotated_yaml(resolved: Resolved) -> str:

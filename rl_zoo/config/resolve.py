@@ -44,6 +44,12 @@ class Resolved:
     merged: Merged
     resume: Path | None = None
 
+    @property
+    def overridden(self) -> list[str]:
+        """The hyperparameters that the entry does not decide alone."""
+        table = {setting.origin for setting in self.entry.settings} if self.entry else set()
+        return self.merged.keys_not_from({*table, "Atari protocol", "default"}, "hp")
+
 
 def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> Resolved:
     """Merge and check: algorithm default < `inherited` < table entry < `settings`, in their order.

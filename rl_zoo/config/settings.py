@@ -56,6 +56,10 @@ class Merged:
         inner = [origin for key, origin in self._origins.items() if key[: len(path)] == path]
         return inner[0] if inner else self.origin(*path[:-1]) if len(path) > 1 else "default"
 
+    def keys_not_from(self, origins: set[str], section: str) -> list[str]:
+        paths = (path for path, origin in self._origins.items() if origin not in origins)
+        return sorted({str(path[1]) for path in paths if len(path) > 1 and path[0] == section})
+
     def explain(self, mismatch: Mismatch) -> InputError:
         origin, key = self.origin(*mismatch.path), _key_name(mismatch.path)
         is_own_flag = origin == f"--{key.replace('_', '-')}"

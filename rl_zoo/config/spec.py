@@ -7,6 +7,8 @@ from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
 VecBackend = Literal["dummy", "subproc"]
+# Besides the hyperparameters, these decide what is learned, and how its score is to be read.
+FIXED_OPTIONS = ("seed", "core", "loop", "env_groups", "bfloat16", "eval_env_kwargs", "eval_episodes", "n_eval_envs")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class RunSpec:
     algo: str = "ppo"
     env: str = "CartPole-v1"
     seed: int = -1
+    name: str | None = None
     conf_file: str | None = None
     trained_agent: str | None = None
     trust_code: bool = False
@@ -176,3 +179,32 @@ class TuneSpec:
     trial_id: str | None = None
     optimization_log_path: str | None = None
     no_optim_plots: bool = False
+
+
+@dataclass(frozen=True)
+class ListSpec:
+    folder: str = RunSpec.log_folder
+    algo: str | None = None
+    env: str | None = None
+    status: Literal["running", "finished", "interrupted", "failed", "died", "unknown"] | None = None
+    name: str | None = None
+    json: bool = False
+
+
+@dataclass(frozen=True)
+class ReportSpec:
+    """Which runs to compare, and how to draw them."""
+
+    folders: tuple[str, ...] = (RunSpec.log_folder,)
+    labels: tuple[str, ...] = ()
+    algos: tuple[str, ...] = ()
+    envs: tuple[str, ...] = ()
+    name: str | None = None
+    max_timesteps: int | None = None
+    output: str | None = None
+    key: Literal["results", "successes", "training"] | None = None
+    x_axis: Literal["steps", "episodes", "time"] = "steps"
+    y_axis: Literal["reward", "length", "success"] = "reward"
+    episode_window: int | None = None
+    figsize: tuple[float, float] = (7, 4.5)
+    fontsize: float = 10

@@ -87,7 +87,9 @@ class Watch(VecEnvWrapper):
                 raise TrainingError(f"the {self._role} env returned {kind} in {what} at step {self._steps}")
 
 
-def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, Any] | None = None) -> MonitorFiles:
+def log_episodes(
+    env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, Any] | None = None, ranks: int = 1
+) -> MonitorFiles:
     """Write Monitor files from now on. They are kept out of the env so that it can exist before its folder."""
     columns = list(spec.monitor_kwargs.get("info_keywords", ()))
     is_goal_based = (
@@ -95,9 +97,12 @@ def log_episodes(env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, An
     )
     if is_goal_based and "is_success" not in columns:
         columns.append("is_success")
-    watches: list[Any] = [unwrap_vec_wrapper(group, Watch) for group in groups_of(env)]
-    *starts, total = accumulate((watch.num_envs for watch in watches), initial=0)
-    files = MonitorFiles(folder, spec.id, total, columns, kept)
-    for watch, start in zip(watches, starts, strict=True):
-        watch.on_episode, watch.first_index, watch.total_envs = files.add, start, total
+    files = MonitorFiles(folder, spec.id, env.num_envs * ranks, columns, kept)
+    listen(env, files.add)
     return files
+
+
+def listen(env: VecEnv, on_episode: Callable[[int, Mapping[str, Any]], None]) -> None:
+    watches: list[Any] = [unwrap_vec_wrapper(group, Watch) for group in groups_of(env)]
+    for watch, start in zip(watches, accumulate((watch.num_envs for watch in watches), initial=0), strict=False):
+        watch.on_episode, watch.first_index, watch.total_envs = on_episode, start, env.num_envs

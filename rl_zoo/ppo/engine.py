@@ -21,6 +21,7 @@ from rl_zoo.ppo.kernels.coverage import kernel_obstacle
 from rl_zoo.ppo.learner import Learner
 from rl_zoo.ppo.loop import Host, Sebulba, Synchronous, twin
 from rl_zoo.ppo.rollout import Rollout
+from rl_zoo.ppo.team import Team, TeamLearner
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class CoreSettings:
 class Engine:
     settings: CoreSettings
     n_threads: int
+    team: Team
 
     @contextmanager
     def loop(
@@ -88,6 +90,8 @@ class Engine:
         return Acting(policy, rollout), env.step
 
     def _learner(self, policy: ActorCriticPolicy, rollout: Rollout, stack: ExitStack) -> Learner:
+        if self.team.size > 1:
+            return TeamLearner(policy, rollout, self.team)
         if not self.settings.why_no_kernels(policy):
             from rl_zoo.ppo.kernels.learner import KernelLearner
             from rl_zoo.ppo.kernels.threads import workers

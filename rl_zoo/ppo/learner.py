@@ -98,9 +98,10 @@ class Learner:
 
     def _losses(self, rows: Tensor, objective: Objective) -> Losses:
         values, log_probs, entropy = self.policy.evaluate_actions(*self.rollout.gather(rows))
-        return ppo_losses(
-            values.flatten(), log_probs, entropy, Targets(*self._targets.index_select(1, rows)), objective
-        )
+        return ppo_losses(values.flatten(), log_probs, entropy, *self._targets_at(rows, objective))
+
+    def _targets_at(self, rows: Tensor, objective: Objective) -> tuple[Targets, Objective]:
+        return Targets(*self._targets.index_select(1, rows)), objective
 
     def _backward(self, losses: Losses) -> Tensor:
         losses.loss.backward()

@@ -1,10 +1,12 @@
 """Whether a run is alive. Its process holds a lock, which the system releases however the process ends."""
 
 import fcntl
+import os
+import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder
@@ -36,6 +38,23 @@ def is_alive(folder: RunFolder) -> bool:
     except OSError:
         return False
     return _was_heard_from(folder) if got is None else not got
+
+
+def has_died(folder: RunFolder, record: Mapping[str, Any]) -> bool:
+    """For a run that says it is running. Another machine's lock may not show here."""
+    if record.get("host") != socket.gethostname():
+        return not (is_alive(folder) or time.time() - folder.record.stat().st_mtime < _SILENT_SECONDS)
+    return not (is_alive(folder) if folder.lock.exists() else process_exists(record.get("pid", 0)))
+
+
+def process_exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return pid > 0
 
 
 def _take(file: IO[bytes], kind: int) -> bool | None:

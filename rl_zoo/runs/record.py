@@ -51,9 +51,11 @@ class RunRecord:
     algo: str
     env: str
     seed: int
+    name: str | None = None
     core: str
     device: str
     num_threads: int
+    ranks: int = 1
     atari: dict[str, Any] | None = None
     timesteps: int = 0
     total_timesteps: int
@@ -70,6 +72,7 @@ class RunRecord:
     tensorboard: str | None = None
     wandb_id: str | None = None
     resumes: list[dict[str, Any]] = field(default_factory=list)
+    overridden: list[str] = field(default_factory=list)
     settings: dict[str, Any]
 
     @classmethod

@@ -1,5 +1,6 @@
 """Builds what a run trains with: envs, the model and the user's callbacks. Nothing here writes a file."""
 
+import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +13,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.agents.buffers import load_replay_buffer
-from rl_zoo.agents.build import build_model, check_fits
+from rl_zoo.agents.build import build_model, check_fits, uses_core
 from rl_zoo.agents.normalization import write_statistics
 from rl_zoo.agents.saved import SavedAgent
 from rl_zoo.config.spec import RunSpec
@@ -20,7 +21,10 @@ from rl_zoo.config.values import Component, thaw
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.workers import end_workers, in_worker, watching
 from rl_zoo.errors import InputError, blame
+from rl_zoo.ppo.team import Team
 from rl_zoo.workflows.episodes import derived_seed, own_randomness
+
+_ALONE = Team()
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Assembly:
     env: VecEnv
     evaluation_env: VecEnv | None
     callbacks: list[BaseCallback]
+
+    @property
+    def uses_core(self) -> bool:
+        return uses_core(self.spec)
 
     def learn(self, first: list[BaseCallback]) -> None:
         """`first` are called before the user's callbacks."""
@@ -46,13 +54,20 @@ class Assembly:
             self.model.learn(spec.hp.n_timesteps, callbacks, **options)
 
 
-def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
+def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, team: Team = _ALONE) -> Assembly:
+    if team.size > 1:
+        spec = _share_of(spec, team)
     # ARS plays one env at a time, and takes `n_envs` as its number of worker processes.
     env_spec = replace(spec.training_env, n_envs=1) if spec.algo == "ars" else spec.training_env
     set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.
     env = make_env(env_spec, spec.seed, spec.num_threads)
     stack.callback(env.close)
-    model = build_model(spec, env)
+    with warnings.catch_warnings():
+        if team.size > 1:  # SB3 compares the whole batch with this rank's share of the rollout.
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+        model = build_model(spec, env)
+    if team.size > 1:
+        vars(model)["_team"] = team
     if spec.trained_agent and warm_start:
         with blame(f"-i: {spec.trained_agent} does not fit this run"):
             _warm_start(
@@ -66,6 +81,18 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool) -> Assembly:
         with blame("--eval-env-kwargs"):
             check_fits(model, evaluation_env)
     return Assembly(spec, model, env, evaluation_env, [_callback(component) for component in spec.hp.callback])
+
+
+def _share_of(spec: RunSpec, team: Team) -> RunSpec:
+    """One rank's envs, with the seeds that they would have in one process."""
+    if not uses_core(spec):
+        raise InputError(f"only ppo on our core trains over several ranks; start {spec.algo} without torchrun")
+    for name, total in {"n_envs": spec.hp.n_envs, "batch_size": spec.hp.arguments["batch_size"]}.items():
+        if total % team.size:
+            raise InputError(f"{name} is a total, so it has to be a multiple of the {team.size} ranks, not {total}")
+    count = spec.hp.n_envs // team.size
+    seed, groups = (spec.seed + team.rank * count) % 2**32, min(spec.env_groups or 1, count)
+    return replace(spec, hp=replace(spec.hp, n_envs=count), seed=seed, env_groups=groups)
 
 
 def rehearse(spec: RunSpec) -> None:

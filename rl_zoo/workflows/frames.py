@@ -3,7 +3,6 @@
 import ctypes.util
 import math
 import os
-import sys
 from functools import cache
 from typing import Any
 
@@ -12,13 +11,10 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.atari_protocol import atari_protocol
+from rl_zoo.workflows.display import has_display
 
 _SMALL_HEIGHT, _TARGET_HEIGHT, _MAX_TILED_HEIGHT = 300, 400, 1300
 _CAPTION_HEIGHT, _MARGIN = 32, 8
-
-
-def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
 
 
 def prepare_to_render() -> None:

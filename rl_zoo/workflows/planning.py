@@ -8,7 +8,7 @@ from rl_zoo.agents.build import check_core_options
 from rl_zoo.agents.devices import check_device
 from rl_zoo.agents.saved import SavedAgent
 from rl_zoo.config.coerce import coerce
-from rl_zoo.config.export import export_spec
+from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import Resolved, resolve
 from rl_zoo.config.settings import Merged, Setting
 from rl_zoo.config.spec import PlaySpec, RunSpec
@@ -17,9 +17,6 @@ from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.workflows.inheriting import Installed, saved_settings, vetted_settings
-
-# What is learned, and how its score is to be read.
-_FIXED_OPTIONS = ("seed", "core", "loop", "env_groups", "bfloat16", "eval_env_kwargs", "eval_episodes", "n_eval_envs")
 
 
 def plan_run(settings: Sequence[Setting]) -> Resolved:
@@ -77,12 +74,8 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
         resolved.spec, conf_file=resolved.spec.conf_file or old["conf_file"], trained_agent=old["trained_agent"]
     )
 
-    new = export_spec(spec)
-    keys = sorted((old["hp"].keys() | new["hp"].keys()) - {"n_timesteps", *old["live"]})
-    pairs = [(key, old["hp"].get(key), new["hp"].get(key)) for key in keys]
-    for name, before, after in [*pairs, *((name, old.get(name, new[name]), new[name]) for name in _FIXED_OPTIONS)]:
-        if before != after:
-            raise InputError(f"--resume: {path} has {name} {before}, not {after}; -i starts a new run from its model")
+    if difference := first_difference(old, export_spec(spec)):
+        raise InputError(f"--resume: {path} has {difference}; -i starts a new run from its model")
     if spec.hp.n_timesteps < record.total_timesteps and record.status != "finished":
         raise InputError(f"--resume: -n can only extend the budget, which is {record.total_timesteps:,} steps")
     return replace(resolved, spec=spec, resume=path)

@@ -19,7 +19,7 @@ from rl_zoo.config.resolve import Resolved
 from rl_zoo.cores import usable_cores
 from rl_zoo.envs.workers import how_it_ended
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
-from rl_zoo.workflows.signals import raising_signals
+from rl_zoo.workflows.signals import ignore_repeats, raising_signals
 from rl_zoo.workflows.supervisor import Hooks
 from rl_zoo.workflows.training import Run, train
 
@@ -132,6 +132,7 @@ def _serve(pipe: Connection, gpu: str | None) -> None:
     if gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     gc.freeze()
+    ignore_repeats()
     threading.Thread(target=stop_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError, Stopped), raising_signals():
         while True:

@@ -41,6 +41,10 @@ class Resumption:
     def carry_on(self, new: RunRecord) -> RunRecord:
         """The record of this process, with the run's past."""
         old = self.record
+        if old.ranks != new.ranks:
+            raise InputError(
+                f"{self.folder.path} was trained by {old.ranks} ranks of torchrun, and needs as many again"
+            )
         changed = [name for name in ("device", "num_threads", "versions") if getattr(old, name) != getattr(new, name)]
         changed += [name for name in _ROUNDING if old.settings.get(name) != new.settings[name]]
         if changed:
@@ -56,6 +60,7 @@ class Resumption:
             new,
             timesteps=self.timesteps,
             best_mean_reward=old.best_mean_reward,
+            overridden=old.overridden,
             start_time=old.start_time,
             tensorboard=old.tensorboard if same_boards else None,
             wandb_id=old.wandb_id,

@@ -1,7 +1,6 @@
 """Turns SIGINT, SIGTERM and SIGUSR1 into a request to stop at the next safe point."""
 
 import math
-import multiprocessing
 import signal
 import threading
 import time
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from rl_zoo.errors import STOP_SIGNALS, Stopped
 
 GRACE_SECONDS = 20.0
-_ECHO_SECONDS = 0.05  # `timeout` and job managers signal a process and then its group. That is one request.
+_echo_seconds = 0.05  # `timeout` and job managers signal a process and then its group. That is one request.
 
 
 class StopRequest:
@@ -72,8 +71,13 @@ def raising_signals() -> Iterator[None]:
 
 
 def _is_second_request(first_at: float) -> bool:
-    """A worker hears of a signal to its group twice, the second time from its parent, which kills it if need be."""
-    return time.monotonic() > first_at + _ECHO_SECONDS and not multiprocessing.parent_process()
+    return time.monotonic() > first_at + _echo_seconds
+
+
+def ignore_repeats() -> None:
+    """For a process whose pool or scheduler signals it more than once, and kills it if need be."""
+    global _echo_seconds
+    _echo_seconds = math.inf
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from rl_zoo.agents.saved import best_score
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.envs.catalog import find_env, plays_stochastically
 from rl_zoo.errors import CalledOffError
+from rl_zoo.ppo.team import Team
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord, Status, now
@@ -44,12 +45,17 @@ class Threshold:
         return multiples
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hooks:
-    """A run is called off when `on_evaluation`, given the step and the score, says False, or at `deadline`."""
+    """A run is called off when `on_evaluation`, given the step and the score, says False, or at `deadline`.
+
+    The other ranks of `team` wait until they are `briefed`.
+    """
 
     on_evaluation: Callable[[int, float], bool] = field(default=lambda steps, score: True)
     deadline: float = math.inf
+    team: Team = field(default_factory=Team)
+    briefed: bool = False
 
 
 class _OutOfTimeError(Exception):

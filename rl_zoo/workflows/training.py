@@ -2,18 +2,20 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 
 from rl_zoo.agents.archive import check_weights
 from rl_zoo.agents.build import choose_class
-from rl_zoo.agents.ppo import PPO, describe_core
+from rl_zoo.agents.ppo import describe_core
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.spec import PlaySpec, RunSpec
@@ -28,6 +30,7 @@ from rl_zoo.workflows.assembly import Assembly, assemble
 from rl_zoo.workflows.display import on_terminal, progress_bar, speaker
 from rl_zoo.workflows.keeper import Keeper
 from rl_zoo.workflows.metrics import Tables, open_writers
+from rl_zoo.workflows.ranks import Exchange
 from rl_zoo.workflows.resuming import Resumption
 from rl_zoo.workflows.signals import deferred_signals
 from rl_zoo.workflows.supervisor import Hooks, Supervisor
@@ -50,7 +53,8 @@ def train(resolved: Resolved, hooks: Hooks | None = None) -> Run:
     spec, say = resolved.spec, speaker(resolved.spec.verbose)
     folder = RunFolder.of(resolved.resume, spec.env) if resolved.resume else None
     if folder and (record := RunRecord.read(folder.record)).has_finished(spec.hp.n_timesteps):
-        print(f"{folder.path} has finished already, at {record.timesteps:,} steps; a larger -n extends it")
+        advice = "" if spec.name else "; a larger -n extends it"
+        print(f"{folder.path} has finished already, at {record.timesteps:,} steps{advice}", flush=True)
     else:
         with ExitStack() as stack:
             stack.enter_context(torch_threads(spec.num_threads))
@@ -67,8 +71,9 @@ def _run(
 ) -> tuple[RunFolder, RunRecord]:
     """Whatever bad input can break is built first, so that it leaves no folder behind."""
     spec, saved = resolved.spec, resumption.state if resumption else None
-    parts = assemble(spec, stack, warm_start=not saved)
-    record = _new_record(spec, parts.model)
+    team = hooks.team
+    parts = assemble(spec, stack, warm_start=not saved, team=team)
+    record = _new_record(resolved, parts, team.size)
     if resumption:
         record = resumption.carry_on(record)
     writers = open_writers(spec, record, type(parts.model).__name__, stack)
@@ -82,7 +87,10 @@ def _run(
         stack.enter_context(locked(folder, is_new=True))
     record.write(folder.record)
     folder.write_settings(record.settings, shlex.join(sys.orig_argv))
-    monitors = log_episodes(parts.env, folder.path, spec.training_env, saved.data["monitors"] if saved else NO_EPISODES)
+    kept = saved.data["monitors"] if saved else NO_EPISODES
+    monitors = log_episodes(parts.env, folder.path, spec.training_env, kept, team.size)
+    if team.size > 1:
+        hooks.briefed = bool(team.share(cloudpickle.dumps((spec, saved))))
     _introduce(resolved, record, folder, parts.model)
     if resumption:
         speaker(spec.verbose)(resumption.describe(spec))
@@ -94,7 +102,8 @@ def _run(
     parts.model.set_logger(Logger(str(folder.path), writers))
     with progress_bar(spec.hp.n_timesteps, has_bar, done=record.timesteps) as show:
         supervisor = Supervisor(spec, folder, record, parts.model, parts.evaluation_env, show, stop, hooks)
-        _supervise(parts, supervisor, Keeper(supervisor, monitors, parts.callbacks, saved))
+        keeper, exchange = Keeper(parts, supervisor, monitors, team, saved), Exchange(team, monitors)
+        _supervise(partial(parts.learn, [keeper, *[exchange] * (team.size > 1), supervisor]), supervisor, keeper)
     stop.check()  # It came too late to stop this run, but whatever would follow must not start.
     return folder, record
 
@@ -110,13 +119,17 @@ def _upload(spec: RunSpec, folder: RunFolder) -> None:
         raise HubError(f"the run is saved, but not pushed: {describe(error)}. To try again: {command}") from error
 
 
-def _new_record(spec: RunSpec, model: BaseAlgorithm) -> RunRecord:
+def _new_record(resolved: Resolved, parts: Assembly, ranks: int) -> RunRecord:
+    spec, model = resolved.spec, parts.model
     protocol = atari_protocol(spec.training_env)
     return RunRecord(
         algo=spec.algo,
         env=spec.env,
         seed=spec.seed,
-        core="fast" if isinstance(model, PPO) and not choose_class(spec)[1] else "sb3",
+        core="fast" if parts.uses_core else "sb3",
+        name=spec.name,
+        ranks=ranks,
+        overridden=resolved.overridden,
         device=str(model.device),
         num_threads=torch.get_num_threads(),
         atari=protocol.summary() if protocol else None,
@@ -146,25 +159,25 @@ def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder, model: 
     say(f"Run folder: {folder.path}")
 
 
-def _supervise(parts: Assembly, supervisor: Supervisor, keeper: Keeper) -> None:
+def _supervise(learn: Callable[[], None], supervisor: Supervisor, keeper: Keeper) -> None:
     """However learning ends, keep the weights if they are sound, and record how it ended."""
-    folder, stop = supervisor.folder, supervisor.stop
+    folder, stop, model = supervisor.folder, supervisor.stop, supervisor.model
     last_model_step = max(keeper.saved_step, 0)
     try:
         try:
-            parts.learn([keeper, supervisor])
+            learn()
         except Exception:
             stop.check()  # A signal to the whole process group may show up first as a dead simulator.
-            check_weights(parts.model)  # NaN there shows up first as an error in torch or in the env.
+            check_weights(model)  # NaN there shows up first as an error in torch or in the env.
             raise
         stop.take_time()
         supervisor.save_final()
-        last_model_step = parts.model.num_timesteps
+        last_model_step = model.num_timesteps
         keeper.save_last()
         supervisor.evaluate_final()
     except BaseException as error:
         stop.take_time()
-        if parts.model.num_timesteps > last_model_step and not stop.is_urgent:
+        if model.num_timesteps > last_model_step and not stop.is_urgent:
             try:
                 supervisor.save_final()
             except (TrainingError, OSError) as failure:
@@ -177,7 +190,9 @@ def _supervise(parts: Assembly, supervisor: Supervisor, keeper: Keeper) -> None:
         if kept := folder.newest_model():
             error.add_note(f"The last good model is {kept}")
         if keeper.saved_step >= 0:
-            command = shlex.join(["python", "-m", "rl_zoo.train", "--resume", str(folder.path)])
+            ranks = supervisor.record.ranks
+            starter = ["torchrun", "--standalone", f"--nproc-per-node={ranks}"] if ranks > 1 else ["python"]
+            command = shlex.join([*starter, "-m", "rl_zoo.train", "--resume", str(folder.path)])
             error.add_note(f"To resume from step {keeper.saved_step:,}: {command}")
         raise
     supervisor.close_record("finished")

@@ -5,11 +5,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.catalog import render_modes
 from rl_zoo.workflows import frames
+from rl_zoo.workflows.display import has_display
 
 
 def choose_render_mode(spec: EnvSpec) -> tuple[str | None, str | None]:
     """The env's render mode, or why there can be no window."""
-    if not frames.has_display():
+    if not has_display():
         return None, "there is no display"
     frames.prepare_to_render()
     import pygame

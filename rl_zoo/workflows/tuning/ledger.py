@@ -16,6 +16,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
 from rl_zoo.runs.folder import StudyFolder
+from rl_zoo.runs.lock import process_exists
 from rl_zoo.workflows.tuning.storage import turn
 
 BEAT_SECONDS, SILENT_SECONDS = 30.0, 180.0
@@ -32,11 +33,14 @@ class Ledger:
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=states or None)
 
+    def count(self) -> int:
+        return len(self.trials(*_COUNTED))
+
     def start(self) -> optuna.Trial | None:
         """None once the study is full."""
         with turn(self._folder):
             self.retry_the_dead()
-            if self._max_total and len(self.trials(*_COUNTED)) >= self._max_total:
+            if self._max_total and self.count() >= self._max_total:
                 return None
             trial = self.study.ask()
             self._beat(trial)
@@ -98,11 +102,5 @@ class Ledger:
 def _is_dead(trial: FrozenTrial) -> bool:
     started = trial.datetime_start.timestamp() if trial.datetime_start else time.time()
     beat = trial.user_attrs.get("heartbeat", {"host": None, "time": started})
-    if beat["host"] == socket.gethostname():
-        try:
-            os.kill(beat["pid"], 0)
-        except ProcessLookupError:
-            return True
-        except PermissionError:
-            pass
-    return time.time() - beat["time"] > SILENT_SECONDS
+    is_gone = beat["host"] == socket.gethostname() and not process_exists(beat["pid"])
+    return is_gone or time.time() - beat["time"] > SILENT_SECONDS

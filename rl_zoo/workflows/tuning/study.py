@@ -1,10 +1,14 @@
 """`tune`: opens or starts a study, searches, confirms, and reports."""
 
 import math
+import os
 import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import optuna
@@ -17,7 +21,8 @@ from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import InputError, TrainingError, blame
 from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.runs.scores import Study
-from rl_zoo.workflows.display import speaker
+from rl_zoo.workflows.cluster import Launch, saving_before_requeue
+from rl_zoo.workflows.display import speaker, warn
 from rl_zoo.workflows.pool import run_side_by_side
 from rl_zoo.workflows.training import train
 from rl_zoo.workflows.tuning import storage, views
@@ -27,8 +32,12 @@ from rl_zoo.workflows.tuning.sampling import make_pruner
 from rl_zoo.workflows.tuning.searching import Search
 from rl_zoo.workflows.tuning.task import Task, scale_between, study_name
 
+_STORAGE = "RL_ZOO_STUDY_STORAGE"
 
-def tune(settings: Sequence[Setting], options: TuneSpec) -> Study:
+
+def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None = None) -> Study:
+    if launch:
+        options = _search_on_cluster(settings, options, launch)
     deadline = time.time() + (options.timeout or math.inf)
     task = Task(settings, options)
     name, say = study_name(task.spec, options), speaker(task.spec.verbose)
@@ -65,6 +74,33 @@ def tune(settings: Sequence[Setting], options: TuneSpec) -> Study:
     packages = ["--gym-packages", *task.spec.gym_packages] if task.spec.gym_packages else []
     say(f"To train it: {shlex.join(['python', '-m', 'rl_zoo.train', *flags, *packages])}")
     return result
+
+
+def _search_on_cluster(settings: Sequence[Setting], options: TuneSpec, launch: Launch) -> TuneSpec:
+    """Each of `n_jobs` is a job of its own. Returns the options with which to report."""
+    if not options.storage:
+        raise InputError("workers on a cluster share a --storage: a database URL, or a *.log on a shared file system")
+    task = Task(settings, options)
+    name = study_name(task.spec, options)
+    folder = StudyFolder.of(task.spec.log_folder, task.spec.algo, name, options.optimization_log_path)
+    # A total, since a job that is requeued would start its own count again.
+    total = Ledger(_open(task, name, folder, options)[0], folder, None).count() + options.n_trials
+    own = replace(
+        options, n_jobs=1, max_total_trials=min(total, options.max_total_trials or total), no_optim_plots=True
+    )
+    os.environ[_STORAGE] = options.storage  # The job is saved to a file, and the URL may hold a password.
+    try:
+        work = partial(saving_before_requeue, partial(_work, settings, replace(own, storage=None)))
+        outcomes = launch([work] * options.n_jobs, Path(task.spec.log_folder).expanduser())
+    finally:
+        del os.environ[_STORAGE]
+    for failure in {outcome for outcome in outcomes if isinstance(outcome, str)}:
+        warn(f"a worker failed: {failure}")
+    return replace(options, n_trials=0, n_jobs=1, confirm_seeds=0)
+
+
+def _work(settings: Sequence[Setting], options: TuneSpec) -> Study:
+    return tune(settings, replace(options, storage=os.environ[_STORAGE]))
 
 
 def _open(task: Task, name: str, folder: StudyFolder, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Reads runs, groups those that are alike, and compares the groups. It needs no torch."""
