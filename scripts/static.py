@@ -19,4 +19,4 @@ class Static(gym.Env):
         return pixels, float(action == 0), False, False, {}
 
 
-gym.register("Static-v0", Static, max_episode_steps=100)
+gym.register("Static-v0", f"{__name__}:Static", max_episode_steps=100)

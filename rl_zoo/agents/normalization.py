@@ -37,7 +37,7 @@ def write_statistics(env: VecEnv, statistics: Statistics) -> None:
 
 def combine_statistics(before: Statistics, afterwards: Sequence[Statistics]) -> Statistics:
     """Those of all that several trackers have seen, given that each went on from `before`."""
-    combined = {}
+    combined: dict[str, np.ndarray] = {}
     for name in {key.rpartition(".")[0] for key in before}:
         origin = before[f"{name}.mean"]
 

@@ -44,7 +44,8 @@ def as_table(records: Sequence[dict[str, Any]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligners = [str.ljust if index in _TEXT_COLUMNS else str.rjust for index in range(len(_HEADER))]
     return "\n".join(
-        "  ".join(align(*pair) for align, *pair in zip(aligners, row, widths, strict=True)).rstrip() for row in rows
+        "  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)).rstrip()
+        for row in rows
     )
 
 

@@ -40,13 +40,13 @@ def interquartile_mean(scores: PerEnv) -> np.ndarray:
 
 def performance_profile(scores: PerEnv, thresholds: np.ndarray) -> np.ndarray:
     """For each threshold, the share of runs above it."""
-    return sum((own[..., None] > thresholds).mean(-2) for own in scores) / len(scores)
+    return np.mean([(own[..., None] > thresholds).mean(-2) for own in scores], 0)
 
 
 def probability_of_improvement(scores: PerEnv, others: PerEnv) -> np.ndarray:
     """That a run beats one of `others` on a random env. A tie counts half."""
     signs = (np.sign(own[..., :, None] - other[..., None, :]) for own, other in zip(scores, others, strict=True))
-    return (1 + sum(sign.mean((-2, -1)) for sign in signs) / len(scores)) / 2
+    return (1 + np.mean([sign.mean((-2, -1)) for sign in signs], 0)) / 2
 
 
 def with_interval(statistic: Callable[..., np.ndarray], *methods: PerEnv) -> tuple[Any, Any, Any]:

@@ -72,13 +72,14 @@ class Member(BaseCallback):
     def _save_if_wanted(self, is_last: bool) -> None:
         if self._team.share(self._wants_to_save(is_last))[0]:
             started = time.monotonic()
+            weights = state.capture_weights(self.model)  # On every rank: it waits for an update that needs them all.
             own = {
                 "model": state.capture_model(self.model),
                 "envs": state.capture_envs(self.training_env),
                 "randomness": state.capture_randomness(self.model),
                 "callbacks": [capture_attributes(callback) for callback in self._parts.callbacks],
             }
-            self._write(self._team.share(own), started)
+            self._write(weights, self._team.share(own), started)
 
     def _resumed(self, saved: SavedState, obstacle: str | None) -> None:
         pass
@@ -86,7 +87,7 @@ class Member(BaseCallback):
     def _wants_to_save(self, is_last: bool) -> bool:
         return False
 
-    def _write(self, ranks: list[dict[str, Any]], started: float) -> None:
+    def _write(self, weights: dict[str, Any], ranks: list[dict[str, Any]], started: float) -> None:
         pass
 
 
@@ -128,11 +129,11 @@ class Keeper(Member):
         is_due = is_last or time.monotonic() >= self._due or self._supervisor.has_new_checkpoint
         return is_due and self.model.num_timesteps != self.saved_step and self._interval(0) >= 0
 
-    def _write(self, ranks: list[dict[str, Any]], started: float) -> None:
+    def _write(self, weights: dict[str, Any], ranks: list[dict[str, Any]], started: float) -> None:
         check_weights(self.model)
         steps, supervisor = int(self.model.num_timesteps), self._supervisor
         data = {
-            "shared": state.capture_weights(self.model),
+            "shared": weights,
             "ranks": ranks,
             "unlogged": capture_attributes(self.logger, without=["dir", "level", "output_formats"]),
             "monitors": self._monitors.state_dict(),

@@ -74,7 +74,7 @@ def two_ranks(line, name="train", prelude=""):
 
 
 UPDATE = """
-import os, sys, numpy as np, torch
+import os, sys, numpy as np, torch, toys
 from dataclasses import replace
 from functools import partial
 from rigs import *
@@ -91,8 +91,8 @@ shake(model.policy, by=0.02)
 Learner._order = lambda self: np.arange(len(self.rollout))
 for target_kl in (None, 0.002):
     settings = replace(SETTINGS, batch_size=12, n_epochs=10, target_kl=target_kl)
-    ours, alone = updated(partial(TeamLearner, team=team), model.policy, half, settings), updated(Learner, model.policy, whole, settings)
-    assert_close(ours, alone, 1e-3)
+    ours = updated(partial(TeamLearner, team=team), model.policy, half, settings)
+    assert_close(ours, updated(Learner, model.policy, whole, settings), 1e-3)
     assert (len(ours["losses"][0]) < 30) == bool(target_kl)
 sys.exit()
 """
@@ -144,7 +144,8 @@ def test_torchrun_itself_with_a_callback_that_stops_one_rank(python):
         "import os, toys\nclass Stop(toys.StopAt):\n"
         "    def _on_step(self): return os.environ['RANK'] == '0' or super()._on_step()"
     )
-    line = f"--local-addr 127.0.0.1 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --nproc-per-node 2 -m rl_zoo.train {SMALL}"
+    line = "--local-addr 127.0.0.1 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --nproc-per-node 2"
+    line += f" -m rl_zoo.train {SMALL}"
     environment = os.environ | {"GLOO_SOCKET_IFNAME": rank_environments()[0]["GLOO_SOCKET_IFNAME"]}
     python("-m", "torch.distributed.run", *line.split(), "callback:[{'stopper.Stop':{'steps':70}}]", env=environment)
     run = Path("logs/ppo/CartPole-v1_1")

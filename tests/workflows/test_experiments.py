@@ -72,7 +72,7 @@ def test_a_users_experiment_goes_on_where_it_stopped(zoo):
         assert "The same command continues" in zoo("train experiment=mine.yaml", status=143).err
         assert [record["status"] for record in records()] == ["finished"] * finished + ["interrupted"]
     out = zoo("train experiment=mine.yaml").out
-    assert out.count("has finished already") == 3 and "(env_kwargs={'pay': 2.0}) on Counter-v0: 10.00" in out
+    assert out.count("has finished already") == 3 and "(env_kwargs={'pay': 2}) on Counter-v0: 10.00" in out
     assert [(record["name"], len(record["resumes"])) for record in records()] == [("mine", 1)] * 4
 
     zoo("train experiment=mine.yaml ~hp.callback hp.gamma=0.5 hp.env_kwargs.pay=1 --seeds 1 2")

@@ -43,7 +43,7 @@ def aggregate(comparison: Comparison, key: str) -> Aggregate | None:
     for group in comparison.groups:
         if group.scores:
             scores.setdefault(group.label, {})[group.env] = np.array(group.scores)
-    envs = list(max(scores.values(), key=len, default={}))
+    envs = max([[], *map(list, scores.values())], key=len)
     if len(envs) < 2:
         return None
     for label in list(scores):

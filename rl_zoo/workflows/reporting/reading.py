@@ -65,8 +65,9 @@ class RunData:
             *record.get("overridden", ()),
             *(name for name in options if _is_unusual(name, options[name], record)),
         }
-        names = ("algo", "env", "seed", "name", "status", "error", "total_timesteps")
-        return cls(folder, *map(record.get, names), {**exported["hp"], **options}, chosen, record["timesteps"])  # type: ignore[arg-type]
+        about = {name: record[name] for name in ("algo", "env", "seed", "name", "status", "error")}
+        counts = {"budget": record["total_timesteps"], "recorded_steps": record["timesteps"]}
+        return cls(folder, **about, **counts, settings=exported["hp"] | options, chosen=chosen)
 
     @property
     def path(self) -> Path:

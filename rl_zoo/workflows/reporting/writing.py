@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib import resources
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
@@ -79,7 +80,7 @@ def _row(group: Group, key: str) -> dict[str, Any]:
         "mean": mean and float(mean),
         "low": None if margin is None else float(mean - margin),
         "high": None if margin is None else float(mean + margin),
-        "human_normalised": human and float((mean - human[0]) / (human[1] - human[0])),
+        "human_normalised": human and float((fmean(group.scores) - human[0]) / (human[1] - human[0])),
         "seeds": [run.seed for run in group.runs],
         "scores": group.scores,
         "paths": [str(run.path) for run in group.runs],
