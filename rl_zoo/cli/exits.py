@@ -1,5 +1,7 @@
 """How a command ends: one short message and an exit status."""
 
+import os
+import select
 import signal
 import sys
 import sysconfig
@@ -25,7 +27,10 @@ def command(body: Callable[[Sequence[str]], None]) -> Callable[..., None]:
             sys.path.append(str(Path.cwd()))
         try:
             body(argv)
+            sys.stdout.flush()
         except (Exception, KeyboardInterrupt) as error:
+            if isinstance(error, BrokenPipeError) and _nobody_reads():
+                sys.exit(128 + signal.SIGPIPE)
             if "--debug" in argv:
                 print(without_passwords(traceback.format_exc()), end="", file=sys.stderr)
             status, message = _ending(error)
@@ -33,6 +38,15 @@ def command(body: Callable[[Sequence[str]], None]) -> Callable[..., None]:
             sys.exit(status)
 
     return run
+
+
+def _nobody_reads() -> bool:
+    """As after `| head`. What is still buffered then goes nowhere, or Python would complain as it exits."""
+    poll = select.poll()
+    poll.register(1, select.POLLERR)
+    if is_closed := bool(poll.poll(0)):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return is_closed
 
 
 def _ending(error: BaseException) -> tuple[int, str]:

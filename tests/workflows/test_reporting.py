@@ -115,7 +115,7 @@ def test_curves_and_bands():
         fake_run(score, seed)
     (group,) = grouping.collect(ReportSpec()).groups
     curves = [plotting.training_curve(run, "time", "reward", 40, window=2) for run in group.members]
-    np.testing.assert_allclose(curves[0], [[0.1, 0.2, 0.3, 0.4], [1, 1.5, 2.5, 3.5]])
+    np.testing.assert_allclose(curves[0][1:], [[0.1, 0.2, 0.3, 0.4], [1, 1.5, 2.5, 3.5]])
     for count, bands in [(1, 0), (2, 1)]:
         axes = Figure().subplots()
         (line,) = plotting.draw_curves(axes, {"a2c": curves[:count]}, plotting.styles_for([group]), "time", "reward")

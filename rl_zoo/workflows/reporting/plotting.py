@@ -20,7 +20,8 @@ from rl_zoo.workflows.reporting.aggregating import Aggregate
 from rl_zoo.workflows.reporting.grouping import Group, collect, evaluation_curve
 from rl_zoo.workflows.reporting.reading import RunData
 
-Curve = tuple[np.ndarray, np.ndarray]
+Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Progress, x and y. Runs are averaged at equal progress: in wall time, theirs may not even overlap."""
 Styles = Mapping[str, dict[str, Any]]
 
 _POINTS = 200
@@ -51,32 +52,36 @@ def training_curve(run: RunData, x: str, y: str, max_timesteps: int | None, wind
     sizes = np.minimum(counts, window or min(max(len(values) // 10, 1), 100))
     sums = np.append(0, values.cumsum())
     positions = {"steps": episodes.steps[kept], "time": episodes.time[kept] / 60, "episodes": counts}
-    return positions[x], (sums[counts] - sums[counts - sizes]) / sizes
+    return positions["steps" if x == "time" else x], positions[x], (sums[counts] - sums[counts - sizes]) / sizes
 
 
 def _evaluations(run: RunData, x: str, key: str, max_timesteps: int | None) -> Curve:
     curve, episodes = evaluation_curve(run, key, max_timesteps), run.episodes
     steps, values = np.array(list(curve), float), np.array(list(curve.values()))
     if x == "steps":
-        return steps, values
+        return steps, steps, values
     if not len(episodes.steps):
-        return steps[:0], values[:0]
+        return steps[:0], steps[:0], values[:0]
     # Past the last whole episode, at the run's mean speed.
     beyond = np.maximum(steps - episodes.steps[-1], 0) * episodes.time[-1] / episodes.steps[-1]
-    return (np.interp(steps, np.append(0, episodes.steps), np.append(0, episodes.time)) + beyond) / 60, values
+    seconds = np.interp(steps, np.append(0, episodes.steps), np.append(0, episodes.time)) + beyond
+    return steps, seconds / 60, values
 
 
 def mean_curve(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
-    """The stretch that all curves cover, and a row of values there for each."""
-    first, last = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-    grid = np.unique(np.concatenate([x[(x >= first) & (x <= last)] for x, _ in curves]))
-    grid = np.linspace(first, last, _POINTS) if len(grid) > _POINTS else grid
-    return grid, np.array([np.interp(grid, x, y) for x, y in curves])
+    """Over the stretch of progress that all curves cover: the mean x, and a row of y for each curve."""
+    first, last = max(own[0][0] for own in curves), min(own[0][-1] for own in curves)
+    grid = np.unique(
+        np.concatenate([progress[progress >= min(first, last)] for progress, _, _ in curves]).clip(max=last)
+    )
+    grid = np.linspace(grid[0], last, _POINTS) if len(grid) > _POINTS else grid
+    x, y = np.array([[np.interp(grid, own[0], values) for values in own[1:]] for own in curves]).swapaxes(0, 1)
+    return x.mean(0), y
 
 
 def draw_curves(axes: Any, curves: Mapping[str, Sequence[Curve]], styles: Styles, x: str, y: str) -> list[Any]:
-    """Returns the lines. The axis spans the runs themselves, since the band of a few seeds can be far wider."""
-    lines, spans = [], []
+    """Returns the lines. A band is cut to the range of its runs: the interval of two seeds would fill the plot."""
+    lines = []
     for label, own in curves.items():
         if own := [curve for curve in own if len(curve[0])]:
             grid, values = mean_curve(own)
@@ -84,13 +89,11 @@ def draw_curves(axes: Any, curves: Mapping[str, Sequence[Curve]], styles: Styles
             name = f"{label}, {len(own)} run{'s' * (len(own) > 1)}"
             lines += axes.plot(grid, mean, label=name, marker="o" * (len(grid) < 8), markersize=3, **styles[label])
             if margin is not None:
-                axes.fill_between(grid, mean - margin, mean + margin, color=styles[label]["color"], alpha=0.15, lw=0)
-            spans += values.ravel().tolist()
-    if not spans:
+                band = np.clip([mean - margin, mean + margin], values.min(0), values.max(0))
+                axes.fill_between(grid, *band, color=styles[label]["color"], alpha=0.2, lw=0)
+    if not lines:
         axes.text(0.5, 0.5, "no data", ha="center", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])
-    elif spread := np.ptp(spans):
-        axes.set_ylim(min(spans) - 0.08 * spread, max(spans) + 0.08 * spread)
     if x == "steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(xlabel=_AXES[x], ylabel=_AXES.get(y, y))

@@ -109,7 +109,8 @@ def _sections(
         human = "" if row["human_normalised"] is None else f"{row['human_normalised']:.1%}"
         table.append([row["env"], row["label"], runs, mean, interval, human])
     until = f", up to step {choice.max_timesteps:,}" if choice.max_timesteps else ""
-    text = f"A run's score is {_SCORES[key]}{until}. Intervals and bands are Student's t, of the mean across seeds."
+    text = f"A run's score is {_SCORES[key]}{until}. Intervals are Student's t, of the mean across seeds."
+    text += " The curves' bands are the same, cut to the range of the runs."
     yield Section("Final scores", text, [[cells[: 6 if has_atari else 5] for cells in table]])
     if comparison.notes:
         yield Section("Missing or left out", tables=[[("What", "Why"), *comparison.notes]])
