@@ -67,6 +67,16 @@ ACTIONS = {
     "multi_discrete": spaces.MultiDiscrete([2, 3]),
     "multi_binary": spaces.MultiBinary(3),
     "offset": spaces.Discrete(3, start=-1),
+    "parts": spaces.Dict(
+        move=spaces.Box(-0.1, 0.1, (2, 1), np.float64),
+        hands=spaces.Tuple(
+            [spaces.MultiBinary([1, 2]), spaces.Dict(grip=spaces.MultiDiscrete([2, 3], np.int8, start=[-1, 4]))]
+        ),
+        gear=spaces.Discrete(3, start=-1),
+        count=spaces.Box(0, 3, (), np.int32),
+    ),
+    "choices": spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]),
+    "text": spaces.Dict(say=spaces.Text(3)),
 }
 
 
@@ -83,7 +93,11 @@ class Noise(gym.Env):
         return self.observation_space.sample(), {}
 
     def step(self, action):
-        assert self.action_space.contains(np.asarray(action).astype(self.action_space.dtype))
+        if self.action_space.shape is None:
+            assert self.action_space.contains(action)
+            action = spaces.flatten(self.action_space, action)[:2]
+        else:
+            assert self.action_space.contains(np.asarray(action).astype(self.action_space.dtype))
         reward = float(np.sum(action)) + self.np_random.normal()
         return self.observation_space.sample(), reward, bool(self.np_random.random() < 0.1), False, {}
 
@@ -97,6 +111,29 @@ class Lamp(Counter):
 
     def render(self):
         return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
+
+
+class Safe(gym.Env):
+    """Pays only if the shown lock is chosen and its dial is turned to the shown value."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Dict(lock=spaces.Discrete(2, start=5), dial=spaces.Box(-1, 1, (1,)))
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = self.np_random.choice([-0.6, 0.6], 2).astype(np.float32)
+        return self.shown, {}
+
+    def step(self, action):
+        is_open = action["lock"] == 5 + (self.shown[0] > 0) and abs(action["dial"][0] - self.shown[1]) < 0.35
+        return self.shown.copy(), float(is_open), True, False, {}
+
+    def render(self):
+        return np.zeros((8, 8, 3), np.uint8)
 
 
 class Gate(Counter):
@@ -151,6 +188,7 @@ class Bits(BitFlippingEnv):
         return super().reset(seed=int(self.np_random.integers(2**31)))
 
 
+gym.register("Safe-v0", Safe)
 gym.register("Gate-v0", Gate, max_episode_steps=5)
 gym.register("Clock-v0", Clock, max_episode_steps=50)
 gym.register("Goal-v1", Goal, max_episode_steps=4)

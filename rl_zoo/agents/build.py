@@ -12,8 +12,9 @@ from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckA
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.agents.composite import is_composite
 from rl_zoo.agents.devices import check_device, is_better_on_cpu
-from rl_zoo.agents.ppo import CORE_OPTIONS, PPO, core_obstacle
+from rl_zoo.agents.ppo import CORE_OPTIONS, OWN_ARGUMENTS, PPO, core_obstacle
 from rl_zoo.agents.registry import algorithm_class, check_action_space
 from rl_zoo.agents.schedules import make_schedule
 from rl_zoo.config.spec import RunSpec
@@ -44,16 +45,23 @@ def uses_core(spec: RunSpec) -> bool:
 def check_core_options(spec: RunSpec) -> None:
     """What only our core can do must not be dropped in silence. Turning a shortcut off is harmless anywhere."""
     if not uses_core(spec):
+        reason = choose_class(spec)[1] or "this run uses SB3"
         asked = {"loop": spec.loop != "sync", "env-groups": spec.training_env.groups > 1, "compile": spec.compile}
         asked |= {"bfloat16": spec.bfloat16, "learner-device": bool(spec.learner_device)}
         for flag in filter(asked.get, asked):
-            raise InputError(f"--{flag} needs our PPO core, but {choose_class(spec)[1] or 'this run uses SB3'}")
+            raise InputError(f"--{flag} needs our PPO core, but {reason}")
+        for name in (
+            name for name, default in OWN_ARGUMENTS.items() if spec.hp.arguments.get(name, default) != default
+        ):
+            raise InputError(f"{name} needs our PPO core, but {reason}")
     if spec.learner_device:
         check_device(spec.learner_device, "--learner-device")
 
 
 def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
     check_action_space(spec.algo, spec.env, env.action_space)
+    if is_composite(env.action_space) and choose_class(spec)[0] is stable_baselines3.PPO:
+        raise InputError(f"{spec.env} has Dict or Tuple actions, which need our PPO core, but this run uses SB3")
     hp = spec.hp
     arguments = {
         name: make_schedule(value) if isinstance(value, Decay) else thaw(value) for name, value in hp.arguments.items()
@@ -64,6 +72,8 @@ def build_model(spec: RunSpec, env: VecEnv) -> BaseAlgorithm:
         arguments["action_noise"] = noise(mean, mean + (hp.noise_std or 0))
     with blame(f"cannot build {spec.algo} with {hp.policy} for {spec.env}"):
         algorithm: Any = choose_class(spec)[0]
+        if algorithm is stable_baselines3.PPO:
+            arguments = {name: value for name, value in arguments.items() if name not in OWN_ARGUMENTS}
         policy = thaw(hp.policy)
         if policy not in algorithm.policy_aliases:  # Stock SB3 does not know our aliases.
             policy = algorithm_class(spec.algo).policy_aliases.get(policy, policy)
@@ -88,4 +98,6 @@ def check_fits(model: BaseAlgorithm, env: VecEnv) -> None:
 def _form(space: spaces.Space) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _form(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_form, space))
     return space.shape if isinstance(space, spaces.Box) else space

@@ -43,14 +43,16 @@ class ImpalaCnn(BaseFeaturesExtractor):
         return self.linear(self.cnn(images))
 
 
+DEFAULTS: dict[str, Any] = {"features_extractor_class": ImpalaCnn, "net_arch": [], "activation_fn": nn.ReLU}
+
+
 class ImpalaPolicy(ActorCriticPolicy):
     """Both heads sit straight on the shared network."""
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, lr_schedule: Schedule, **kwargs: Any
     ) -> None:
-        defaults: dict[str, Any] = {"features_extractor_class": ImpalaCnn, "net_arch": [], "activation_fn": nn.ReLU}
-        super().__init__(observation_space, action_space, lr_schedule, **defaults | kwargs)
+        super().__init__(observation_space, action_space, lr_schedule, **DEFAULTS | kwargs)
         # SB3's gain of sqrt(2) on every convolution would grow the signal with each residual block.
         for module in self.modules() if self.ortho_init else ():
             if isinstance(module, nn.Conv2d):

@@ -8,28 +8,38 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import stable_baselines3
 import torch
+from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
+from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import MaybeCallback
-from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
+from rl_zoo.agents.composite import CompositePolicy, flat_space, is_composite
 from rl_zoo.agents.devices import check_device
+from rl_zoo.agents.host import ModelHost, RolloutView
+from rl_zoo.agents.impala import DEFAULTS as IMPALA_DEFAULTS
 from rl_zoo.agents.impala import ImpalaPolicy
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.settings import Mismatch
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.cores import usable_cores
-from rl_zoo.errors import InputError, TrainingError
-from rl_zoo.ppo.actor import ActorSettings, Step
+from rl_zoo.errors import InputError
 from rl_zoo.ppo.engine import CoreSettings, Engine
-from rl_zoo.ppo.learner import Update, UpdateSettings
 from rl_zoo.ppo.loop import Synchronous
-from rl_zoo.ppo.losses import Objective
 from rl_zoo.ppo.optimizers import portable_optimizer_state
-from rl_zoo.ppo.rollout import Rollout, each
+from rl_zoo.ppo.rollout import Rollout
 from rl_zoo.ppo.team import Team
 
 CORE_OPTIONS = tuple(field.name for field in fields(CoreSettings))
+
+# What sets each policy apart, for the one that takes its place where actions have several parts.
+_AS_COMPOSITE: dict[type, dict[str, Any]] = {
+    ActorCriticPolicy: {},
+    ActorCriticCnnPolicy: {"features_extractor_class": NatureCNN},
+    MultiInputActorCriticPolicy: {"features_extractor_class": CombinedExtractor},
+    ImpalaPolicy: IMPALA_DEFAULTS,
+}
 
 
 class PPO(stable_baselines3.PPO):
@@ -40,6 +50,53 @@ class PPO(stable_baselines3.PPO):
     _team = Team()
     _has_used_kernels = False
     _loop: Synchronous | None = None
+
+    def __init__(
+        self,
+        policy: Any,
+        env: Any,
+        *arguments: Any,
+        pessimistic_value_clip: bool = False,
+        bootstrap_time_limits: bool = True,
+        schedules_lag: bool = False,
+        target_kl_per_epoch: bool = False,
+        micro_batch_size: int | None = None,
+        ent_coef_continuous: float | None = None,
+        _init_setup_model: bool = True,
+        **keywords: Any,
+    ) -> None:
+        """docs/recipes.md explains the arguments that SB3 does not have."""
+        env = env and maybe_make_env(env, keywords.get("verbose", 0))
+        space = env and env.action_space
+        if is_composite(space):  # SB3's constructor would refuse it.
+            env = _ShowingFlatActions(self._wrap_env(env, keywords.get("verbose", 0)), action_space=flat_space(space))
+        super().__init__(policy, env, *arguments, **keywords, _init_setup_model=False)  # type: ignore[misc]
+        if is_composite(space):
+            self.env, self.action_space = env.venv, space
+        self.pessimistic_value_clip, self.bootstrap_time_limits = pessimistic_value_clip, bootstrap_time_limits
+        self.schedules_lag, self.target_kl_per_epoch = schedules_lag, target_kl_per_epoch
+        self.micro_batch_size, self.ent_coef_continuous = micro_batch_size, ent_coef_continuous
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        if not is_composite(self.action_space):
+            if self.ent_coef_continuous is not None:
+                raise InputError("ent_coef_continuous is for Dict and Tuple actions; use ent_coef")
+            super()._setup_model()
+            return
+        if obstacle := core_obstacle(type(self), self.rollout_buffer_class):
+            raise InputError(f"Dict and Tuple actions need our PPO core, but {obstacle}")
+        if self.policy_class in _AS_COMPOSITE:
+            self.policy_kwargs = _AS_COMPOSITE[self.policy_class] | self.policy_kwargs
+            self.policy_class = CompositePolicy
+        if not issubclass(self.policy_class, CompositePolicy):
+            raise InputError("with Dict and Tuple actions, give a policy's alias, and a network in policy_kwargs")
+        self.rollout_buffer_class = lambda *_, **__: None  # type: ignore[assignment]
+        try:
+            super()._setup_model()
+        finally:
+            self.rollout_buffer_class = None
 
     def configure(self, **options: Any) -> Self:
         """Choose how `learn` runs: `loop`, `learner_device`, `kernels`, `cuda_graphs`, `compile` and `bfloat16`.
@@ -68,6 +125,8 @@ class PPO(stable_baselines3.PPO):
         progress_bar: bool = False,
     ) -> Self:
         if obstacle := core_obstacle(type(self), self.rollout_buffer_class):
+            if changed := [name for name, default in OWN_ARGUMENTS.items() if getattr(self, name) != default]:
+                raise InputError(f"{changed[0]} needs our PPO core, but {obstacle}")
             warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=2)
             return super().learn(
                 total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
@@ -78,14 +137,14 @@ class PPO(stable_baselines3.PPO):
         )
         assert self.env is not None and self._last_episode_starts is not None
         rollout = Rollout(self.policy, self.n_steps, self.n_envs)
-        self.rollout_buffer = _RolloutView(rollout, self)  # type: ignore[assignment]
+        self.rollout_buffer = RolloutView(rollout, self)  # type: ignore[assignment]
         callback.on_training_start(
             {**locals(), "env": self.env, "rollout_buffer": self.rollout_buffer, "n_rollout_steps": self.n_steps},
             globals(),
         )
         self._has_used_kernels = not self._core.why_no_kernels(self.policy)
         engine = Engine(self._core, min(torch.get_num_threads(), usable_cores()), self._team)
-        host = _Host(self, rollout, callback, log_interval)
+        host = ModelHost(self, rollout, callback, log_interval)
         try:
             with engine.loop(self.policy, rollout, self.env, self._last_obs, self._last_episode_starts, host) as loop:
                 self._loop = loop
@@ -108,6 +167,17 @@ class PPO(stable_baselines3.PPO):
 
     def _learner_state(self) -> dict[str, Any]:
         return self._loop.state_dict() if self._loop else {}
+
+
+OWN_ARGUMENTS = {name: value for name, value in (PPO.__init__.__kwdefaults__ or {}).items() if name[0] != "_"}
+
+
+class _ShowingFlatActions(VecEnvWrapper):
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        return self.venv.step_wait()
 
 
 def describe_core(model: Any, env_groups: int) -> str:
@@ -145,128 +215,3 @@ def core_obstacle(algorithm: type, rollout_buffer_class: type | None) -> str | N
         if getattr(algorithm, method) is not getattr(stable_baselines3.PPO, method):
             return f"{algorithm.__name__} overrides {method}, which the core does not call"
     return None
-
-
-class _Host:
-    """Keeps the model's counters, callbacks and logs as SB3's loop does.
-
-    Settings are read from the model each time, since callbacks may change them.
-    """
-
-    def __init__(self, model: PPO, rollout: Rollout, callback: BaseCallback, log_interval: int | None) -> None:
-        self.model, self.rollout, self.callback, self.log_interval = model, rollout, callback, log_interval
-        self.iteration, self._goes_on = 0, True
-
-    def wants_more(self) -> bool:
-        return self.model.num_timesteps < self.model._total_timesteps
-
-    def before_rollout(self) -> ActorSettings:
-        self.model._between_updates()
-        self.model.policy.set_training_mode(False)
-        self.callback.on_rollout_start()
-        return ActorSettings(self.model.gamma, self.model.gae_lambda, self.model.sde_sample_freq)
-
-    def on_step(self, step: Step) -> bool:
-        model = self.model
-        model.num_timesteps += model.n_envs * model._team.size
-        self.callback.update_locals(vars(step))
-        go_on = self.callback.on_step()
-        model._update_info_buffer(step.infos, step.dones)
-        model._last_obs, model._last_episode_starts = step.new_obs, step.dones
-        if model._team.size == 1:
-            return bool(go_on)
-        # Ranks stop together, and ask each other only at the end of a rollout.
-        self._goes_on = self._goes_on and bool(go_on)
-        return step.n_steps + 1 < model.n_steps or all(model._team.share(self._goes_on))
-
-    def before_update(self) -> UpdateSettings:
-        model: Any = self.model  # SB3 types its schedules as the numbers they were made from.
-        rollout = self.rollout
-        last_values = torch.tensor(rollout.last_values[:, None], device=rollout.device)
-        self.callback.update_locals({"values": last_values, "n_steps": rollout.n_steps})
-        self.callback.on_rollout_end()
-        self.iteration += 1
-        model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
-        if self.log_interval and self.iteration % self.log_interval == 0:
-            model.dump_logs(self.iteration)
-
-        explained = explained_variance(rollout.values.cpu().numpy().ravel(), rollout.returns.ravel())
-        self._record({"explained_variance": explained})
-        remaining = model._current_progress_remaining
-        scheduled = {
-            "learning_rate": model.lr_schedule(remaining),
-            "clip_range": model.clip_range(remaining),
-            "clip_range_vf": model.clip_range_vf and model.clip_range_vf(remaining),
-        }
-        self._record({name: value for name, value in scheduled.items() if value is not None})
-        objective = Objective(
-            scheduled["clip_range"],
-            scheduled["clip_range_vf"],
-            model.ent_coef,
-            model.vf_coef,
-            model.normalize_advantage,
-        )
-        return UpdateSettings(
-            objective,
-            scheduled["learning_rate"],
-            model.n_epochs,
-            model.batch_size,
-            model.max_grad_norm,
-            model.target_kl,
-        )
-
-    def after_update(self, update: Update) -> None:
-        model = self.model
-        if not update.has_finite_weights:
-            raise TrainingError(f"the weights became NaN or infinite in the update at step {model.num_timesteps}")
-        model._n_updates += update.epochs
-        self._record(update.summary())
-        if hasattr(model.policy, "log_std"):
-            self._record({"std": model.policy.log_std.exp().mean().item()})
-        model.logger.record("train/n_updates", model._n_updates, exclude="tensorboard")
-
-    def record_waits(self, actor_seconds: float, learner_seconds: float) -> None:
-        self.model.logger.record_mean("time/actor_wait", actor_seconds)
-        self.model.logger.record_mean("time/learner_wait", learner_seconds)
-
-    def _record(self, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            self.model.logger.record(f"train/{name}", value)
-
-
-class _RolloutView:
-    """`model.rollout_buffer` for callbacks: the rollout as NumPy arrays, in the shapes of SB3's `RolloutBuffer`.
-
-    Writes to rewards, advantages and returns reach the learner on any device.
-    """
-
-    _ON_HOST = ("rewards", "episode_starts", "advantages", "returns")
-
-    def __init__(self, rollout: Rollout, model: PPO) -> None:
-        vars(self).update(_rollout=rollout, _model=model, buffer_size=rollout.n_steps)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in self._ON_HOST:
-            return getattr(self._rollout, name)
-        if name in ("observations", "actions", "values", "log_probs"):
-            arrays = each(getattr(self._rollout, name), lambda tensor: tensor.cpu().numpy())
-            return np.atleast_3d(arrays) if name == "actions" else arrays
-        if name in ("n_envs", "gamma", "gae_lambda", "device", "observation_space", "action_space"):
-            return getattr(self._model, name)
-        if name in ("pos", "full"):
-            return self._rollout.filled if name == "pos" else self._rollout.filled == self.buffer_size
-        raise AttributeError(
-            f"the rollout of rl_zoo's PPO core has no {name}; train with --core sb3 to get SB3's buffer"
-        )
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._ON_HOST:
-            raise AttributeError(
-                f"only {', '.join(self._ON_HOST)} can be set here; train with --core sb3 to set {name}"
-            )
-        getattr(self._rollout, name)[:] = value
-
-    def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: np.ndarray) -> None:
-        self._rollout.estimate_advantages(
-            last_values.detach().flatten().cpu().numpy(), dones, self.gamma, self.gae_lambda
-        )

@@ -29,7 +29,7 @@ _ALGORITHMS = {
         ("crossq", "sb3_contrib.CrossQ", _BOX),
         ("ddpg", "stable_baselines3.DDPG", _BOX),
         ("dqn", "stable_baselines3.DQN", _DISCRETE),
-        ("ppo", "rl_zoo.agents.ppo.PPO", _ANY),
+        ("ppo", "rl_zoo.agents.ppo.PPO", (*_ANY, spaces.Dict, spaces.Tuple)),
         ("ppo_lstm", "sb3_contrib.RecurrentPPO", _ANY),
         ("qrdqn", "sb3_contrib.QRDQN", _DISCRETE),
         ("sac", "stable_baselines3.SAC", _BOX),

@@ -49,7 +49,8 @@ _RANGES = {
             line_search_max_iter sub_sampling_factor n_quantiles n_critics lstm_hidden_size n_lstm_layers
             keep_checkpoints eval_episodes n_eval_envs env_groups episodes
             frame_skip screen_size skip horizon delay n_successes
-            n_jobs max_total_trials n_evaluations seeds_per_trial max_timesteps episode_window fontsize""",
+            n_jobs max_total_trials n_evaluations micro_batch_size seeds_per_trial
+            max_timesteps episode_window fontsize""",
         _Range(-1): "gradient_steps sde_sample_freq num_threads exp_id",
         _Range(-1, 2**32 - 1): "seed",
     }.items()
@@ -91,7 +92,8 @@ class Signature:
                     parameters.setdefault(item.name, _parameter(function, item, inherited=position > 0))
             if not any(item.kind is item.VAR_KEYWORD for item in found):
                 break
-            takes_any_name = True
+            # Ours hand all of them to the base class. Others may use some themselves.
+            takes_any_name = takes_any_name or not function.__module__.startswith("rl_zoo.")
         return cls(parameters, takes_any_name)
 
     def check(self, arguments: Mapping[Any, Any]) -> FrozenMap:

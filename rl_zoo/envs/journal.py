@@ -39,7 +39,9 @@ class Journal(gym.Wrapper):
     def episode_journal(self) -> dict[str, Any] | None:
         if len(self._actions) == MAX_STEPS:
             return None
-        return {**self._start, "actions": np.array(self._actions), "outcome": copy.deepcopy(self._outcome())}
+        has_parts = isinstance(self.action_space, gym.spaces.Dict | gym.spaces.Tuple)
+        actions = list(self._actions) if has_parts else np.array(self._actions)
+        return {**self._start, "actions": actions, "outcome": copy.deepcopy(self._outcome())}
 
     def replay_episode(self, journal: Mapping[str, Any]) -> bool:
         """Whether it came out as it did then."""

@@ -60,6 +60,8 @@ def within_bounds(policy: ActorCriticPolicy, actions: np.ndarray) -> np.ndarray:
     space = policy.action_space
     if not isinstance(space, spaces.Box):
         return actions
+    if "env_action_space" in vars(policy):
+        return policy.to_env(actions)  # type: ignore[operator]
     if policy.squash_output:
         return policy.unscale_action(actions)
     return np.minimum(np.maximum(actions, space.low), space.high)

@@ -22,6 +22,7 @@ class ActorSettings:
     gamma: float
     gae_lambda: float
     sde_sample_freq: int
+    bootstrap_time_limits: bool = True
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Actor:
                 if not go_on:
                     return False
                 rollout.rewards[index] = step.rewards
-                if ended := step.dones.nonzero()[0].tolist():
+                if settings.bootstrap_time_limits and (ended := step.dones.nonzero()[0].tolist()):
                     self._bootstrap_time_limits(rollout.rewards[index], ended, step.infos, settings.gamma)
         rollout.filled = rollout.n_steps
         last_values = self.acting.values(self.observations)

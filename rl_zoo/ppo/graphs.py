@@ -1,7 +1,7 @@
 """Acting and learning on static buffers, so that their work can be recorded once and replayed as CUDA graphs."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,12 @@ from torch import Tensor
 
 from rl_zoo.ppo.acting import Acting
 from rl_zoo.ppo.capture import Recorder, Work, checked, preserved
-from rl_zoo.ppo.learner import Learner, Update, UpdateSettings
+from rl_zoo.ppo.learner import Learner, LossFunction, Update, UpdateSettings
 from rl_zoo.ppo.losses import Losses, Objective
 from rl_zoo.ppo.optimizers import adam_state, is_plain_adam
 from rl_zoo.ppo.rollout import Observations, Rollout, copy_into, each
 
-_SCHEDULED = ("clip_range", "clip_range_vf", "ent_coef", "vf_coef")
+_SCHEDULED = ("clip_range", "clip_range_vf", "ent_coef", "ent_coef_continuous", "vf_coef")
 
 
 class GraphActing(Acting):
@@ -70,7 +70,7 @@ class GraphLearner(Learner):
         self.policy.optimizer.zero_grad()
         total = len(self.rollout)
         for size in sorted({min(settings.batch_size, total), total % settings.batch_size} - {0}):
-            self._capture_gradient(size, settings.objective)
+            self._capture_gradient(size, settings.objective, settings.micro_batch_size)
         optimizer = self.policy.optimizer
         if is_plain_adam(optimizer) and optimizer.param_groups[0]["fused"]:
             self._capture_step(settings)
@@ -100,14 +100,14 @@ class GraphLearner(Learner):
     def _step(self, settings: UpdateSettings) -> None:
         self._replay_step() if self._replay_step else super()._step(settings)
 
-    def _capture_gradient(self, size: int, objective: Objective) -> None:
+    def _capture_gradient(self, size: int, objective: Objective, at_once: int | None) -> None:
         rows = torch.arange(size, device=self.rollout.device)
         in_place: dict[str, Any] = {name: self._numbers[name] for name in _SCHEDULED}
         objective = replace(objective, **{k: v for k, v in in_place.items() if getattr(objective, k) is not None})
 
-        def gradient(losses: Callable[[Tensor, Objective], Losses] = self._losses) -> None:
+        def gradient(losses: LossFunction = self._losses) -> None:
             self.policy.optimizer.zero_grad(set_to_none=False)
-            self._reported.copy_(self._backward(losses(rows, objective)))
+            self._reported.copy_(self._backward(rows, objective, at_once, losses))
             # It would keep this pass's autograd nodes alive, and with them the stream that they were made on.
             vars(self.policy.action_dist).pop("distribution", None)
 
@@ -155,7 +155,8 @@ class GraphLearner(Learner):
         tensors = self._stepped() if self._replay_step else [*self._parameters, *self._present_gradients()]
         return (
             (settings.batch_size, settings.max_grad_norm),
-            (objective.normalize_advantage, objective.clip_range_vf is None),
+            (objective.normalize_advantage, objective.pessimistic_value_clip, settings.micro_batch_size),
+            tuple(getattr(objective, name) is None for name in _SCHEDULED),
             tuple((tensor.data_ptr(), tensor.requires_grad) for tensor in tensors),
             tuple(group.get(name) for group in self.policy.optimizer.param_groups for name in ("betas", "eps")),
         )

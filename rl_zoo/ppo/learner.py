@@ -5,7 +5,7 @@ Nothing here waits for the device, unless `target_kl` has to.
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -13,9 +13,11 @@ import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.ppo.losses import Losses, Objective, Targets, ppo_losses
+from rl_zoo.ppo.losses import Losses, Objective, Targets, normalized, ppo_losses
 from rl_zoo.ppo.optimizers import fuse
 from rl_zoo.ppo.rollout import Rollout
+
+LossFunction = Callable[[Tensor, Targets, Objective], Losses]
 
 _APPROX_KL = Losses._fields.index("approx_kl")
 
@@ -28,10 +30,18 @@ class UpdateSettings:
     batch_size: int
     max_grad_norm: float
     target_kl: float | None
+    target_kl_per_epoch: bool = False
+    micro_batch_size: int | None = None
 
     @property
     def max_kl(self) -> float | None:
-        return None if self.target_kl is None else 1.5 * self.target_kl
+        """Beyond which a minibatch is not stepped on."""
+        return None if self.target_kl is None or self.target_kl_per_epoch else 1.5 * self.target_kl
+
+    @property
+    def max_epoch_kl(self) -> float | None:
+        """Beyond which the last minibatch of an epoch ends the update."""
+        return self.target_kl if self.target_kl_per_epoch else None
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,10 @@ class Learner:
             if settings.max_kl is not None and history[-1][_APPROX_KL] > settings.max_kl:
                 break
             self._step(settings)
-        largest = torch.stack([weight.detach().abs().max() for weight in self._parameters]).max()
+            ends_epoch = len(history) % self._per_epoch(settings) == 0
+            if ends_epoch and settings.max_epoch_kl is not None and history[-1][_APPROX_KL] > settings.max_epoch_kl:
+                break
+        largest = torch.stack([weight.detach().abs().max() for weight in self._parameters if weight.numel()]).max()
         return Update(torch.stack(history), self._per_epoch(settings), largest.isfinite())
 
     def _begin(self, settings: UpdateSettings) -> None:
@@ -94,19 +107,34 @@ class Learner:
     def _gradient(self, rows: Tensor, settings: UpdateSettings) -> Tensor:
         """Leaves the gradient in the parameters, and returns the `Losses`."""
         self.policy.optimizer.zero_grad()
-        return self._backward(self._losses(rows, settings.objective))
+        return self._backward(rows, settings.objective, settings.micro_batch_size, self._losses)
 
-    def _losses(self, rows: Tensor, objective: Objective) -> Losses:
+    def _backward(self, rows: Tensor, objective: Objective, at_once: int | None, losses_of: LossFunction) -> Tensor:
+        """Adds to the gradient, `at_once` rows at a time, which bounds the memory and changes only rounding."""
+        targets, objective = self._targets_at(rows, objective)
+        reports = []
+        for start in range(0, len(rows), size := at_once or len(rows)):
+            part = slice(start, start + size)
+            losses = losses_of(rows[part], Targets(*(column[part] for column in targets)), objective)
+            share = len(rows[part]) / len(rows)
+            (losses.loss if share == 1 else share * losses.loss).backward()
+            with torch.no_grad():
+                reports.append(share * torch.stack(losses))
+        return sum(reports[1:], reports[0])
+
+    def _losses(self, rows: Tensor, targets: Targets, objective: Objective) -> Losses:
         values, log_probs, entropy = self.policy.evaluate_actions(*self.rollout.gather(rows))
-        return ppo_losses(values.flatten(), log_probs, entropy, *self._targets_at(rows, objective))
+        return ppo_losses(values.flatten(), log_probs, entropy, targets, objective)
 
     def _targets_at(self, rows: Tensor, objective: Objective) -> tuple[Targets, Objective]:
-        return Targets(*self._targets.index_select(1, rows)), objective
+        """With the advantages normalised over the whole minibatch, and an objective that leaves them so."""
+        targets = Targets(*self._targets.index_select(1, rows))
+        if objective.normalize_advantage:
+            targets = targets._replace(advantages=self._normalized(targets.advantages))
+        return targets, replace(objective, normalize_advantage=False)
 
-    def _backward(self, losses: Losses) -> Tensor:
-        losses.loss.backward()
-        with torch.no_grad():
-            return torch.stack(losses)
+    def _normalized(self, advantages: Tensor) -> Tensor:
+        return normalized(advantages)
 
     def _step(self, settings: UpdateSettings) -> None:
         torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm)

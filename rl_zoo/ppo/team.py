@@ -11,7 +11,6 @@ from torch import Tensor, distributed
 
 from rl_zoo.errors import TrainingError, describe
 from rl_zoo.ppo.learner import Learner, Update, UpdateSettings
-from rl_zoo.ppo.losses import Objective, Targets
 from rl_zoo.ppo.rollout import Rollout
 
 
@@ -69,12 +68,8 @@ class TeamLearner(Learner):
             tensor.copy_(mean.view(tensor.shape))
         return tensors[0]
 
-    def _targets_at(self, rows: Tensor, objective: Objective) -> tuple[Targets, Objective]:
-        targets, objective = super()._targets_at(rows, objective)
-        if not objective.normalize_advantage:
-            return targets, objective
-        own, count = targets.advantages.double(), len(rows) * self._team.size
+    def _normalized(self, advantages: Tensor) -> Tensor:
+        own, count = advantages.double(), len(advantages) * self._team.size
         mean, square = self._team.average(torch.stack([own.mean(), own.square().mean()]))
         deviation = ((square - mean.square()).clamp(min=0) * count / (count - 1)).sqrt()
-        advantages = ((own - mean) / (deviation + 1e-8)).float()
-        return targets._replace(advantages=advantages), replace(objective, normalize_advantage=False)
+        return ((own - mean) / (deviation + 1e-8)).float()

@@ -12,6 +12,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.agents.composite import is_composite
 from rl_zoo.agents.ppo import quick_predictor
 from rl_zoo.runs.scores import Scores
 
@@ -34,7 +35,8 @@ class RandomPlayer:
         self._space.seed(0)
 
     def predict(self, *_: Any) -> tuple[np.ndarray, None]:
-        return np.array([self._space.sample() for _ in range(self._n_envs)]), None
+        actions = [self._space.sample() for _ in range(self._n_envs)]
+        return np.fromiter(actions, object) if is_composite(self._space) else np.array(actions), None
 
 
 Player = BaseAlgorithm | RandomPlayer

@@ -8,7 +8,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3
@@ -199,6 +198,6 @@ def test_arrays_read_as_pickle_reads_them(array, protocol):
 
 
 def test_spaces_read_as_pickle_reads_them():
-    for space in [*toys.OBSERVATIONS.values(), *toys.ACTIONS.values(), gym.spaces.Tuple(toys.ACTIONS.values())]:
+    for space in [*toys.OBSERVATIONS.values(), *(space for name, space in toys.ACTIONS.items() if name != "text")]:
         space.seed(0)
         assert repr(to_data(read_inert(pickle.dumps(space)))) == repr(space)

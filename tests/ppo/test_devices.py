@@ -15,6 +15,7 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from rl_zoo.agents.composite import CompositePolicy
 from rl_zoo.agents.devices import is_better_on_cpu
 from rl_zoo.agents.impala import ImpalaPolicy
 from rl_zoo.ppo.capture import cuda_graph
@@ -31,6 +32,7 @@ POLICIES = [
     ("MlpPolicy", "discrete", "multi_discrete"),
     ("CnnPolicy", "image", "discrete"),
     ("MultiInputPolicy", "dict", "multi_binary"),
+    ("MlpPolicy", "box", "parts"),
 ]
 
 
@@ -75,6 +77,7 @@ def update_on_meta(kind, observations, actions, settings=SETTINGS, **kwargs):
         ],
         (ActorCriticPolicy, toys.OBSERVATIONS["box"], "box", {"use_sde": True}),
         (ActorCriticCnnPolicy, IMAGES, "discrete", {}),
+        (CompositePolicy, toys.OBSERVATIONS["box"], "parts", {}),
         (ImpalaPolicy, IMAGES, "discrete", {}),
         (MultiInputActorCriticPolicy, gym.spaces.Dict(image=IMAGES, kind=gym.spaces.Discrete(3)), "box", {}),
     ],

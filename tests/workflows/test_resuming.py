@@ -37,6 +37,7 @@ CASES = {
     "stacked in workers": ("ppo", "Pendulum-v1", PPO | {"normalize": True, "frame_stack": 3}, {"vec_env": "subproc"}),
     "images": ("ppo", "Noise-v0", PPO | {"policy": "CnnPolicy", "env_kwargs": {"observations": "image"}}, {}),
     "ars in workers": ("ars", "Pendulum-v1", SMALL["ars"][1] | {"n_envs": 2, "normalize": True}, {}),
+    "dict actions": ("ppo", "Noise-v0", PPO | {"env_kwargs": {"actions": "parts"}}, {"loop": "sebulba"}),
     "her": ("sac", "Bits-v0", OFF_POLICY | HER | {"replay_buffer_kwargs": {"copy_info_dict": True}}, {}),
     "gsde and n steps": ("sac", "Pendulum-v1", OFF_POLICY | {"use_sde": True, "n_steps": 3, "n_envs": 2}, {}),
     "noise in two envs": ("ddpg", SMALL["ddpg"][0], SMALL["ddpg"][1] | {"n_envs": 2}, {}),

@@ -32,7 +32,8 @@ class KernelLearner(Learner):
 
     def update(self, settings: UpdateSettings) -> Update:
         counts = {float(adam_state(self.policy.optimizer, weight)["step"]) for weight in self._parameters}
-        if len(counts) > 1 or not can_step(self.policy):  # A callback has frozen a layer, say.
+        # The first two mean that a callback has frozen a layer, say.
+        if len(counts) > 1 or not can_step(self.policy) or settings.max_epoch_kl is not None:
             return super().update(settings)
         size, total = min(settings.batch_size, len(self.rollout)), len(self.rollout)
         if size > self._mlp.capacity:
@@ -119,6 +120,7 @@ class KernelLearner(Learner):
             float(terms.ent_coef),
             float(terms.vf_coef),
             bool(terms.normalize_advantage),
+            bool(terms.pessimistic_value_clip),
             math.inf if settings.max_kl is None else float(settings.max_kl),
             to_features=self._cnn is not None,
         )

@@ -37,6 +37,7 @@ class Terms(NamedTuple):
     ent_coef: float
     vf_coef: float
     normalize_advantage: bool
+    pessimistic_value_clip: bool
     max_kl: float
     to_features: bool
 
@@ -128,10 +129,11 @@ def _value_slopes(
     slope = slopes(network, len(network.sizes) - 1, size)
     for index in range(size):
         value, old = np.float64(values[index, 0]), samples.values[rows[index]]
-        is_held = abs(value - old) > terms.clip_range_vf
+        error, is_held = value - samples.returns[rows[index]], abs(value - old) > terms.clip_range_vf
         if is_held:
-            value = old + math.copysign(terms.clip_range_vf, value - old)
-        error = value - samples.returns[rows[index]]
+            held_error = old + math.copysign(terms.clip_range_vf, value - old) - samples.returns[rows[index]]
+            is_held = not terms.pessimistic_value_clip or abs(held_error) > abs(error)
+            error = held_error if is_held else error
         squares += error * error
         slope[index, 0] = 0.0 if is_held else 2 * terms.vf_coef * error / size
     report[VALUE_LOSS] = squares / size

@@ -48,6 +48,7 @@ def with_threads(count):
         st.just(0.05),
         st.just(0.7),
         st.booleans(),
+        st.booleans(),
     ),
     batch_size=st.sampled_from([7, 23, 24, 100]),
     max_grad_norm=st.sampled_from([0.1, np.inf]),
