@@ -22,7 +22,7 @@ from rl_zoo.config.values import freeze, walk
 from rl_zoo.envs.catalog import ENV_PACKAGES
 from rl_zoo.errors import UntrustedError
 
-_PACKAGES = {"rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "ale_py", "torch", *ENV_PACKAGES}
+_PACKAGES = {"rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "ale_py", *ENV_PACKAGES}
 _WRITE_FILES = {"Monitor", "RecordVideo", "VecMonitor", "VecVideoRecorder"}
 _KINDS: dict[str, Any] = {
     "an env wrapper": gym.Wrapper,
@@ -57,7 +57,8 @@ class Trust:
 
     def check_name(self, name: str) -> None:
         parts = name.split(".")
-        if not self.in_code and ("__main__" in parts[1:] or (self.is_download and parts[0] not in _PACKAGES)):
+        is_listed = parts[0] in _PACKAGES or parts[:2] in (["torch", "nn"], ["torch", "optim"])
+        if not self.in_code and ("__main__" in parts[1:] or (self.is_download and not is_listed)):
             raise UntrustedError(f"names {name}, which a {'downloaded' if self.is_download else 'saved'} agent may not")
 
     def check_class(self, path: ImportPath, kind: str) -> None:

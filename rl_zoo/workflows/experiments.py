@@ -14,14 +14,11 @@ from rl_zoo.errors import InputError, TrainingError, describe
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.runs.statistics import describe_mean
 from rl_zoo.workflows.assembly import rehearse
 from rl_zoo.workflows.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.display import speaker, warn
 from rl_zoo.workflows.planning import plan_run
 from rl_zoo.workflows.pool import Trainer, run_side_by_side
-from rl_zoo.workflows.reporting import grouping
-from rl_zoo.workflows.reporting.reading import RunData
 from rl_zoo.workflows.supervisor import Hooks
 from rl_zoo.workflows.training import train
 
@@ -84,7 +81,9 @@ def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
     else:
         outcomes = _run_here(jobs, min(n_jobs, len(jobs)), say)
     if paths := [outcome for outcome in outcomes if isinstance(outcome, Path)]:
-        say(_summary(paths))
+        from rl_zoo.workflows.reporting.summary import summary  # Its statistics would cost each run 30 MB.
+
+        say(summary(paths))
     failures = [f"{job.title}: {why}" for job, why in zip(jobs, outcomes, strict=True) if not isinstance(why, Path)]
     if failures:
         error = TrainingError(f"{len(failures)} of {len(jobs)} runs failed")
@@ -124,18 +123,3 @@ def _run_here(jobs: Sequence[Job], n_jobs: int, say: Callable[[str], None]) -> l
         stop.add_note("The same command continues the experiment" if is_named else advice)
         raise
     return [outcomes[index] for index in range(len(jobs))]
-
-
-def _summary(paths: Sequence[Path]) -> str:
-    runs = [RunData.read(RunFolder.at(path)) for path in paths]
-    comparison = grouping.Comparison(grouping.group_runs((run, "") for run in runs), [])
-    has_evaluations = all(run.evaluations for run in runs)
-    grouping.score(comparison, "results" if has_evaluations else "training", None)
-    lines = [
-        f"{'Final evaluations' if has_evaluations else 'Last training episodes'}, mean across seeds and 95% interval:"
-    ]
-    for group in comparison.groups:
-        count = len(group.scores)
-        result = f"{describe_mean(group.scores)} over {count} run{'s' * (count > 1)}" if count else "no data"
-        lines.append(f"  {group.label} on {group.env}: {result}")
-    return "\n".join([*lines, *(f"  {what}: {why}" for what, why in comparison.notes)])

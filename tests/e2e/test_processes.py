@@ -45,7 +45,9 @@ def test_alien_trains_on_the_core_and_the_native_env_and_plays(python):
         *SMALL,
     )
     assert "fast PPO core" in done.stdout and "native vector env" in done.stdout
-    assert not imported(done) & {"moviepy", "optuna", "matplotlib", "huggingface_hub"}
+    assert (
+        not imported(done) & {"moviepy", "optuna", "matplotlib", "huggingface_hub"} and "scipy.stats" not in done.stderr
+    )
     done = python(
         ROOT / "enjoy.py",
         *["--algo", "ppo", "--env", "Alien-v5", "-f", "logs", "--load-best", "--no-render", "-n", "200"],
