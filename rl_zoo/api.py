@@ -13,9 +13,11 @@ from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores, Study
-from rl_zoo.workflows import dispatch, loading, playing, training
-from rl_zoo.workflows.loading import Agent
-from rl_zoo.workflows.training import Run
+from rl_zoo.workflows import dispatch
+from rl_zoo.workflows.playing import loading, sessions
+from rl_zoo.workflows.playing.loading import Agent
+from rl_zoo.workflows.training import run
+from rl_zoo.workflows.training.run import Run
 
 __all__ = [
     "Agent",
@@ -46,7 +48,7 @@ def train(
     """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
     given = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
     settings, tuning = split_off(given, TuneSpec)
-    return training.train(dispatch.plan([settings], tuning)[0].picked_up())
+    return run.train(dispatch.plan([settings], tuning)[0].picked_up())
 
 
 def tune(
@@ -82,7 +84,7 @@ def evaluate(agent: Agent | _Source = None, **options: Any) -> Scores:
         agent = load_agent(agent, **options)
     elif unused := options.keys() - {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}:
         raise InputError(f"the agent is loaded already; pass {', '.join(sorted(unused))} to load_agent")
-    return playing.evaluate(agent, choice)
+    return sessions.evaluate(agent, choice)
 
 
 def _run_settings(

@@ -9,7 +9,7 @@ from rl_zoo.cli.exits import command
 @command
 def benchmark(argv: Sequence[str]) -> None:
     choice = parse_flags("benchmark", "Score every agent under a folder.", BENCHMARK, argv, n_timesteps=150_000)
-    from rl_zoo.workflows import benchmarking
+    from rl_zoo.workflows.playing import benchmarking
 
     benchmarking.benchmark(choice)
 

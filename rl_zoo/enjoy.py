@@ -9,9 +9,9 @@ from rl_zoo.cli.exits import command
 @command
 def enjoy(argv: Sequence[str]) -> None:
     choice, _ = parse_agent("enjoy", "Watch an agent and print its scores.", ENJOY, argv)
-    from rl_zoo.workflows import loading, playing
+    from rl_zoo.workflows.playing import loading, sessions
 
-    playing.enjoy(loading.load_agent(choice), choice)
+    sessions.enjoy(loading.load_agent(choice), choice)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ def evaluate(argv: Sequence[str]) -> None:
     choice, arguments = parse_agent("evaluate", "Score an agent over whole episodes.", EVALUATE, argv)
     # With --json nothing else may reach stdout, not even what an env prints.
     with redirect_stdout(sys.stderr if arguments.json else sys.stdout):
-        from rl_zoo.workflows import loading, playing
+        from rl_zoo.workflows.playing import loading, sessions
 
-        scores = playing.evaluate(loading.load_agent(choice), choice)
+        scores = sessions.evaluate(loading.load_agent(choice), choice)
     summary = {name: getattr(scores, name) for name in ("mean_reward", "std_reward", "episodes")}
     print(json.dumps(summary | asdict(scores)) if arguments.json else f"Result: {scores}")
 

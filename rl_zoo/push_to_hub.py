@@ -9,9 +9,9 @@ from rl_zoo.cli.exits import command
 @command
 def push_to_hub(argv: Sequence[str]) -> None:
     choice, _ = parse_agent("push_to_hub", "Push an agent to the Hugging Face Hub.", PUSH, argv)
-    from rl_zoo.workflows import sharing
+    from rl_zoo.workflows.sharing import pushing
 
-    sharing.push(choice)
+    pushing.push(choice)
 
 
 if __name__ == "__main__":

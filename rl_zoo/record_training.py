@@ -9,7 +9,7 @@ from rl_zoo.cli.exits import command
 @command
 def record_training(argv: Sequence[str]) -> None:
     choice, _ = parse_agent("record_training", "Record a video of each of a run's models.", RECORD, argv)
-    from rl_zoo.workflows import recording
+    from rl_zoo.workflows.playing import recording
 
     recording.record_training(choice)
 

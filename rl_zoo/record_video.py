@@ -9,7 +9,7 @@ from rl_zoo.cli.exits import command
 @command
 def record_video(argv: Sequence[str]) -> None:
     choice, _ = parse_agent("record_video", "Record a video of an agent.", RECORD, argv)
-    from rl_zoo.workflows import recording
+    from rl_zoo.workflows.playing import recording
 
     recording.record_video(choice)
 

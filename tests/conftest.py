@@ -2,17 +2,19 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
 import toys  # noqa: F401  Registers the toy envs.
+from fake_hub import TOKEN, FakeHub
 from hypothesis import HealthCheck, settings
 
 from rl_zoo.__main__ import main
 from rl_zoo.cli.train_flags import parse_train
-from rl_zoo.workflows.planning import plan_run
+from rl_zoo.workflows.training.planning import plan_run
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -89,6 +91,17 @@ def refused(zoo):
 def spec_of():
     """The spec that a `train` command line resolves to."""
     return lambda line, *more: plan_run(parse_train(["--seed", "0", *line.split(), *map(str, more)]).settings).spec
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A Hub on loopback, and a token for it."""
+    with FakeHub() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

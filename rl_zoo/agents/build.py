@@ -45,15 +45,16 @@ def uses_core(spec: RunSpec) -> bool:
 def check_core_options(spec: RunSpec) -> None:
     """What only our core can do must not be dropped in silence. Turning a shortcut off is harmless anywhere."""
     if not uses_core(spec):
-        reason = choose_class(spec)[1] or "this run uses SB3"
-        asked = {"loop": spec.loop != "sync", "env-groups": spec.training_env.groups > 1, "compile": spec.compile}
-        asked |= {"bfloat16": spec.bfloat16, "learner-device": bool(spec.learner_device)}
-        for flag in filter(asked.get, asked):
-            raise InputError(f"--{flag} needs our PPO core, but {reason}")
-        for name in (
-            name for name, default in OWN_ARGUMENTS.items() if spec.hp.arguments.get(name, default) != default
-        ):
-            raise InputError(f"{name} needs our PPO core, but {reason}")
+        asked = {
+            "--loop": spec.loop != "sync",
+            "--env-groups": spec.training_env.groups > 1,
+            "--compile": spec.compile,
+            "--bfloat16": spec.bfloat16,
+            "--learner-device": bool(spec.learner_device),
+            **{name: spec.hp.arguments.get(name, default) != default for name, default in OWN_ARGUMENTS.items()},
+        }
+        if setting := next(filter(asked.get, asked), None):
+            raise InputError(f"{setting} needs our PPO core, but {choose_class(spec)[1] or 'this run uses SB3'}")
     if spec.learner_device:
         check_device(spec.learner_device, "--learner-device")
 

@@ -42,11 +42,13 @@ ENJOY = [
     Flag("--reward-log", "write Monitor files here", metavar="DIR"),
     Flag("-P --progress", "show a progress bar", "switch"),
 ]
+_VIDEO_LENGTH = Flag("-n --n-timesteps", "steps to record of each model")
+_NO_WINDOW = Flag("--no-render", "accepted; recording opens no window", "switch")
 RECORD = [
-    Flag("-n --n-timesteps", "steps to record of each model"),
+    _VIDEO_LENGTH,
     Flag("-o --output-folder", "where videos go [RUN/videos]", metavar="DIR"),
     Flag("-g --gif", "write a gif too", "switch"),
-    Flag("--no-render", "accepted; recording opens no window", "switch"),
+    _NO_WINDOW,
 ]
 _ORGANIZATION = Flag("-orga --organization", "user or organisation on the Hub", metavar="NAME")
 _REPO_NAME = Flag("-name --repo-name", "name of the repo [ALGO-ENV]", metavar="NAME")
@@ -57,7 +59,8 @@ PUSH = [
     Flag("-m --commit-message", "message of the commit", metavar="TEXT"),
     Flag("--dry-run", "write the repo to this folder instead", metavar="DIR"),
     _EPISODES,
-    *RECORD[::3],
+    _VIDEO_LENGTH,
+    _NO_WINDOW,
 ]
 DOWNLOAD = [
     ALGO,

@@ -112,6 +112,9 @@ class RunFolder:
     def lock(self) -> Path:
         return self.path / "resume" / "lock"
 
+    def monitor_files(self) -> list[Path]:
+        return sorted(self.path.glob("*monitor.csv"))
+
     def state(self, steps: int) -> Path:
         return self.lock.with_name(f"state_{steps}.zip")
 

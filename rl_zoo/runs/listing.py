@@ -12,7 +12,7 @@ from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.lock import has_died
 
 _HEADER = ("Run", "Status", "Steps", "Done", "Steps/s", "Best score", "Seed", "Name")
-_TEXT_COLUMNS = (0, 1, 7)
+_TEXT_COLUMNS = ("Run", "Status", "Name")
 
 
 def list_runs(choice: ListSpec) -> list[dict[str, Any]]:
@@ -42,7 +42,7 @@ def summarise(run: RunFolder) -> dict[str, Any]:
 def as_table(records: Sequence[dict[str, Any]]) -> str:
     rows = [_HEADER, *map(_cells, records)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligners = [str.ljust if index in _TEXT_COLUMNS else str.rjust for index in range(len(_HEADER))]
+    aligners = [str.ljust if title in _TEXT_COLUMNS else str.rjust for title in _HEADER]
     return "\n".join(
         "  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)).rstrip()
         for row in rows

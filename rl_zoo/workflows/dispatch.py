@@ -7,8 +7,9 @@ from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError
-from rl_zoo.workflows import distributed, experiments, training
-from rl_zoo.workflows.cluster import Launch
+from rl_zoo.workflows.launching import distributed, experiments
+from rl_zoo.workflows.launching.cluster import Launch
+from rl_zoo.workflows.training import run
 
 
 def plan(jobs: Sequence[Sequence[Setting]], options: TuneSpec) -> list[experiments.Job]:
@@ -30,6 +31,6 @@ def train(jobs: Sequence[Sequence[Setting]], options: TuneSpec, launch: Launch |
     elif distributed.is_distributed():
         distributed.train_together(the_one)
     elif len(jobs) == 1 and not launch:
-        training.train(the_one())
+        run.train(the_one())
     else:
         experiments.run_jobs(plan(jobs, options), options.n_jobs, launch)

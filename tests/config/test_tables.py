@@ -18,7 +18,7 @@ from rl_zoo.config.tables import built_in_table, read_table
 from rl_zoo.config.values import thaw
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
-from rl_zoo.workflows.planning import Installed
+from rl_zoo.workflows.training.planning import Installed
 
 ALGORITHMS = ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo"]
 PEER_TABLES = Path(importlib.util.find_spec("rl_zoo3").origin).parent / "hyperparams"

@@ -74,7 +74,7 @@ def test_a_signal_to_the_process_group_saves_at_the_next_boundary(number, flags,
 
 @pytest.mark.parametrize(("grace", "signals", "backend"), [(0.5, 1, "subproc"), (10_000, 2, "dummy")])
 def test_a_stuck_env_is_left_when_the_grace_is_over_or_at_a_second_signal(grace, signals, backend):
-    prelude = f"import rl_zoo.workflows.signals as signals; signals.GRACE_SECONDS = {grace}"
+    prelude = f"import rl_zoo.workflows.training.signals as signals; signals.GRACE_SECONDS = {grace}"
     with training(f"{TOY} --vec-env {backend} --env-kwargs fault:hang fault_at:40", prelude) as process:
         wait_for(Path("hanging").exists, process)
         for _ in range(signals):

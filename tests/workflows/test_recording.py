@@ -7,7 +7,7 @@ from PIL import Image, ImageSequence
 
 from rl_zoo import api
 from rl_zoo.errors import WriteError
-from rl_zoo.workflows.video import video_file
+from rl_zoo.workflows.playing.video import video_file
 
 
 def train(env="toys:Clock-v0", algo="a2c", **options):

@@ -18,7 +18,7 @@ from rl_zoo import api
 from rl_zoo.agents.state import transitions
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.state import newest_whole_state, write_state
-from rl_zoo.workflows import keeper, signals, supervisor
+from rl_zoo.workflows.training import keeper, signals, supervisor
 
 PPO = ON_POLICY | {"batch_size": 32, "n_epochs": 2, "learning_rate": "lin_0.001"}
 OPTIONS = {"seed": 3, "eval_freq": 150, "eval_episodes": 1, "verbose": 0, "n_timesteps": 448}

@@ -2,14 +2,12 @@ import csv
 import io
 import json
 import shlex
-import threading
 import zipfile
 from pathlib import Path
 
 import pytest
 import torch
 import toys
-from fake_hub import TOKEN, FakeHub
 from huggingface_hub import ModelCard
 
 from rl_zoo import api
@@ -19,16 +17,6 @@ TRAIN = "train --env Pendulum-v1 --seed 5 -n 64 --eval-episodes 1 -params n_envs
 PUSH = "push_to_hub --env Pendulum-v1 -n 3 --episodes 2"
 FETCH = "load_from_hub --env Pendulum-v1 -orga me -f fetched"
 REPO, FETCHED = "me/ppo-Pendulum-v1", Path("fetched/ppo/Pendulum-v1_1")
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    with FakeHub() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", server.url)
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture

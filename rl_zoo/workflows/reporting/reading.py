@@ -87,7 +87,7 @@ class RunData:
 
     @cached_property
     def episodes(self) -> Episodes:
-        files = [_read_monitor(path) for path in sorted(self.path.glob("*monitor.csv"))]
+        files = [_read_monitor(path) for path in self.folder.monitor_files()]
         started = min((start for start, _ in files), default=0)
         tables = [
             np.column_stack([rows[:, 1].cumsum() * len(files), rows[:, 2] + start - started, rows[:, [0, 1, 3]]])

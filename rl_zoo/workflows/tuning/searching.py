@@ -18,12 +18,12 @@ from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.search import entry_value, steps_before_judging
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import CalledOffError, Stopped, describe
-from rl_zoo.runs.folder import StudyFolder
+from rl_zoo.runs.folder import RunFolder, StudyFolder
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.workflows.episodes import derived_seed
-from rl_zoo.workflows.pool import Trainer, WorkerDiedError
-from rl_zoo.workflows.supervisor import Hooks
-from rl_zoo.workflows.training import Run
+from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
+from rl_zoo.workflows.training.run import Run
+from rl_zoo.workflows.training.supervisor import Hooks
 from rl_zoo.workflows.tuning import sampling
 from rl_zoo.workflows.tuning.ledger import Ledger
 from rl_zoo.workflows.tuning.results import CONFIRMATION, finalists
@@ -48,7 +48,7 @@ class Search:
     ) -> None:
         self._task, self._ledger, self._folder, self._options = task, ledger, folder, options
         self._seed, self._scales, self._deadline, self._on_trial = header["seed"], header["scales"], deadline, on_trial
-        self._lock, self._trials_left, self.own_trials = threading.Lock(), options.n_trials, list[int]()
+        self._lock, self._trials_left, self._own_trials = threading.Lock(), options.n_trials, list[int]()
         self._run_seconds: list[float] = []
         self._to_confirm: list[tuple[FrozenTrial, int]] | None = None
 
@@ -99,11 +99,11 @@ class Search:
                 return None
             if trial := self._ledger.start():
                 self._trials_left -= 1
-                self.own_trials.append(trial.number)
+                self._own_trials.append(trial.number)
             return trial
 
     def _is_hopeless(self) -> bool:
-        failed = [trial for trial in self._ledger.trials(TrialState.FAIL) if trial.number in self.own_trials]
+        failed = [trial for trial in self._ledger.trials(TrialState.FAIL) if trial.number in self._own_trials]
         return len(failed) >= _FAILURES_TO_GIVE_UP and not self._ledger.trials(TrialState.COMPLETE, TrialState.PRUNED)
 
     def _has_time(self) -> bool:
@@ -137,7 +137,7 @@ class Search:
             run = train(run_plan, Hooks(self._judge(trial, run_plan, scores, is_last), self._deadline))
             self._run_seconds.append(time.time() - started)
             scores.append(self._final_score(env, run))
-            threads = RunRecord.read(run.path / "run.json").num_threads
+            threads = RunRecord.read(RunFolder.of(run.path, env).record).num_threads
             raw = run.evaluations[run.timesteps].mean_reward
             runs.append({"env": env, "seed": seed, "num_threads": threads, "score": raw, "path": str(run.path)})
             trial.set_user_attr("runs", runs)

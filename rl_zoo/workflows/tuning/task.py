@@ -17,9 +17,9 @@ from rl_zoo.envs.catalog import describe_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
 from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows.assembly import rehearse
 from rl_zoo.workflows.episodes import RandomPlayer, score_episodes
-from rl_zoo.workflows.planning import plan_run
+from rl_zoo.workflows.training.assembly import rehearse
+from rl_zoo.workflows.training.planning import plan_run
 
 _RANDOM_EPISODES = 20
 _FIXED_OPTIONS = ("eval_episodes", "n_eval_envs", "eval_env_kwargs", "loop")

@@ -13,11 +13,11 @@ from rl_zoo.errors import WriteError, blame
 from rl_zoo.ppo.team import Team
 from rl_zoo.runs.scores import MonitorFiles
 from rl_zoo.runs.state import SavedState, write_state
-from rl_zoo.workflows.assembly import Assembly
 from rl_zoo.workflows.display import warn
 from rl_zoo.workflows.episodes import derived_seed
-from rl_zoo.workflows.signals import StopRequest
-from rl_zoo.workflows.supervisor import Supervisor
+from rl_zoo.workflows.training.assembly import Assembly
+from rl_zoo.workflows.training.signals import StopRequest
+from rl_zoo.workflows.training.supervisor import Supervisor
 
 _DEFAULT_SECONDS = 600.0
 _WORK_PER_SAVE = 25  # So that saving takes at most 4% of a run.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rl_zoo.errors import Stopped
-from rl_zoo.workflows import signals
+from rl_zoo.workflows.training import signals
 
 Result = TypeVar("Result")
 Launch = Callable[[Sequence[Callable[[], Any]], Path], list[Any]]

@@ -19,12 +19,13 @@ from rl_zoo.runs import repo as layout
 from rl_zoo.runs.files import write_text
 from rl_zoo.runs.folder import rl_zoo_files
 from rl_zoo.runs.record import now
-from rl_zoo.workflows import frames, hub
+from rl_zoo.workflows import hub
 from rl_zoo.workflows.display import speaker, warn
-from rl_zoo.workflows.loading import Agent, load_agent
-from rl_zoo.workflows.model_card import hyperparams_file, model_card
-from rl_zoo.workflows.playing import evaluate, is_deterministic
-from rl_zoo.workflows.recording import record
+from rl_zoo.workflows.playing import frames
+from rl_zoo.workflows.playing.loading import Agent, load_agent
+from rl_zoo.workflows.playing.recording import record
+from rl_zoo.workflows.playing.sessions import evaluate, is_deterministic
+from rl_zoo.workflows.sharing.model_card import hyperparams_file, model_card
 
 
 def push(choice: PlaySpec) -> None:

@@ -26,15 +26,15 @@ from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
-from rl_zoo.workflows.assembly import Assembly, assemble
 from rl_zoo.workflows.display import on_terminal, progress_bar, speaker
-from rl_zoo.workflows.keeper import Keeper
-from rl_zoo.workflows.metrics import Tables, open_writers
-from rl_zoo.workflows.ranks import Exchange
-from rl_zoo.workflows.resuming import Resumption
-from rl_zoo.workflows.signals import deferred_signals
-from rl_zoo.workflows.supervisor import Hooks, Supervisor
 from rl_zoo.workflows.threads import torch_threads
+from rl_zoo.workflows.training.assembly import Assembly, assemble
+from rl_zoo.workflows.training.keeper import Keeper
+from rl_zoo.workflows.training.metrics import Tables, open_writers
+from rl_zoo.workflows.training.ranks import Exchange
+from rl_zoo.workflows.training.resuming import Resumption
+from rl_zoo.workflows.training.signals import deferred_signals
+from rl_zoo.workflows.training.supervisor import Hooks, Supervisor
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _run(
 
 
 def _upload(spec: RunSpec, folder: RunFolder) -> None:
-    from rl_zoo.workflows.sharing import push
+    from rl_zoo.workflows.sharing.pushing import push
 
     try:
         # Trusted, since this very process wrote it.

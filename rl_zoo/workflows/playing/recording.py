@@ -12,12 +12,12 @@ from rl_zoo.config.spec import PlaySpec
 from rl_zoo.envs.catalog import find_env, render_modes
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
-from rl_zoo.workflows import frames
 from rl_zoo.workflows.display import speaker
 from rl_zoo.workflows.episodes import play
-from rl_zoo.workflows.loading import Agent, load_agent, locate_model
-from rl_zoo.workflows.playing import is_deterministic, session
-from rl_zoo.workflows.video import video_file
+from rl_zoo.workflows.playing import frames
+from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
+from rl_zoo.workflows.playing.sessions import is_deterministic, session
+from rl_zoo.workflows.playing.video import video_file
 
 
 def record_video(choice: PlaySpec) -> None:

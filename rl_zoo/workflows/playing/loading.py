@@ -37,6 +37,7 @@ class Agent:
     env_id: str
     timesteps: int
     deterministic: bool
+    # For our own workflows; the underscores keep them out of the public API.
     _env_spec: EnvSpec = field(repr=False)
     _saved: SavedAgent = field(repr=False)
 

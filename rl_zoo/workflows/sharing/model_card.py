@@ -13,8 +13,8 @@ from rl_zoo.runs import repo as layout
 from rl_zoo.runs.scores import Scores
 from rl_zoo.runs.tables import code_block, markdown_text
 from rl_zoo.workflows import hub
-from rl_zoo.workflows.loading import Agent
-from rl_zoo.workflows.playing import is_deterministic
+from rl_zoo.workflows.playing.loading import Agent
+from rl_zoo.workflows.playing.sessions import is_deterministic
 
 _TASK = "reinforcement-learning"
 

@@ -14,13 +14,13 @@ from rl_zoo.errors import InputError, TrainingError, describe
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.workflows.assembly import rehearse
-from rl_zoo.workflows.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.display import speaker, warn
-from rl_zoo.workflows.planning import plan_run
-from rl_zoo.workflows.pool import Trainer, run_side_by_side
-from rl_zoo.workflows.supervisor import Hooks
-from rl_zoo.workflows.training import train
+from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
+from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
+from rl_zoo.workflows.training.assembly import rehearse
+from rl_zoo.workflows.training.planning import plan_run
+from rl_zoo.workflows.training.run import train
+from rl_zoo.workflows.training.supervisor import Hooks
 
 
 @dataclass(frozen=True)

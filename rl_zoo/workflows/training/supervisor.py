@@ -24,7 +24,7 @@ from rl_zoo.runs.record import RunRecord, Status, now
 from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.workflows.display import ShowProgress, speaker, warn
 from rl_zoo.workflows.episodes import derived_seed, own_randomness, score_episodes
-from rl_zoo.workflows.signals import GRACE_SECONDS, StopRequest
+from rl_zoo.workflows.training.signals import GRACE_SECONDS, StopRequest
 
 _DRAW_SECONDS = 0.25
 _RECORD_SECONDS = 5.0

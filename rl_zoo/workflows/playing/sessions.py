@@ -14,9 +14,9 @@ from rl_zoo.errors import blame
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.display import progress_bar, speaker
 from rl_zoo.workflows.episodes import Episode, own_randomness, play, score_episodes, to_scores
-from rl_zoo.workflows.loading import Agent
+from rl_zoo.workflows.playing.loading import Agent
+from rl_zoo.workflows.playing.window import Window, choose_render_mode
 from rl_zoo.workflows.threads import torch_threads
-from rl_zoo.workflows.window import Window, choose_render_mode
 
 
 def evaluate(agent: Agent, choice: PlaySpec) -> Scores:

@@ -19,9 +19,9 @@ from rl_zoo.config.resolve import Resolved
 from rl_zoo.cores import usable_cores
 from rl_zoo.envs.workers import how_it_ended
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
-from rl_zoo.workflows.signals import ignore_repeats, raising_signals
-from rl_zoo.workflows.supervisor import Hooks
-from rl_zoo.workflows.training import Run, train
+from rl_zoo.workflows.training.run import Run, train
+from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
+from rl_zoo.workflows.training.supervisor import Hooks
 
 Trainer = Callable[[Resolved, Hooks], Run]
 

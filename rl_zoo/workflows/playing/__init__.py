@@ -1,0 +1,1 @@
+"""Loading a saved agent, and scoring, watching or recording it."""

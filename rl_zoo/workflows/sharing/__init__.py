@@ -1,0 +1,1 @@
+"""Publishing an agent on the Hub."""
