@@ -6,6 +6,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import torch
 import toys  # noqa: F401  Registers the toy envs.
@@ -36,6 +37,8 @@ def isolated(request, tmp_path, monkeypatch):
     """An empty working directory, no display, W&B offline, and one thread so that tests can run side by side."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    for module in (gym.wrappers, gym.wrappers.common, gym.envs.registration):  # Importing RL Zoo patches these.
+        monkeypatch.setattr(module, "TimeLimit", gym.wrappers.TimeLimit, raising=False)
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(TESTS)]))

@@ -93,7 +93,7 @@ class Signature:
             if not any(item.kind is item.VAR_KEYWORD for item in found):
                 break
             # Ours hand all of them to the base class. Others may use some themselves.
-            takes_any_name = takes_any_name or not function.__module__.startswith("rl_zoo.")
+            takes_any_name = takes_any_name or not getattr(function, "__module__", "").startswith("rl_zoo.")
         return cls(parameters, takes_any_name)
 
     def check(self, arguments: Mapping[Any, Any]) -> FrozenMap:

@@ -203,7 +203,9 @@ def test_python_configs_with_live_objects(source, zoo):
     saved = Path("logs/ppo/Counter-v0_1/Counter-v0/config.yml").read_text()
     assert "activation_fn=torch.nn.modules.activation.ReLU" in saved
     assert "<lambda>" in saved and "StopAt object" in saved
-    agent = api.load_agent("logs/ppo/Counter-v0_1")
+    with pytest.raises(api.InputError, match="to be run for its env_wrapper"):
+        api.load_agent("logs/ppo/Counter-v0_1")
+    agent = api.load_agent("logs/ppo/Counter-v0_1", trust_code=True)
     assert agent.timesteps == 16
     assert api.evaluate(agent, episodes=2).lengths == (3, 3)
 

@@ -1,7 +1,6 @@
 """Our wrappers against RL Zoo's, on the same seeds and actions."""
 
 import importlib
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -14,11 +13,9 @@ from rl_zoo.envs.catalog import VELOCITY_INDICES
 from rl_zoo.envs.factory import make_env
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def peer_wrappers():
-    """Importing RL Zoo patches Gymnasium's `TimeLimit`, which must not reach the other tests."""
-    with mock.patch.dict(vars(gym.wrappers)), mock.patch.dict(vars(gym.wrappers.common)):
-        return importlib.import_module("rl_zoo3.wrappers")
+    return importlib.import_module("rl_zoo3.wrappers")
 
 
 def pendulum():
