@@ -1,6 +1,7 @@
 # Hyperparameters for a2c. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -31,7 +32,7 @@ Acrobot-v1:
   n_envs: 16
   normalize: true
 
-CartPole-v1:
+CartPole-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 500_000
   n_envs: 8

@@ -1,6 +1,7 @@
 # Hyperparameters for ars. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -35,7 +36,7 @@ Acrobot-v1:
   policy_kwargs:
     net_arch: [16]
 
-CartPole-v1:
+CartPole-v1:  # verified
   policy: LinearPolicy
   n_timesteps: 50_000
   n_delta: 2

@@ -1,6 +1,7 @@
 # Hyperparameters for ppo. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -26,7 +27,7 @@ atari:
 
 # --- Classic control
 
-Acrobot-v1:
+Acrobot-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
   n_envs: 16
@@ -35,7 +36,7 @@ Acrobot-v1:
   n_epochs: 4
   n_steps: 256
 
-CartPole-v1:
+CartPole-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 100_000
   n_envs: 8
@@ -47,7 +48,7 @@ CartPole-v1:
   n_epochs: 20
   n_steps: 32
 
-MountainCar-v0:
+MountainCar-v0:  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
   n_envs: 16
@@ -56,7 +57,7 @@ MountainCar-v0:
   n_epochs: 4
   n_steps: 16
 
-MountainCarContinuous-v0:
+MountainCarContinuous-v0:  # verified
   policy: MlpPolicy
   n_timesteps: 20_000
   normalize: true
@@ -74,15 +75,23 @@ MountainCarContinuous-v0:
     log_std_init: -3.29
     ortho_init: false
 
-Pendulum-v1:
+# Tuned with rl_zoo, from RL Zoo's entry.
+Pendulum-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 100_000
   n_envs: 4
-  learning_rate: 0.001
-  gamma: 0.9
-  n_steps: 1024
+  learning_rate: 0.00235
+  gamma: 0.9985
+  clip_range: 0.192
+  ent_coef: 4.94e-5
+  gae_lambda: 0.965
+  max_grad_norm: 0.45
+  n_epochs: 11
   sde_sample_freq: 4
   use_sde: true
+  policy_kwargs:
+    activation_fn: torch.nn.ReLU
+    net_arch: [128, 128]
 
 # --- Box2D
 
@@ -124,7 +133,7 @@ CarRacing-v3:
     activation_fn: torch.nn.GELU
     net_arch: {pi: [256], vf: [256]}
 
-LunarLander-v3: &lunarlander
+LunarLander-v3: &lunarlander  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
   n_envs: 16
@@ -143,7 +152,7 @@ Ant-v4: &ant
   normalize: true
 Ant-v5: *ant
 
-HalfCheetah-v4: &halfcheetah
+HalfCheetah-v4: &halfcheetah  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
   normalize: true

@@ -1,6 +1,7 @@
 # Hyperparameters for ppo_lstm. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -55,7 +56,7 @@ CartPole-v1: &cartpole
     lstm_hidden_size: 64
     enable_critic_lstm: true
     net_arch: {pi: [64], vf: [64]}
-CartPoleNoVel-v1: *cartpole
+CartPoleNoVel-v1: *cartpole  # verified
 
 MountainCar-v0: &mountaincar
   policy: MlpLstmPolicy

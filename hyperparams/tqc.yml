@@ -1,6 +1,7 @@
 # Hyperparameters for tqc. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -27,7 +28,7 @@ MountainCarContinuous-v0:
     net_arch: [64, 64]
     use_expln: true
 
-Pendulum-v1:
+Pendulum-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 20_000
   learning_rate: 0.001

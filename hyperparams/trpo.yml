@@ -1,6 +1,7 @@
 # Hyperparameters for trpo. docs/settings.md explains the keys.
 # Values are from RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT licence), unless a comment
 # says otherwise. A key that is not set has the default of the algorithm.
+# The entries marked "verified" have their scores in docs/results.md.
 
 # --- Any env with no entry of its own
 
@@ -30,7 +31,7 @@ Acrobot-v1:
   normalize: true
   n_steps: 1024
 
-CartPole-v1:
+CartPole-v1:  # verified
   policy: MlpPolicy
   n_timesteps: 100_000
   n_envs: 2

@@ -12,12 +12,13 @@ from rl_zoo.config.resolve import resolve_play, split_off
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
-from rl_zoo.runs.scores import Scores, Study
+from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows import dispatch
 from rl_zoo.workflows.playing import loading, sessions
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.training import run
 from rl_zoo.workflows.training.run import Run
+from rl_zoo.workflows.tuning.outcome import Study
 
 __all__ = [
     "Agent",

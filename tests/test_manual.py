@@ -83,9 +83,23 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_results_are_regenerated_from_runs(monkeypatch):
+@pytest.fixture
+def results(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    results = importlib.import_module("results")
+    return importlib.import_module("results")
+
+
+def test_the_entries_marked_as_verified_are_those_with_results(results):
+    marked = {
+        (table.stem, env)
+        for table in ROOT.glob("hyperparams/*.yml")
+        for env in re.findall(r"(?m)^(\S+):.*# verified$", table.read_text(encoding="utf-8"))
+    }
+    listed = re.findall(r"(?m)^\| ([a-z]\w+) \| (\S+-v\d) \|", PAGES["results.md"].read_text(encoding="utf-8"))
+    assert marked == set(listed) == {(entry.algo, entry.env) for entry in results.ENTRIES}
+
+
+def test_the_results_are_regenerated_from_runs(results):
     Path("docs/images").mkdir(parents=True)
     Path("docs/results.md").write_text("Before\n\n| old |\n|---|\n\nAfter\n\n| kept |\n")
     results.regenerate([results.Entry("ppo", "CartPole-v1", 499.0)], Path("logs"), Path("docs"))

@@ -191,8 +191,10 @@ def describe_core(model: Any, env_groups: int) -> str:
     if model.device.type == "cpu":
         obstacle = core.why_no_kernels(model.policy)
         parts.append(f"no CPU kernels, since {obstacle}" if obstacle else "CPU kernels")
-    on = {"CUDA graphs": core.cuda_graphs and model.device.type == "cuda", "torch.compile": core.compile}
-    return "Core: " + "; ".join([*parts, *filter(on.get, on), *["bfloat16"] * core.bfloat16] or ["plain torch"])
+    has_graphs = core.cuda_graphs and model.device.type == "cuda"
+    switches = {"CUDA graphs": has_graphs, "torch.compile": core.compile, "bfloat16": core.bfloat16}
+    parts += [name for name, is_on in switches.items() if is_on]
+    return f"Core: {'; '.join(parts) or 'plain torch'}"
 
 
 def quick_predictor(model: object, n_envs: int, deterministic: bool) -> Callable[[Any], np.ndarray] | None:

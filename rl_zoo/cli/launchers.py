@@ -19,10 +19,8 @@ _QUIET = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra.job.name=
 _REQUEUES = 100
 
 
-def launcher(words: Sequence[str]) -> Callable[[Sequence[Callable[[], Any]], Path], list[Any]] | None:
+def launcher(words: Sequence[str]) -> Callable[[Sequence[Callable[[], Any]], Path], list[Any]]:
     """`words` are the overrides of Hydra's own settings."""
-    if not words:
-        return None
     if not any(word.startswith("hydra/launcher=") for word in words):
         raise InputError(f"{words[0]}: of Hydra's own settings, only hydra/launcher=NAME and that launcher's apply")
     if "hydra/launcher=submitit_slurm" in words:  # By default, submitit gives up at the first timeout.

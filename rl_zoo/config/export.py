@@ -34,6 +34,18 @@ def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | No
     return next((f"{name} {before}, not {after}" for name, before, after in pairs if before != after), None)
 
 
+def without_unset(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if value not in (None, [], {})}
+
+
+def table_text(entries: Mapping[str, Any]) -> str:
+    """A hyperparameter file, from exported entries, with a line for each key."""
+    lines = []
+    for name, entry in entries.items():
+        lines += [f"{_inline(name)}:", *(f"  {_inline(key)}: {_inline(value)}" for key, value in entry.items())]
+    return "\n".join(lines) + "\n"
+
+
 def annotated_yaml(resolved: Resolved) -> str:
     """Every setting, with where it came from in a comment."""
     values = {**_options(resolved.spec), "hp": _entry(resolved.spec.hp)}

@@ -46,7 +46,7 @@ _WRITTEN_AS: dict[str, Any] = {
 
 
 def check_hyperparams(entry: Mapping[Any, Any], algorithm: Any, env: Signature) -> Hyperparams:
-    for key in entry.keys() & _SET_BY_FLAG.keys():
+    if key := next((name for name in _SET_BY_FLAG if name in entry), None):
         raise Mismatch(f"is not a hyperparameter; set it with {_SET_BY_FLAG[key]}", (key,))
     ours = {
         name: replace(parameter, annotation=_WRITTEN_AS.get(name, parameter.annotation))
@@ -81,7 +81,7 @@ def _defaults(parameters: Mapping[str, Parameter]) -> FrozenMap:
 
 def _modernise(entry: Mapping[Any, Any]) -> FrozenMap:
     """RL Zoo reads a stack of 0 frames as no stacking."""
-    return FrozenMap(entry).without(*["frame_stack"] * (entry.get("frame_stack") == 0))
+    return FrozenMap(entry).without("frame_stack") if entry.get("frame_stack") == 0 else FrozenMap(entry)
 
 
 def _policy(value: Any, algorithm: Any) -> tuple[Any, Any]:

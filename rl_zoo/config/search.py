@@ -78,7 +78,7 @@ def entry_value(entry: Hyperparams, key: str) -> Any:
 
 
 def built_in_space(algo: str, is_atari: bool) -> Path:
-    for name in [f"{algo}-atari"] * is_atari + [algo]:
+    for name in [f"{algo}-atari", algo] if is_atari else [algo]:
         if (path := data_folder("configs") / "search" / f"{name}.yaml").is_file():
             return path
     raise InputError(f"{algo} has no search space; give one with --search-space")

@@ -56,7 +56,7 @@ def read_table(source: str) -> Mapping[Any, Any]:
 def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
     """The exact id, else `atari` for an Atari game, else `default`."""
     table = read_table(source)
-    names = [env_id, env_id.rpartition(":")[2], *["atari"] * is_atari, "default"]
+    names = [env_id, env_id.rpartition(":")[2], *(["atari"] if is_atari else []), "default"]
     name = next((name for name in names if name in table), None)
     if name is None:
         match = nearest(env_id, map(str, table))

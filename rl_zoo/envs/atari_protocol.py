@@ -82,10 +82,8 @@ def atari_protocol(spec: EnvSpec) -> AtariProtocol | None:
     )
     if spec.as_in_rl_zoo:
         emulator_skip, wrapper_skip = kwargs.get("frameskip", id_skip), wrapper.get("frame_skip", _STANDARD_SKIP)
-    emulator_sticky, wrapper_sticky = (
-        kwargs.get("repeat_action_probability", 0.25),
-        wrapper.get("action_repeat_probability", 0.0),
-    )
+    emulator_sticky = kwargs.get("repeat_action_probability", 0.25)
+    wrapper_sticky = wrapper.get("action_repeat_probability", 0.0)
     max_frames = kwargs.get("max_num_frames_per_episode") or _NO_CAP
     if (kwargs.get("max_episode_steps") or 0) > 0 and form != "legacy":
         # Gymnasium counts the steps of the id as it is registered.

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from rl_zoo.config.export import without_unset
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.errors import InputError
 from rl_zoo.runs import repo
@@ -147,7 +148,7 @@ class RunFolder:
 
 def rl_zoo_files(exported: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """`config.yml` and `args.yml`, for RL Zoo's tools. They take a key's presence to mean that it is set."""
-    entry = {key: value for key, value in exported["hp"].items() if value not in (None, [], {})}
+    entry = without_unset(exported["hp"])
     flags = {key: value for key, value in exported.items() if key not in ("hp", "live")}
     # RL Zoo lets `env_kwargs` here replace the entry's, which already holds those of the flag.
     return entry, flags | {"n_timesteps": entry["n_timesteps"], "env_kwargs": None}

@@ -48,20 +48,6 @@ class Scores:
         return text + (f", success rate {np.mean(self.successes):.0%}" if self.successes else "")
 
 
-@dataclass(frozen=True)
-class Study:
-    """`confirmed` maps each finalist's number to its scores on fresh seeds. `entry_trial` ran the present entry.
-
-    There is no `best_trial` while other workers are running the study's first trials.
-    """
-
-    path: Path
-    best_trial: int | None
-    best_values: Mapping[str, Any]
-    confirmed: Mapping[int, tuple[float, ...]]
-    entry_trial: int | None
-
-
 def write_evaluations(path: Path, history: Mapping[int, Scores]) -> None:
     """SB3's `evaluations.npz`, from the scores at each timestep."""
     rows = list(history.values())

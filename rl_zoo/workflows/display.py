@@ -1,4 +1,4 @@
-"""What a run shows while it trains: messages and the progress bar."""
+"""What a command shows while it works: messages and the progress bar."""
 
 import os
 import sys

@@ -11,7 +11,7 @@ import yaml
 
 from rl_zoo.agents.build import build_model
 from rl_zoo.config.arguments import Signature
-from rl_zoo.config.export import export_spec
+from rl_zoo.config.export import export_spec, table_text
 from rl_zoo.config.resolve import EnvInfo, resolve
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.tables import built_in_table, read_table
@@ -71,8 +71,9 @@ def test_our_entries_resolve_and_survive_being_saved(algo):
     assert "default" in table
     for name in table:
         spec = resolved(algo, name, AnyEnv if re.match(f"{GOAL_BASED}|default", name) else Installed)
-        Path("saved.yml").write_text(json.dumps({name: export_spec(spec)["hp"]}))
-        assert resolved(algo, name, AnyEnv, conf_file="saved.yml").hp == spec.hp
+        for write in (json.dumps, table_text):
+            Path("saved.yml").write_text(write({name: export_spec(spec)["hp"]}))
+            assert resolved(algo, name, AnyEnv, conf_file="saved.yml").hp == spec.hp
 
 
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")

@@ -5,6 +5,7 @@ import pytest
 
 from rl_zoo.cli.train_flags import parse_train
 from rl_zoo.config.settings import Merged
+from rl_zoo.workflows.launching.experiments import plan_jobs
 
 EXPERIMENT = """
 algo: a2c
@@ -83,3 +84,10 @@ def test_a_named_run_with_a_random_seed_is_found_again(zoo):
     line = "train --algo a2c -n 40 --eval-freq -1 --name"
     outputs = [zoo(line, name).out for name in ("one", "one", "two")]
     assert ["finished already" in out for out in outputs] == [False, True, False]
+
+
+def test_jobs_of_several_experiments_go_by_their_names():
+    request = parse_train(["-m", "experiment=cleanrl_atari,sb3_atari", "seed=1,2"])
+    assert [job.title for job in plan_jobs(request.jobs)] == [
+        f"ppo on Breakout-v5, {name}, seed={seed}" for name in ("cleanrl_atari", "sb3_atari") for seed in (1, 2)
+    ]

@@ -33,10 +33,8 @@ class Job:
         spec = self.resolved.spec
         if not spec.name or self.resolved.resume:
             return self.resolved
-        parent, any_seed = (
-            Path(spec.log_folder).expanduser() / spec.algo,
-            self.resolved.merged.origin("seed") == "random",
-        )
+        parent = Path(spec.log_folder).expanduser() / spec.algo
+        any_seed = self.resolved.merged.origin("seed") == "random"
         for _, path in reversed(numbered_folders(parent, folder_name(spec.env))):
             with suppress(InputError):
                 record = RunRecord.read(RunFolder.of(path, spec.env).record)
@@ -55,13 +53,18 @@ def plan_jobs(jobs: Sequence[Sequence[Setting]]) -> list[Job]:
     seeds = [None if plan.merged.origin("seed") == "random" else plan.spec.seed for plan in plans]
     planned = []
     for index, plan in enumerate(plans):
-        own = [setting for setting in jobs[index] if any(setting not in other for other in jobs)]
-        words = [f"{setting.path[-1]}={setting.value}" for setting in own if setting.path[0] not in ("algo", "env")]
-        title = f"{plan.spec.algo} on {plan.spec.env}" + "".join(f", {word}" for word in words)
+        peers = [job for job, other in zip(jobs, plans, strict=True) if other.spec.name == plan.spec.name]
+        words = [str(plan.spec.name)] if len(peers) < len(jobs) else []
+        title = ", ".join([f"{plan.spec.algo} on {plan.spec.env}", *words, *_peculiarities(jobs[index], peers)])
         if (unseeded[index], seeds[index]) in zip(unseeded[:index], seeds[:index], strict=True):
             raise InputError(f"{title} would be run twice")
         planned.append(Job(plan, title))
     return planned
+
+
+def _peculiarities(job: Sequence[Setting], peers: Sequence[Sequence[Setting]]) -> list[str]:
+    in_force = {setting.path: setting for setting in job if setting.path[0] not in ("algo", "env")}.values()
+    return [f"{own.path[-1]}={own.value}" for own in in_force if any(own not in other for other in peers)]
 
 
 def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:

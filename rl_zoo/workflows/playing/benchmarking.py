@@ -8,11 +8,11 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.errors import HubError, InputError, blame, describe
 from rl_zoo.runs.files import numbered_folders, write_text
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, find_runs
-from rl_zoo.runs.tables import csv_text, markdown_table
 from rl_zoo.workflows.display import speaker, warn
 from rl_zoo.workflows.episodes import score_steps
 from rl_zoo.workflows.playing.loading import load_agent
 from rl_zoo.workflows.playing.sessions import is_deterministic, session
+from rl_zoo.workflows.tables import csv_text, markdown_table
 
 _COLUMNS = ("algo", "env_id", "mean_reward", "std_reward", "n_timesteps", "eval_timesteps", "eval_episodes", "run")
 

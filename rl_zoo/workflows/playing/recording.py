@@ -24,7 +24,7 @@ def record_video(choice: PlaySpec) -> None:
     frames.prepare_to_render()
     agent = load_agent(choice)
     path = _output_folder(agent._saved.folder, choice) / _file_name(agent, choice)
-    paths = [path, *[path.with_suffix(".gif")] * choice.gif]
+    paths = _formats(path, choice)
     record(agent, choice, paths)
     speaker(choice.verbose)(f"Saved {' and '.join(map(str, paths))}")
 
@@ -47,7 +47,7 @@ def record_training(choice: PlaySpec) -> None:
     if not choices:
         raise InputError(f"{run.path} is not a run folder")
     folder = _output_folder(run, choice)
-    joined = [folder / "training.mp4", *[folder / "training.gif"] * choice.gif]
+    joined = _formats(folder / "training.mp4", choice)
     with ExitStack() as whole:
         all_parts = _Files(joined, whole)
         for own in choices:
@@ -91,6 +91,10 @@ def _film(agent: Agent, choice: PlaySpec) -> Generator[tuple[np.ndarray, float, 
         rate = frames.frames_per_second(env, spec)
         for _ in islice(play(agent.model, env, is_deterministic(agent, choice)), choice.n_timesteps):
             yield frames.picture(env), rate, float(np.mean(env.get_attr("running_score")))
+
+
+def _formats(video: Path, choice: PlaySpec) -> list[Path]:
+    return [video, video.with_suffix(".gif")] if choice.gif else [video]
 
 
 def _output_folder(run: RunFolder, choice: PlaySpec) -> Path:

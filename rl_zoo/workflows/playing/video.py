@@ -49,7 +49,7 @@ def video_file(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]
 
 def _options(path: Path, rate: float) -> dict[str, Any]:
     if path.suffix == ".gif":
-        filters = f"fps={_MAX_GIF_RATE}," * (rate > _MAX_GIF_RATE) + _PALETTE
+        filters = f"fps={_MAX_GIF_RATE},{_PALETTE}" if rate > _MAX_GIF_RATE else _PALETTE
         return {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-f", "gif"]}
     return {"preset": "veryfast", "ffmpeg_params": ["-crf", "18", "-movflags", "+faststart", "-f", "mp4"]}
 

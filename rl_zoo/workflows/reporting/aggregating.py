@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.yaml_files import read_yaml
-from rl_zoo.runs import statistics
+from rl_zoo.workflows.reporting import statistics
 from rl_zoo.workflows.reporting.grouping import Comparison
 
 _ATARI_ID = re.compile(r"(?:ALE[/-])?([A-Za-z]+?)(?:NoFrameskip|Deterministic)?-v[045]")

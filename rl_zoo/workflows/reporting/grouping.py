@@ -67,19 +67,19 @@ def collect(choice: ReportSpec) -> Comparison:
         runs = [pair for pair in runs if not wanted or getattr(pair[0], attribute) in set().union(*matches.values())]
     if not runs:
         chosen = " ".join([*choice.algos, *choice.envs, choice.name or ""]).strip()
+        which = f"runs of {chosen}" if chosen else "runs"
         reasons = "".join(f"; {path} {why}" for path, why in notes[:1] if why != "no data")
-        raise InputError(f"no data: no runs {f'of {chosen} ' * bool(chosen)}under {', '.join(choice.folders)}{reasons}")
+        raise InputError(f"no data: no {which} under {', '.join(choice.folders)}{reasons}")
     return Comparison(group_runs(runs), notes)
 
 
 def _matching(word: str, names: set[str]) -> set[str]:
     """The exact name; else those that differ only in version; else, as in RL Zoo, those that contain it."""
     word, spelt = folder_name(word).lower(), {name: folder_name(name).lower() for name in names}
-    for pattern in (
-        re.escape(word),
-        rf"{re.escape(word)}-v\d+",
-        *[rf".*{re.escape(word)}.*-v\d+"] * ("-v" not in word),
-    ):
+    patterns = [re.escape(word), rf"{re.escape(word)}-v\d+"]
+    if "-v" not in word:
+        patterns.append(rf".*{re.escape(word)}.*-v\d+")
+    for pattern in patterns:
         if matches := {name for name in names if re.fullmatch(pattern, spelt[name])}:
             return matches
     return set()
@@ -157,7 +157,8 @@ def _final_score(run: RunData, key: str, max_timesteps: int | None) -> float:
     is_cut = max_timesteps is not None and max_timesteps <= run.timesteps
     if not is_cut and (run.status != "finished" or run.timesteps < end):
         status = "short" if run.status == "finished" else run.status
-        raise InputError(f"{status}, at {run.timesteps:,} of {end:,} steps" + f": {run.error}" * (status == "failed"))
+        reason = f": {run.error}" if status == "failed" else ""
+        raise InputError(f"{status}, at {run.timesteps:,} of {end:,} steps{reason}")
     if key == "training":
         end = end if is_cut else run.timesteps
         steps, rewards = run.episodes.steps, run.episodes.reward

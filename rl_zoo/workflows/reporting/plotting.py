@@ -14,11 +14,11 @@ from matplotlib.ticker import EngFormatter
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import InputError, blame, describe
 from rl_zoo.runs.files import atomic_write
-from rl_zoo.runs.statistics import mean_and_margin
 from rl_zoo.workflows.display import has_display, warn
 from rl_zoo.workflows.reporting.aggregating import Aggregate
 from rl_zoo.workflows.reporting.grouping import Group, collect, evaluation_curve
 from rl_zoo.workflows.reporting.reading import RunData
+from rl_zoo.workflows.reporting.statistics import mean_and_margin
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Progress, x and y. Runs are averaged at equal progress: in wall time, theirs may not even overlap."""

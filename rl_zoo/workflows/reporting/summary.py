@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl_zoo.runs.folder import RunFolder
-from rl_zoo.runs.statistics import describe_mean
 from rl_zoo.workflows.reporting import grouping
 from rl_zoo.workflows.reporting.reading import RunData
+from rl_zoo.workflows.reporting.statistics import describe_mean
 
 
 def summary(paths: Sequence[Path]) -> str:

@@ -17,11 +17,11 @@ import jinja2
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import atomic_write, write_text
-from rl_zoo.runs.statistics import mean_and_margin
-from rl_zoo.runs.tables import csv_text, markdown_table, markdown_text
 from rl_zoo.workflows.reporting import grouping, plotting
 from rl_zoo.workflows.reporting.aggregating import Aggregate, aggregate, human_scale
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
+from rl_zoo.workflows.reporting.statistics import mean_and_margin
+from rl_zoo.workflows.tables import csv_text, markdown_table, markdown_text
 
 FORMAT = 1
 
@@ -104,7 +104,7 @@ def _sections(
     has_atari = any(row["human_normalised"] is not None for row in rows)
     table = [["Env", "Method", "Runs", "Mean score", "95% interval", "Human-normalised"]]
     for row in rows:
-        runs = f"{row['runs']}" + f" ({row['left_out']} left out)" * bool(row["left_out"])
+        runs = f"{row['runs']} ({row['left_out']} left out)" if row["left_out"] else str(row["runs"])
         mean, interval = _estimate(row["mean"], row["low"], row["high"])
         human = "" if row["human_normalised"] is None else f"{row['human_normalised']:.1%}"
         table.append([row["env"], row["label"], runs, mean, interval, human])

@@ -2,29 +2,25 @@
 
 import shlex
 
-import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
-from rl_zoo.config.export import plain
+from rl_zoo.config.export import plain, table_text, without_unset
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.scores import Scores
-from rl_zoo.runs.tables import code_block, markdown_text
 from rl_zoo.workflows import hub
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.sessions import is_deterministic
+from rl_zoo.workflows.tables import code_block, markdown_text
 
 _TASK = "reinforcement-learning"
 
 
 def hyperparams_file(agent: Agent) -> str:
     """For `-conf`."""
-    entry = {key: value for key, value in plain(agent._saved.settings["hp"]).items() if value not in (None, [], {})}
-    return yaml.safe_dump(
-        {agent.env_id: entry}, allow_unicode=True, sort_keys=False, default_flow_style=None, width=120
-    )
+    return table_text({agent.env_id: without_unset(plain(agent._saved.settings["hp"]))})
 
 
 def model_card(agent: Agent, choice: PlaySpec, repo: str, scores: Scores, has_video: bool) -> str:
@@ -36,7 +32,9 @@ def model_card(agent: Agent, choice: PlaySpec, repo: str, scores: Scores, has_vi
 
     organization, repo_name = repo.split("/")
     which = ["--algo", algo, "--env", env_id]
-    source = ["-orga", organization, *["-name", repo_name] * (repo_name != hub.model_name(algo, env_id))]
+    source = ["-orga", organization]
+    if repo_name != hub.model_name(algo, env_id):
+        source += ["-name", repo_name]
     changes = [f"{key}:{format_literal(value)}" for key, value in choice.env_kwargs.items()]
     changes = ["--env-kwargs", *changes] if changes else []
     actions = "deterministic" if is_deterministic(agent, choice) else "stochastic"
@@ -50,7 +48,7 @@ def model_card(agent: Agent, choice: PlaySpec, repo: str, scores: Scores, has_vi
         f"Trained for {agent.timesteps:,} steps with {'rl_zoo' if agent._saved.is_ours else 'RL Baselines3 Zoo'}.",
         f"**Mean reward {reward}** (standard deviation) over {scores.episodes} whole episodes, with {actions} actions.",
         markdown_text(describe_protocol(agent._env_spec)),
-        f"[Watch it play]({layout.VIDEO})" * has_video,
+        f"[Watch it play]({layout.VIDEO})" if has_video else "",
         "## Play it",
         code_block(playing, "bash"),
         "## Train it again",
@@ -72,11 +70,13 @@ def _training_command(agent: Agent) -> str:
     for name in ("seed", "core", "loop", "env_groups", "kernels", "bfloat16"):
         if settings.get(name) not in (None, 1 if name == "env_groups" else getattr(RunSpec, name)):
             words.append(f"{name}={settings[name]}")
-    return _commands([*words, *["--gym-packages"] * bool(settings["gym_packages"]), *settings["gym_packages"]])
+    if settings["gym_packages"]:
+        words += ["--gym-packages", *settings["gym_packages"]]
+    return _commands(words)
 
 
 def _caveat(agent: Agent) -> str:
     settings = agent._saved.settings
     if settings["live"]:
         return f"Only descriptions of its {markdown_text(', '.join(settings['live']))} were saved; supply your own."
-    return "It started from another agent's weights, which this leaves out." * bool(settings.get("trained_agent"))
+    return "It started from another agent's weights, which this leaves out." if settings.get("trained_agent") else ""

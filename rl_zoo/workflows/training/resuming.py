@@ -68,11 +68,8 @@ class Resumption:
         )
 
     def describe(self, spec: RunSpec) -> str:
-        text, before, budget = (
-            f"Resuming from step {self.timesteps:,}",
-            self.record.total_timesteps,
-            spec.hp.n_timesteps,
-        )
+        text = f"Resuming from step {self.timesteps:,}"
+        before, budget = self.record.total_timesteps, spec.hp.n_timesteps
         if budget == before:
             return text
         return (

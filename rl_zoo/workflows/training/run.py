@@ -102,8 +102,9 @@ def _run(
     parts.model.set_logger(Logger(str(folder.path), writers))
     with progress_bar(spec.hp.n_timesteps, has_bar, done=record.timesteps) as show:
         supervisor = Supervisor(spec, folder, record, parts.model, parts.evaluation_env, show, stop, hooks)
-        keeper, exchange = Keeper(parts, supervisor, monitors, team, saved), Exchange(team, monitors)
-        _supervise(partial(parts.learn, [keeper, *[exchange] * (team.size > 1), supervisor]), supervisor, keeper)
+        keeper = Keeper(parts, supervisor, monitors, team, saved)
+        exchanges = [Exchange(team, monitors)] if team.size > 1 else []
+        _supervise(partial(parts.learn, [keeper, *exchanges, supervisor]), supervisor, keeper)
     stop.check()  # It came too late to stop this run, but whatever would follow must not start.
     return folder, record
 

@@ -5,13 +5,13 @@ from statistics import fmean
 from typing import Any
 
 import optuna
-import yaml
 from optuna.trial import FrozenTrial, TrialState
 
+from rl_zoo.config.export import table_text
 from rl_zoo.runs.files import write_text
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.runs.scores import Study
-from rl_zoo.runs.tables import csv_text
+from rl_zoo.workflows.tables import csv_text
+from rl_zoo.workflows.tuning.outcome import Study
 
 CONFIRMATION = "confirmation"
 
@@ -48,26 +48,15 @@ def write_results(study: optuna.Study, folder: StudyFolder) -> Study | None:
     """None if no trial is complete."""
     trials, confirmed = study.get_trials(deepcopy=False), confirmed_scores(study)
     keys = list(dict.fromkeys(key for trial in trials for key in trial.user_attrs.get("values", ())))
-    header = [
-        "number",
-        "state",
-        "score",
-        "confirmed_score",
-        "is_entry",
-        *keys,
-        "seeds",
-        "num_threads",
-        "seconds",
-        "error",
-    ]
+    header = ["number", "state", "score", "confirmed_score", "is_entry"]
+    header += [*keys, "seeds", "num_threads", "seconds", "error"]
     write_text(folder.trials_table, csv_text([header, *(_row(trial, keys, confirmed) for trial in trials)]))
     if (best := winner(study)) is None:
         return None
     entries = {env: _entry(settings) for env, settings in best.user_attrs["settings"].items()}
-    text = yaml.safe_dump(entries, allow_unicode=True, sort_keys=False, default_flow_style=None, width=120)
     live = sorted({key for settings in best.user_attrs["settings"].values() for key in settings["live"]})
-    note = f"# Left out, as live objects: {', '.join(live)}\n" * bool(live)
-    write_text(folder.best, f"# Trial {best.number}. Train it with -conf.\n{note}{text}")
+    note = f"# Left out, as live objects: {', '.join(live)}\n" if live else ""
+    write_text(folder.best, f"# Trial {best.number}. Train it with -conf.\n{note}{table_text(entries)}")
     entry = next((trial.number for trial in finalists(study) if trial.user_attrs.get("is_entry")), None)
     return Study(folder.path, best.number, best.user_attrs["values"], confirmed, entry)
 

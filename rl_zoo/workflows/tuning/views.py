@@ -15,9 +15,9 @@ from rich.text import Text
 from rl_zoo.errors import describe
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.runs.scores import Study
-from rl_zoo.runs.statistics import describe_mean
 from rl_zoo.workflows.display import on_terminal, speaker, warn
+from rl_zoo.workflows.reporting.statistics import describe_mean
+from rl_zoo.workflows.tuning.outcome import Study
 
 _BEST_SHOWN, _RUNNING_SHOWN = 5, 8
 

@@ -18,9 +18,8 @@ def mean_and_margin(values: Sequence[float] | np.ndarray) -> tuple[Any, Any]:
     """Along the first axis: the mean, and half the width of its Student's t interval, or None for one value."""
     if len(values) < 2:
         return np.mean(values, 0), None
-    return np.mean(values, 0), scipy.stats.t.ppf(0.975, len(values) - 1) * np.std(values, 0, ddof=1) / len(
-        values
-    ) ** 0.5
+    standard_error = np.std(values, 0, ddof=1) / len(values) ** 0.5
+    return np.mean(values, 0), scipy.stats.t.ppf(0.975, len(values) - 1) * standard_error
 
 
 def describe_mean(values: Sequence[float]) -> str:

@@ -6,7 +6,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl_zoo.runs import statistics
+from rl_zoo.workflows.reporting import statistics
 
 runs = st.lists(st.integers(-5, 5), min_size=1, max_size=6).map(np.array)
 
