@@ -12,6 +12,12 @@ from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.values import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from rl_zoo.errors import InputError, UntrustedError
 
+_SLIPS = {
+    r" *\t": "indented with a tab; use spaces",
+    r"```": "a Markdown fence; remove it",
+    r"([^#'\"]*:| *)\xa0": "a no-break space, as pasted from a web page; use a plain one",
+}
+
 
 class LinedDict(dict[Any, Any]):
     lines: dict[Any, int]
@@ -82,14 +88,21 @@ def read_yaml(path: Path, loader: type = _Loader) -> Any:
         _check_structure(text)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        source = "".join(text.splitlines()[line - 1 : line])
-        problem = "indented with a tab; use spaces" if re.match(r" *\t", source) else error.problem
-        if "nesting depth" in str(problem):  # libyaml's own limit, which it meets as it reads ahead.
-            problem = f"nested more than {MAX_DEPTH} levels deep"
+        line, problem = _explain(error, text.splitlines())
         raise InputError(f"{path}:{line}: {problem}") from error
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
+
+
+def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str | None]:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # libyaml's own limit, which it meets as it reads ahead.
+        return line, f"nested more than {MAX_DEPTH} levels deep"
+    for number in (line, line - 1):  # The parser may stumble only on the next line.
+        for pattern, problem in _SLIPS.items():
+            if re.match(pattern, "".join(lines[number - 1 : number])):
+                return number, problem
+    return line, error.problem
 
 
 @dataclass

@@ -224,3 +224,15 @@ def test_the_spec_is_frozen_plain_data(spec_of):
         spec.seed = 1
     with pytest.raises(TypeError):
         spec.hp.arguments["policy_kwargs"]["net_arch"]["pi"][0] = 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("```yaml\ndefault: {}\n```", "mine.yml:1: a Markdown fence"),
+        ("default:\n  policy:\xa0MlpPolicy\n  n_timesteps: 8", "mine.yml:2: a no-break space"),
+    ],
+)
+def test_what_pasting_brings_along_is_named(text, message, refused):
+    Path("mine.yml").write_text(text, encoding="utf-8")
+    assert message in refused("train -conf mine.yml")

@@ -56,7 +56,7 @@ def record_training(choice: PlaySpec) -> None:
                 part = _Files([path := folder / _file_name(agent, choice)], stack)
                 for frame, rate, score in stack.enter_context(closing(_film(agent, own))):
                     frame = frames.captioned(
-                        frame, _title(agent), f"{'Mean score' if own.n_envs > 1 else 'Score'} {score:,.0f}"
+                        frame, _title(agent), f"{'Mean score' if own.n_envs > 1 else 'Score'} {score:z,.0f}"
                     )
                     part.add(frame, rate)
                     all_parts.add(frame, rate)
