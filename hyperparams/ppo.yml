@@ -57,22 +57,24 @@ MountainCar-v0:  # verified
   n_epochs: 4
   n_steps: 16
 
+# Tuned with rl_zoo, from RL Zoo's entry.
 MountainCarContinuous-v0:  # verified
   policy: MlpPolicy
   n_timesteps: 20_000
+  n_envs: 8
   normalize: true
-  learning_rate: 7.77e-5
-  gamma: 0.9999
-  batch_size: 256
-  clip_range: 0.1
+  learning_rate: 0.00204
+  gamma: 0.9977
+  batch_size: 128
+  clip_range: 0.171
   ent_coef: 0.00429
-  gae_lambda: 0.9
+  gae_lambda: 0.989
   max_grad_norm: 5
-  n_steps: 8
+  n_steps: 256
   use_sde: true
   vf_coef: 0.19
   policy_kwargs:
-    log_std_init: -3.29
+    log_std_init: -0.786
     ortho_init: false
 
 # Tuned with rl_zoo, from RL Zoo's entry.
@@ -152,21 +154,23 @@ Ant-v4: &ant
   normalize: true
 Ant-v5: *ant
 
+# Tuned with rl_zoo, from RL Zoo's entry.
 HalfCheetah-v4: &halfcheetah  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
+  n_envs: 8
   normalize: true
-  learning_rate: 2.0633e-5
-  gamma: 0.98
-  clip_range: 0.1
+  learning_rate: 5.98e-5
+  gamma: 0.979
+  batch_size: 128
+  clip_range: 0.21
   ent_coef: 0.000401762
-  gae_lambda: 0.92
+  gae_lambda: 0.941
   max_grad_norm: 0.8
-  n_epochs: 20
-  n_steps: 512
+  n_steps: 128
   vf_coef: 0.58096
   policy_kwargs:
-    log_std_init: -2
+    log_std_init: -1.26
     ortho_init: false
     activation_fn: torch.nn.ReLU
     net_arch: {pi: [256, 256], vf: [256, 256]}
