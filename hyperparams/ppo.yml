@@ -48,14 +48,19 @@ CartPole-v1:  # verified
   n_epochs: 20
   n_steps: 32
 
+# Tuned with rl_zoo, from RL Zoo's entry.
 MountainCar-v0:  # verified
   policy: MlpPolicy
   n_timesteps: 1_000_000
   n_envs: 16
   normalize: true
-  gae_lambda: 0.98
+  learning_rate: 0.00215
+  gamma: 0.9986
+  batch_size: 128
+  clip_range: 0.12
+  gae_lambda: 0.974
   n_epochs: 4
-  n_steps: 16
+  n_steps: 64
 
 # Tuned with rl_zoo, from RL Zoo's entry.
 MountainCarContinuous-v0:  # verified
