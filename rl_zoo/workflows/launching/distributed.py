@@ -47,7 +47,9 @@ def train_together(plan: Callable[[], Resolved]) -> None:
             if not hooks.briefed:  # Bad input, or a run that has finished already.
                 with suppress(TrainingError):
                     team.share(None)
-    distributed.destroy_process_group()
+                distributed.destroy_process_group()  # Left to the interpreter's exit, gloo's threads may abort it.
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def _join() -> Team:
