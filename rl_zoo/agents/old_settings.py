@@ -17,8 +17,8 @@ _RENAMED = [
     (r"^gym_minigrid\b", "minigrid"),
     (r"^pybullet_envs$", "pybullet_envs_gymnasium"),
 ]
-_OF_HER = ("n_sampled_goal", "goal_selection_strategy")
-_GONE = ("model_class", "online_sampling", "max_episode_length", "create_eval_env", "n_episodes_rollout", *_OF_HER)
+HER_KEYS = ("n_sampled_goal", "goal_selection_strategy")
+_GONE = ("model_class", "online_sampling", "max_episode_length", "create_eval_env", "n_episodes_rollout", *HER_KEYS)
 _SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
 
 
@@ -40,9 +40,9 @@ def upgrade_entry(old: Mapping[str, Any], is_her: bool) -> dict[str, Any]:
     ]
 
     buffer = mapping(old.get("replay_buffer_kwargs"))
-    buffer = {key: value for key, value in buffer.items() if key in _OF_HER or key not in _GONE}
+    buffer = {key: value for key, value in buffer.items() if key in HER_KEYS or key not in _GONE}
     if is_her:
-        buffer |= {key: old[key] for key in _OF_HER if key in old}
+        buffer |= {key: old[key] for key in HER_KEYS if key in old}
         entry |= {"replay_buffer_class": "HerReplayBuffer", "policy": "MultiInputPolicy"}
     if old.get("optimize_memory_usage"):
         buffer["handle_timeout_termination"] = False  # SB3 has refused the two together since 1.6.

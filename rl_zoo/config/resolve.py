@@ -45,6 +45,10 @@ class Resolved:
     resume: Path | None = None
 
     @property
+    def has_random_seed(self) -> bool:
+        return self.merged.origin("seed") == "random"
+
+    @property
     def overridden(self) -> list[str]:
         """The hyperparameters that the entry does not decide alone."""
         table = {setting.origin for setting in self.entry.settings} if self.entry else set()

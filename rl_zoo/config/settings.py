@@ -1,6 +1,6 @@
 """One setting from any source, and the merging of many."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -21,6 +21,12 @@ class Setting:
     path: KeyPath
     value: Any
     origin: str
+
+
+def split_at_trial(settings: Sequence[Setting]) -> tuple[list[Setting], list[Setting]]:
+    """Those that a trial's values win over, which are the experiment's, and those that win over them."""
+    before = [setting for setting in settings if setting.origin.startswith("experiment=")]
+    return before, [setting for setting in settings if setting not in before]
 
 
 class Mismatch(InputError):

@@ -6,7 +6,8 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
-from rl_zoo.config.settings import Merged, Setting
+from rl_zoo.agents.old_settings import HER_KEYS
+from rl_zoo.config.settings import Merged, Setting, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
@@ -26,7 +27,6 @@ _LAYERS = {"tiny": [64], "small": [64, 64], "medium": [256, 256], "big": [400, 3
 _LAYERS |= {"large": [256] * 3, "verybig": [512] * 3}
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "leaky_relu": "LeakyReLU"}
 _OF_POLICY = ("net_arch", "activation_fn", "n_quantiles", "lstm_hidden_size", "enable_critic_lstm", "ortho_init")
-_OF_HER = ("n_sampled_goal", "goal_selection_strategy")
 
 
 def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
@@ -45,8 +45,8 @@ def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
         raise InputError(f"study {study.study_name} has algo {header['identity']['algo']}, not {algo}")
     else:
         own = _ours(trial, given, origin, settings)
-    before = [setting for setting in settings if setting.origin.startswith("experiment=")]
-    return [*before, *own, *(setting for setting in settings if setting not in before)]
+    before, after = split_at_trial(settings)
+    return [*before, *own, *after]
 
 
 def _choose(study: optuna.Study, trial_id: str, is_ours: bool) -> FrozenTrial:
@@ -93,5 +93,5 @@ def convert(parameters: Mapping[str, Any], algo: str) -> dict[tuple[str, ...], A
         values["n_top"] = max(int(values.pop("top_frac_size") * values["n_delta"]), 1)
     if values.pop("lr_schedule", None) == "linear":
         values["learning_rate"] = f"lin_{values['learning_rate']}"
-    parents = dict.fromkeys(_OF_POLICY, ("policy_kwargs",)) | dict.fromkeys(_OF_HER, ("replay_buffer_kwargs",))
+    parents = dict.fromkeys(_OF_POLICY, ("policy_kwargs",)) | dict.fromkeys(HER_KEYS, ("replay_buffer_kwargs",))
     return {(*parents.get(name, ()), name): value for name, value in values.items()}

@@ -30,7 +30,7 @@ from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.results import write_results
 from rl_zoo.workflows.tuning.sampling import make_pruner
 from rl_zoo.workflows.tuning.searching import Search
-from rl_zoo.workflows.tuning.task import Task, scale_between, study_name
+from rl_zoo.workflows.tuning.task import Task, scale_between
 
 _STORAGE = "RL_ZOO_STUDY_STORAGE"
 
@@ -40,9 +40,8 @@ def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None =
         options = _search_on_cluster(settings, options, launch)
     deadline = time.time() + (options.timeout or math.inf)
     task = Task(settings, options)
-    name, say = study_name(task.spec, options), speaker(task.spec.verbose)
-    folder = StudyFolder.of(task.spec.log_folder, task.spec.algo, name, options.optimization_log_path)
-    study, header = _open(task, name, folder, options)
+    folder, say = task.folder, speaker(task.spec.verbose)
+    study, header = _open(task, options)
     ledger = Ledger(study, folder, options.max_total_trials)
     say(f"Tuning {task.spec.algo} on {', '.join(task.entries)}, {task.spec.hp.n_timesteps:,} steps a run")
     say(f"Study folder: {folder.path}")
@@ -81,10 +80,8 @@ def _search_on_cluster(settings: Sequence[Setting], options: TuneSpec, launch: L
     if not options.storage:
         raise InputError("workers on a cluster share a --storage: a database URL, or a *.log on a shared file system")
     task = Task(settings, options)
-    name = study_name(task.spec, options)
-    folder = StudyFolder.of(task.spec.log_folder, task.spec.algo, name, options.optimization_log_path)
     # A total, since a job that is requeued would start its own count again.
-    total = Ledger(_open(task, name, folder, options)[0], folder, None).count() + options.n_trials
+    total = Ledger(_open(task, options)[0], task.folder, None).count() + options.n_trials
     own = replace(
         options, n_jobs=1, max_total_trials=min(total, options.max_total_trials or total), no_optim_plots=True
     )
@@ -103,7 +100,8 @@ def _work(settings: Sequence[Setting], options: TuneSpec) -> Study:
     return tune(settings, replace(options, storage=os.environ[_STORAGE]))
 
 
-def _open(task: Task, name: str, folder: StudyFolder, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:
+def _open(task: Task, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:
+    name, folder = task.name, task.folder
     # The default storage is made in the folder. Any other is tried first, so that a bad one leaves no folder.
     given = storage.open_storage(options.storage, folder, create=True) if options.storage else None
     if given and name in optuna.get_all_study_names(given):

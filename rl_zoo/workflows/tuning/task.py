@@ -11,11 +11,12 @@ from typing import Any
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved
-from rl_zoo.config.settings import Setting
-from rl_zoo.config.spec import RunSpec, TuneSpec
+from rl_zoo.config.settings import Setting, split_at_trial
+from rl_zoo.config.spec import TuneSpec
 from rl_zoo.envs.catalog import describe_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
+from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.episodes import RandomPlayer, score_episodes
 from rl_zoo.workflows.training.assembly import rehearse
@@ -28,9 +29,7 @@ _FIXED_OPTIONS = ("eval_episodes", "n_eval_envs", "eval_env_kwargs", "loop")
 class Task:
     def __init__(self, settings: Sequence[Setting], options: TuneSpec) -> None:
         self._options = options
-        # The order of sources is: entry, experiment, trial, command line.
-        self._before = [setting for setting in settings if setting.origin.startswith("experiment=")]
-        self._after = [setting for setting in settings if setting not in self._before]
+        self._before, self._after = split_at_trial(settings)
         self.fixed = [".".join(map(str, setting.path[1:])) for setting in self._after if setting.path[0] == "hp"]
         if any(setting.path in [("resume",), ("upload_to",)] for setting in settings):
             raise InputError("a study takes neither --resume nor --upload-to; the same command continues it")
@@ -38,11 +37,16 @@ class Task:
         specs = [plan_run([*settings, *_env(env)]).spec for env in envs]
         self.entries = {spec.env: spec for spec in specs}
         self.spec = specs[0]
+        self.name = options.study_name or "+".join(options.envs or [self.spec.env])
         is_atari = all(describe_env(spec.env, spec.gym_packages).atari for spec in specs)
         path = Path(options.search_space or search.built_in_space(self.spec.algo, is_atari)).expanduser()
         self.use_space(search.read_space(path))
         for spec in specs:
             rehearse(spec)
+
+    @property
+    def folder(self) -> StudyFolder:
+        return StudyFolder.of(self.spec.log_folder, self.spec.algo, self.name, self._options.optimization_log_path)
 
     def use_space(self, space: Sequence[search.Dimension]) -> None:
         self.space = [item for item in space if not any(_overlap(item.key, key) for key in self.fixed)]
@@ -100,10 +104,6 @@ def normalised(score: float, scale: Sequence[float] | None) -> float:
 def scale_between(random: Scores, good: float) -> list[float]:
     """Random play becomes 0, and `good` 1. If that is no better, the unit is random play's own spread."""
     return [random.mean_reward, max(good - random.mean_reward, random.std_reward) or 1.0]
-
-
-def study_name(spec: RunSpec, options: TuneSpec) -> str:
-    return options.study_name or "+".join(options.envs or [spec.env])
 
 
 def _env(env: str | None) -> list[Setting]:
