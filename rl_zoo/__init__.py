@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rl_zoo.version import __version__
 
 if TYPE_CHECKING:
-    from rl_zoo.agents.ppo import PPO
+    from rl_zoo.algorithms.ppo.model import PPO
 
 __all__ = ["PPO", "__version__"]
 
@@ -16,7 +16,7 @@ __all__ = ["PPO", "__version__"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that `--help` does not wait for torch.
     if name == "PPO":
-        from rl_zoo.agents.ppo import PPO
+        from rl_zoo.algorithms.ppo.model import PPO
 
         return PPO
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

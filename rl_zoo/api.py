@@ -7,13 +7,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rl_zoo.agents.registry import register_algorithm
+from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.config.resolve import resolve_play, split_off
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows import dispatch
+from rl_zoo.workflows.experiments import dispatch
 from rl_zoo.workflows.playing import loading, sessions
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.training import run

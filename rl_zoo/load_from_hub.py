@@ -9,7 +9,7 @@ from rl_zoo.cli.exits import command
 @command
 def load_from_hub(argv: Sequence[str]) -> None:
     choice = parse_flags("load_from_hub", "Fetch an agent from the Hugging Face Hub.", DOWNLOAD, argv)
-    from rl_zoo.workflows import downloading
+    from rl_zoo.saving.hub import download as downloading
 
     downloading.download(choice)
 

@@ -14,7 +14,7 @@ def train(argv: Sequence[str]) -> None:
         return
     request = parse_train(argv)
     # Imported late, so that `--help` and a mistyped flag do not wait for torch.
-    from rl_zoo.workflows import dispatch
+    from rl_zoo.workflows.experiments import dispatch
 
     dispatch.train(request.jobs, request.tuning, request.launch, request.print_config)
 

@@ -30,7 +30,15 @@ TRAINERS = {
 
 
 def run_tests() -> bool:
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/ppo/test_devices.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests/algorithms/on_policy/test_devices.py",
+    ]
     try:
         return subprocess.run(command, cwd=ROOT, timeout=TEST_SECONDS).returncode == 0
     except subprocess.TimeoutExpired:

@@ -19,11 +19,11 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from rl_zoo import api
-from rl_zoo.cores import usable_cores
+from rl_zoo.cpu_count import usable_cores
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.text_tables import markdown_table
 from rl_zoo.workflows.reporting import plotting
 from rl_zoo.workflows.reporting.reading import RunData
-from rl_zoo.workflows.tables import markdown_table
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 EPISODES = 300

@@ -11,13 +11,13 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.save_util import load_from_zip_file
 
 import rl_zoo
-from rl_zoo.agents.saved import SavedAgent
-from rl_zoo.ppo.acting import Acting
-from rl_zoo.ppo.actor import Actor, ActorSettings
-from rl_zoo.ppo.learner import UpdateSettings
-from rl_zoo.ppo.loop import twin
-from rl_zoo.ppo.losses import Objective
-from rl_zoo.ppo.rollout import Rollout
+from rl_zoo.algorithms.on_policy.collector import Actor, ActorSettings
+from rl_zoo.algorithms.on_policy.learner import UpdateSettings
+from rl_zoo.algorithms.on_policy.loops import twin
+from rl_zoo.algorithms.on_policy.policy_runner import Acting
+from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.algorithms.ppo.losses import Objective
+from rl_zoo.saving.saved_agent import SavedAgent
 
 SETTINGS = UpdateSettings(Objective(0.1, 0.05, 0.02, 0.5, True), 1e-3, 2, 10, max_grad_norm=0.5, target_kl=None)
 

@@ -1,1 +1,1 @@
-"""Algorithms: building, saving and loading models."""
+"""The policy classes that saved agents name by their import path. These modules must not move."""

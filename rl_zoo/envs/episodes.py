@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn, VecEnvWrapper
 
 from rl_zoo.config.spec import EnvSpec
-from rl_zoo.envs.groups import groups_of
+from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import MonitorFiles
 

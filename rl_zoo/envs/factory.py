@@ -15,16 +15,17 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import thaw
-from rl_zoo.cores import usable_cores
-from rl_zoo.envs.atari_native import NativeAtariEnv
-from rl_zoo.envs.atari_per_env import AtariGame, emulator_kwargs
+from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
+from rl_zoo.envs.backends.atari_native import NativeAtariEnv
+from rl_zoo.envs.backends.atari_per_env import AtariGame, emulator_kwargs
+from rl_zoo.envs.backends.groups import GroupedEnv
+from rl_zoo.envs.backends.in_process import LeanVecEnv
+from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.catalog import atari_form, find_env
+from rl_zoo.envs.episode_recorder import Journal
 from rl_zoo.envs.episodes import EpisodeReport, Watch
-from rl_zoo.envs.groups import GroupedEnv
-from rl_zoo.envs.journal import Journal
-from rl_zoo.envs.lean import LeanFrameStack, LeanVecEnv
-from rl_zoo.envs.workers import WorkerVecEnv
+from rl_zoo.envs.frame_stack import LeanFrameStack
 from rl_zoo.errors import InputError, blame
 
 # So that scoring ends on an env with no time limit of its own.

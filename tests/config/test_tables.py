@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rl_zoo.agents.build import build_model
+from rl_zoo.algorithms.build import build_model
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.export import export_spec, table_text
 from rl_zoo.config.resolve import EnvInfo, resolve

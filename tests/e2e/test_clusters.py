@@ -78,8 +78,9 @@ import os, sys, numpy as np, torch, toys
 from dataclasses import replace
 from functools import partial
 from rigs import *
-from rl_zoo.ppo.learner import Learner
-from rl_zoo.ppo.team import Team, TeamLearner
+from rl_zoo.algorithms.on_policy.learner import Learner
+from rl_zoo.algorithms.on_policy.rank_learner import TeamLearner
+from rl_zoo.compute.process_group import Team
 torch.distributed.init_process_group("gloo")
 team = Team(int(os.environ["RANK"]), 2)
 model = model_for(noise_env("box", "box", 4))

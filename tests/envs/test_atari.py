@@ -5,9 +5,9 @@ import pytest
 from ale_py import Action, ALEInterface, roms
 from ale_py.vector_env import AtariVectorEnv
 
-from rl_zoo.envs.atari_native import NativeAtariEnv
+from rl_zoo.envs.backends.atari_native import NativeAtariEnv
 from rl_zoo.envs.factory import make_env
-from rl_zoo.workflows.episodes import score_episodes
+from rl_zoo.workflows.playing.scoring import score_episodes
 
 WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 HARMLESS = "gymnasium.wrappers.OrderEnforcing"

@@ -23,7 +23,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecTransposeImage
 
 from rl_zoo import api
 from rl_zoo.agents.old_policies import upgrade_policy
-from rl_zoo.agents.old_settings import upgrade_entry
+from rl_zoo.saving.importers.zoo3_settings import upgrade_entry
 
 PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()
 

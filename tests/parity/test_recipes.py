@@ -10,8 +10,8 @@ import toys
 from rigs import SETTINGS, assert_close, collect, model_for, noise_env, shake, updated
 from stable_baselines3.common.env_util import make_vec_env
 
-from rl_zoo.ppo.learner import Learner
-from rl_zoo.ppo.losses import Objective, Targets, ppo_losses
+from rl_zoo.algorithms.on_policy.learner import Learner
+from rl_zoo.algorithms.ppo.losses import Objective, Targets, ppo_losses
 
 
 def test_the_recipes_loss_is_cleanrls(spec_of):

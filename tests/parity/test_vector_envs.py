@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-from rl_zoo.envs.groups import GroupedEnv
-from rl_zoo.envs.lean import LeanFrameStack, LeanVecEnv
+from rl_zoo.envs.backends.groups import GroupedEnv
+from rl_zoo.envs.backends.in_process import LeanVecEnv
+from rl_zoo.envs.frame_stack import LeanFrameStack
 
 
 @pytest.mark.parametrize("observations", ["box", "image", "channels_first", "dict"])

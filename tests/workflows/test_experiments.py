@@ -5,7 +5,7 @@ import pytest
 
 from rl_zoo.cli.train_flags import parse_train
 from rl_zoo.config.settings import Merged
-from rl_zoo.workflows.launching.experiments import plan_jobs
+from rl_zoo.workflows.experiments.jobs import plan_jobs
 
 EXPERIMENT = """
 algo: a2c

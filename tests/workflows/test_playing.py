@@ -11,7 +11,7 @@ from rigs import rewrite
 from rl_zoo import api
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.factory import make_env
-from rl_zoo.workflows.episodes import score_episodes
+from rl_zoo.workflows.playing.scoring import score_episodes
 from rl_zoo.workflows.playing.window import Window
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

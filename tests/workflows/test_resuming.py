@@ -15,10 +15,12 @@ from rigs import OFF_POLICY, ON_POLICY, SMALL, outcome_of
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
 from rl_zoo import api
-from rl_zoo.agents.state import transitions
 from rl_zoo.runs.folder import RunFolder
-from rl_zoo.runs.state import newest_whole_state, write_state
-from rl_zoo.workflows.training import keeper, signals, supervisor
+from rl_zoo.runs.state_file import newest_whole_state, write_state
+from rl_zoo.saving.resume_state import transitions
+from rl_zoo.workflows.training import resume_callback as keeper
+from rl_zoo.workflows.training import run_callback as supervisor
+from rl_zoo.workflows.training import signals
 
 PPO = ON_POLICY | {"batch_size": 32, "n_epochs": 2, "learning_rate": "lin_0.001"}
 OPTIONS = {"seed": 3, "eval_freq": 150, "eval_episodes": 1, "verbose": 0, "n_timesteps": 448}

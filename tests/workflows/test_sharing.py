@@ -11,7 +11,7 @@ import toys
 from huggingface_hub import ModelCard
 
 from rl_zoo import api
-from rl_zoo.workflows.tables import code_block, csv_text, markdown_table
+from rl_zoo.text_tables import code_block, csv_text, markdown_table
 
 TRAIN = "train --env Pendulum-v1 --seed 5 -n 64 --eval-episodes 1 -params n_envs:1 n_steps:32 normalize:true"
 PUSH = "push_to_hub --env Pendulum-v1 -n 3 --episodes 2"

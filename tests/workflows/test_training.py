@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rl_zoo import api
-from rl_zoo.workflows.training.supervisor import Threshold
+from rl_zoo.workflows.training.run_callback import Threshold
 
 SMALL = {"n_envs": 3, "n_steps": 16, "batch_size": 48, "n_epochs": 2, "learning_rate": 0.01}
 SMALL_FLAGS = "-params " + " ".join(f"{key}:{value}" for key, value in SMALL.items())

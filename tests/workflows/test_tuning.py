@@ -11,7 +11,7 @@ import toys
 from optuna.storages.journal import JournalFileBackend
 
 from rl_zoo import api
-from rl_zoo.workflows.tuning import ledger
+from rl_zoo.workflows.tuning import trial_queue as ledger
 from rl_zoo.workflows.tuning.reusing import convert
 
 # A score of `Counter-v0` is 5 times its pay.

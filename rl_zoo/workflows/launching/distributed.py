@@ -11,18 +11,18 @@ import torch
 from stable_baselines3.common.logger import Logger
 from torch import distributed
 
+from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.resolve import Resolved
-from rl_zoo.cores import usable_cores
+from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import TrainingError
-from rl_zoo.ppo.team import Team
-from rl_zoo.workflows.threads import torch_threads
 from rl_zoo.workflows.training.assembly import assemble
-from rl_zoo.workflows.training.keeper import Member
 from rl_zoo.workflows.training.ranks import Exchange
+from rl_zoo.workflows.training.resume_callback import Member
 from rl_zoo.workflows.training.run import train
+from rl_zoo.workflows.training.run_callback import Hooks
 from rl_zoo.workflows.training.signals import deferred_signals
-from rl_zoo.workflows.training.supervisor import Hooks
 
 _PATIENCE = timedelta(hours=2)  # The others wait while rank 0 evaluates. A dead rank is noticed at once.
 

@@ -16,12 +16,12 @@ import cloudpickle
 import torch
 
 from rl_zoo.config.resolve import Resolved
-from rl_zoo.cores import usable_cores
-from rl_zoo.envs.workers import how_it_ended
+from rl_zoo.cpu_count import usable_cores
+from rl_zoo.envs.backends.workers import how_it_ended
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
 from rl_zoo.workflows.training.run import Run, train
+from rl_zoo.workflows.training.run_callback import Hooks
 from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
-from rl_zoo.workflows.training.supervisor import Hooks
 
 Trainer = Callable[[Resolved, Hooks], Run]
 

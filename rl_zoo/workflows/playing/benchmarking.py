@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
+from rl_zoo.console import speaker, warn
 from rl_zoo.errors import HubError, InputError, blame, describe
 from rl_zoo.runs.files import numbered_folders, write_text
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, find_runs
-from rl_zoo.workflows.display import speaker, warn
-from rl_zoo.workflows.episodes import score_steps
+from rl_zoo.text_tables import csv_text, markdown_table
 from rl_zoo.workflows.playing.loading import load_agent
+from rl_zoo.workflows.playing.scoring import score_steps
 from rl_zoo.workflows.playing.sessions import is_deterministic, session
-from rl_zoo.workflows.tables import csv_text, markdown_table
 
 _COLUMNS = ("algo", "env_id", "mean_reward", "std_reward", "n_timesteps", "eval_timesteps", "eval_episodes", "run")
 
@@ -72,7 +72,7 @@ def _write(output: Path, rows: list[list[Any]], failures: list[list[str]], choic
 
 
 def _fetch_missing(root: Path, choice: PlaySpec) -> None:
-    from rl_zoo.workflows.downloading import download, published_agents
+    from rl_zoo.saving.hub.download import download, published_agents
 
     try:
         for algo, env_id in published_agents()[: 1 if choice.test_mode else None]:

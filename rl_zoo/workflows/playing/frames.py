@@ -10,8 +10,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.console import has_display
 from rl_zoo.envs.atari_protocol import atari_protocol
-from rl_zoo.workflows.display import has_display
 
 _SMALL_HEIGHT, _TARGET_HEIGHT, _MAX_TILED_HEIGHT = 300, 400, 1300
 _CAPTION_HEIGHT, _MARGIN = 32, 8

@@ -9,19 +9,19 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.agents.build import check_fits
-from rl_zoo.agents.devices import check_device
-from rl_zoo.agents.normalization import write_statistics
-from rl_zoo.agents.registry import algorithm_class
-from rl_zoo.agents.saved import SavedAgent
+from rl_zoo.algorithms.build import check_fits
+from rl_zoo.algorithms.registry import algorithm_class
+from rl_zoo.compute.devices import check_device
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import EnvSpec, PlaySpec
 from rl_zoo.envs.catalog import find_env, import_package, plays_stochastically
 from rl_zoo.envs.factory import make_env
+from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
-from rl_zoo.workflows.inheriting import Installed, vetted_settings
+from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.saving.saved_settings import Installed, vetted_settings
 
 # What shapes the env. The rest, a user's callbacks included, need not be importable to play.
 _ENV_KEYS = ("gamma", "frame_stack", "normalize", "env_wrapper", "vec_env_wrapper", "env_kwargs", "monitor_kwargs")
@@ -61,7 +61,7 @@ def locate_model(choice: PlaySpec) -> Path:
     except NoAgentError:
         if not (choice.folder and Path(choice.folder).name == PUBLISHED_FOLDER):
             raise
-    from rl_zoo.workflows.downloading import download
+    from rl_zoo.saving.hub.download import download
 
     download(choice)
     return find_model(choice)

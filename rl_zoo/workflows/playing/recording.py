@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from rl_zoo.config.spec import PlaySpec
+from rl_zoo.console import speaker
 from rl_zoo.envs.catalog import find_env, render_modes
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
-from rl_zoo.workflows.display import speaker
-from rl_zoo.workflows.episodes import play
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
+from rl_zoo.workflows.playing.scoring import play
 from rl_zoo.workflows.playing.sessions import is_deterministic, session
 from rl_zoo.workflows.playing.video import video_file
 

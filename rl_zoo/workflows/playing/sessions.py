@@ -7,16 +7,17 @@ from pathlib import Path
 
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from rl_zoo.compute.randomness import own_randomness
+from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.spec import PlaySpec
+from rl_zoo.console import progress_bar, speaker
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.envs.episodes import log_episodes
 from rl_zoo.errors import blame
 from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows.display import progress_bar, speaker
-from rl_zoo.workflows.episodes import Episode, own_randomness, play, score_episodes, to_scores
 from rl_zoo.workflows.playing.loading import Agent
+from rl_zoo.workflows.playing.scoring import Episode, play, score_episodes, to_scores
 from rl_zoo.workflows.playing.window import Window, choose_render_mode
-from rl_zoo.workflows.threads import torch_threads
 
 
 def evaluate(agent: Agent, choice: PlaySpec) -> Scores:

@@ -3,8 +3,8 @@
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.console import has_display
 from rl_zoo.envs.catalog import render_modes
-from rl_zoo.workflows.display import has_display
 from rl_zoo.workflows.playing import frames
 
 

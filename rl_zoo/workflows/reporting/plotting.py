@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rl_zoo.config.spec import ReportSpec
+from rl_zoo.console import has_display, warn
 from rl_zoo.errors import InputError, blame, describe
 from rl_zoo.runs.files import atomic_write
-from rl_zoo.workflows.display import has_display, warn
 from rl_zoo.workflows.reporting.aggregating import Aggregate
 from rl_zoo.workflows.reporting.grouping import Group, collect, evaluation_curve
 from rl_zoo.workflows.reporting.reading import RunData

@@ -17,11 +17,11 @@ import jinja2
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import atomic_write, write_text
+from rl_zoo.text_tables import csv_text, markdown_table, markdown_text
 from rl_zoo.workflows.reporting import grouping, plotting
 from rl_zoo.workflows.reporting.aggregating import Aggregate, aggregate, human_scale
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
 from rl_zoo.workflows.reporting.statistics import mean_and_margin
-from rl_zoo.workflows.tables import csv_text, markdown_table, markdown_text
 
 FORMAT = 1
 

@@ -10,10 +10,10 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows import hub
+from rl_zoo.saving.hub import client as hub
+from rl_zoo.text_tables import code_block, markdown_text
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.sessions import is_deterministic
-from rl_zoo.workflows.tables import code_block, markdown_text
 
 _TASK = "reinforcement-learning"
 

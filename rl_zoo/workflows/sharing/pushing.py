@@ -14,13 +14,13 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from rl_zoo.config.export import plain
 from rl_zoo.config.spec import PlaySpec
+from rl_zoo.console import speaker, warn
 from rl_zoo.errors import InputError, blame, describe
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.files import write_text
 from rl_zoo.runs.folder import rl_zoo_files
 from rl_zoo.runs.record import now
-from rl_zoo.workflows import hub
-from rl_zoo.workflows.display import speaker, warn
+from rl_zoo.saving.hub import client as hub
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent
 from rl_zoo.workflows.playing.recording import record

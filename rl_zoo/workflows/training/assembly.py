@@ -12,17 +12,17 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.agents.buffers import load_replay_buffer
-from rl_zoo.agents.build import build_model, check_fits, uses_core
-from rl_zoo.agents.normalization import write_statistics
-from rl_zoo.agents.saved import SavedAgent
+from rl_zoo.algorithms.build import build_model, check_fits, uses_core
+from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.randomness import derived_seed, own_randomness
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
+from rl_zoo.envs.backends.workers import end_workers, in_worker, watching
 from rl_zoo.envs.factory import make_env
-from rl_zoo.envs.workers import end_workers, in_worker, watching
+from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
-from rl_zoo.ppo.team import Team
-from rl_zoo.workflows.episodes import derived_seed, own_randomness
+from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
+from rl_zoo.saving.saved_agent import SavedAgent
 
 _ALONE = Team()
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rl_zoo.agents.build import check_core_options
-from rl_zoo.agents.devices import check_device
-from rl_zoo.agents.saved import SavedAgent
+from rl_zoo.algorithms.build import check_core_options
+from rl_zoo.compute.devices import check_device
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import Resolved, resolve
@@ -16,7 +15,8 @@ from rl_zoo.envs.catalog import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.workflows.inheriting import Installed, saved_settings, vetted_settings
+from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.saving.saved_settings import Installed, saved_settings, vetted_settings
 
 
 def plan_run(settings: Sequence[Setting]) -> Resolved:
@@ -32,7 +32,7 @@ def plan_run(settings: Sequence[Setting]) -> Resolved:
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
     if organization := resolved.spec.upload_to:
-        from rl_zoo.workflows import hub
+        from rl_zoo.saving.hub import client as hub
 
         with blame("--upload-to"):
             hub.repo_id(organization, hub.model_name(resolved.spec.algo, resolved.spec.env))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.agents.normalization import combine_statistics, read_statistics, write_statistics
-from rl_zoo.agents.snapshot import capture, restore
+from rl_zoo.compute.process_group import Team
 from rl_zoo.envs.episodes import listen
-from rl_zoo.ppo.team import Team
+from rl_zoo.envs.normalization import combine_statistics, read_statistics, write_statistics
 from rl_zoo.runs.scores import MonitorFiles
+from rl_zoo.snapshot import capture, restore
 
 
 class Exchange(BaseCallback):

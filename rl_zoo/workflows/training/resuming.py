@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.console import warn
 from rl_zoo.errors import InputError
 from rl_zoo.runs.files import remove_partial_files
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord, now
-from rl_zoo.runs.state import SavedState, newest_whole_state
-from rl_zoo.workflows.display import warn
+from rl_zoo.runs.state_file import SavedState, newest_whole_state
 
 _ROUNDING = ("kernels", "cuda_graphs", "compile", "learner_device")
 

@@ -13,12 +13,13 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 
-from rl_zoo.agents.archive import check_weights
-from rl_zoo.agents.build import choose_class
-from rl_zoo.agents.ppo import describe_core
+from rl_zoo.algorithms.build import choose_class
+from rl_zoo.algorithms.ppo.model import describe_core
+from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.spec import PlaySpec, RunSpec
+from rl_zoo.console import on_terminal, progress_bar, speaker
 from rl_zoo.envs.atari_protocol import atari_protocol, describe_protocol
 from rl_zoo.envs.episodes import log_episodes
 from rl_zoo.errors import CalledOffError, HubError, TrainingError, blame, describe
@@ -26,15 +27,14 @@ from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
-from rl_zoo.workflows.display import on_terminal, progress_bar, speaker
-from rl_zoo.workflows.threads import torch_threads
+from rl_zoo.saving.model_file import check_weights
 from rl_zoo.workflows.training.assembly import Assembly, assemble
-from rl_zoo.workflows.training.keeper import Keeper
 from rl_zoo.workflows.training.metrics import Tables, open_writers
 from rl_zoo.workflows.training.ranks import Exchange
+from rl_zoo.workflows.training.resume_callback import Keeper
 from rl_zoo.workflows.training.resuming import Resumption
+from rl_zoo.workflows.training.run_callback import Hooks, Supervisor
 from rl_zoo.workflows.training.signals import deferred_signals
-from rl_zoo.workflows.training.supervisor import Hooks, Supervisor
 
 
 @dataclass(frozen=True)

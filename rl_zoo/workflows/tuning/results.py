@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 from rl_zoo.config.export import table_text
 from rl_zoo.runs.files import write_text
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.workflows.tables import csv_text
+from rl_zoo.text_tables import csv_text
 from rl_zoo.workflows.tuning.outcome import Study
 
 CONFIRMATION = "confirmation"

@@ -6,12 +6,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
-from rl_zoo.agents.old_settings import HER_KEYS
 from rl_zoo.config.settings import Merged, Setting, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.workflows.inheriting import saved_settings
+from rl_zoo.saving.importers.zoo3_settings import HER_KEYS
+from rl_zoo.saving.saved_settings import saved_settings
 from rl_zoo.workflows.tuning import storage
 from rl_zoo.workflows.tuning.results import winner
 

@@ -13,6 +13,7 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
+from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.config.export import export_spec, plain
 from rl_zoo.config.resolve import Resolved
 from rl_zoo.config.search import entry_value, steps_before_judging
@@ -20,14 +21,13 @@ from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import CalledOffError, Stopped, describe
 from rl_zoo.runs.folder import RunFolder, StudyFolder
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.workflows.episodes import derived_seed
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.run import Run
-from rl_zoo.workflows.training.supervisor import Hooks
+from rl_zoo.workflows.training.run_callback import Hooks
 from rl_zoo.workflows.tuning import sampling
-from rl_zoo.workflows.tuning.ledger import Ledger
 from rl_zoo.workflows.tuning.results import CONFIRMATION, finalists
 from rl_zoo.workflows.tuning.task import Task, normalised
+from rl_zoo.workflows.tuning.trial_queue import Ledger
 
 _FAILURES_TO_GIVE_UP = 10
 _DRAWING, _SEARCHING, _CONFIRMING = range(3)  # Each has seeds of its own.

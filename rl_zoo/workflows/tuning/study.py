@@ -17,20 +17,20 @@ from optuna.trial import TrialState
 from rl_zoo.config.search import entry_value, export_space, parse_space
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
+from rl_zoo.console import speaker, warn
 from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import InputError, TrainingError, blame
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.workflows.display import speaker, warn
 from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import run_side_by_side
 from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.tuning import storage, views
-from rl_zoo.workflows.tuning.ledger import Ledger
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.results import write_results
 from rl_zoo.workflows.tuning.sampling import make_pruner
 from rl_zoo.workflows.tuning.searching import Search
 from rl_zoo.workflows.tuning.task import Task, scale_between
+from rl_zoo.workflows.tuning.trial_queue import Ledger
 
 _STORAGE = "RL_ZOO_STUDY_STORAGE"
 

@@ -18,7 +18,7 @@ from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows.episodes import RandomPlayer, score_episodes
+from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
 from rl_zoo.workflows.training.assembly import rehearse
 from rl_zoo.workflows.training.planning import plan_run
 

@@ -12,10 +12,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from rl_zoo.console import on_terminal, speaker, warn
 from rl_zoo.errors import describe
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.workflows.display import on_terminal, speaker, warn
 from rl_zoo.workflows.reporting.statistics import describe_mean
 from rl_zoo.workflows.tuning.outcome import Study
 

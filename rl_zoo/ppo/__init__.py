@@ -1,1 +1,0 @@
-"""The PPO core: an actor, a learner and the loop that drives them, for any SB3 actor-critic policy."""

@@ -1,0 +1,1 @@
+"""The Hugging Face Hub as a place that agents are kept in."""
