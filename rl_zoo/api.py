@@ -49,7 +49,7 @@ def train(
     """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
     given = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
     settings, tuning = split_off(given, TuneSpec)
-    return run.train(dispatch.plan([settings], tuning)[0].picked_up())
+    return run.train(dispatch.plan([settings], tuning)[0].continuing_earlier_run())
 
 
 def tune(

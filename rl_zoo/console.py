@@ -12,7 +12,7 @@ Say = Callable[[str], None]
 ShowProgress = Callable[[int, str], None]
 
 
-def speaker(verbose: int) -> Say:
+def make_printer(verbose: int) -> Say:
     return (lambda text: print(text, flush=True)) if verbose else (lambda text: None)
 
 

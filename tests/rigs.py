@@ -13,7 +13,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 import rl_zoo
 from rl_zoo.algorithms.on_policy.collector import Actor, ActorSettings
 from rl_zoo.algorithms.on_policy.learner import UpdateSettings
-from rl_zoo.algorithms.on_policy.loops import twin
+from rl_zoo.algorithms.on_policy.loops import clone_policy
 from rl_zoo.algorithms.on_policy.policy_runner import Acting
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.algorithms.ppo.losses import Objective
@@ -47,7 +47,7 @@ def shake(policy, by=0.1):
 
 def updated(learner_class, policy, rollout, *settings):
     """What a copy of `policy` has after an update with each of `settings`."""
-    own = twin(policy, rollout.device)
+    own = clone_policy(policy, rollout.device)
     learner = learner_class(own, rollout)
     learner.shuffle = np.random.default_rng(0).permutation
     updates = [learner.update(each) for each in settings]

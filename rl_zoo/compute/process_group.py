@@ -11,7 +11,7 @@ from rl_zoo.errors import TrainingError, describe
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """By default a team of one, which needs no `torch.distributed`.
 
     Learners talk through the default group. Actors have their own, since under Sebulba both talk at once.

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from rl_zoo.config.coerce import coerce, inside
-from rl_zoo.config.settings import Mismatch
+from rl_zoo.config.settings import SettingError
 from rl_zoo.config.values import Decay, FrozenMap
 from rl_zoo.errors import InputError, hint
 
@@ -30,7 +30,7 @@ class _Range:
         if number < self.low or number > self.high or (self.open_low and number == self.low):
             lower = f"above {self.low}" if self.open_low else f"at least {self.low}"
             upper = f" and at most {self.high}" if self.high < math.inf else ""
-            raise Mismatch(f"must be {lower}{upper}, got {number}")
+            raise SettingError(f"must be {lower}{upper}, got {number}")
 
 
 _RANGES = {
@@ -106,14 +106,14 @@ class Signature:
                 elif self.takes_any_name and isinstance(name, str):
                     checked[name] = value
                 else:
-                    raise Mismatch(f"unknown setting{hint(name, self.parameters)}")
+                    raise SettingError(f"unknown setting{hint(name, self.parameters)}")
         return FrozenMap(checked)
 
     def check_complete(self, arguments: Mapping[Any, Any]) -> FrozenMap:
         checked = self.check(arguments)
         for name, parameter in self.parameters.items():
             if parameter.default is REQUIRED and name not in checked:
-                raise Mismatch("is required", (name,))
+                raise SettingError("is required", (name,))
         return checked
 
 
@@ -140,7 +140,7 @@ def _check_value(name: str, value: Any, parameter: Parameter) -> Any:
     number = value.start if isinstance(value, Decay) else value
     if type(number) in (int, float):
         if number in (math.inf, -math.inf) and name not in _MAY_BE_INFINITE:
-            raise Mismatch(f"must be finite, got {number}")
+            raise SettingError(f"must be finite, got {number}")
         if name in _RANGES:
             _RANGES[name].check(number)
     return value

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from rl_zoo.config.imports import ImportPath, is_import_path
 from rl_zoo.config.literals import parse_literal
-from rl_zoo.config.settings import Mismatch
+from rl_zoo.config.settings import SettingError
 from rl_zoo.config.values import Decay, FrozenList, FrozenMap, Live
 from rl_zoo.errors import InputError, hint
 
@@ -39,11 +39,11 @@ def inside(*keys: Any) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise Mismatch(str(error), (*keys, *getattr(error, "path", ()))) from error
+        raise SettingError(str(error), (*keys, *getattr(error, "path", ()))) from error
 
 
 def coerce(value: Any, annotation: Any) -> Any:
-    """`value` as `annotation`, or a `Mismatch` that says what was expected."""
+    """`value` as `annotation`, or a `SettingError` that says what was expected."""
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     options = typing.get_args(annotation) if is_union else (annotation,)
     # Text comes last, so that "0.1" for `str | float` is the number.
@@ -52,7 +52,7 @@ def coerce(value: Any, annotation: Any) -> Any:
             return _convert(value, option)
     expected = " or ".join(dict.fromkeys(_name(option) for option in options))
     shown = str(value) if isinstance(value, ImportPath | Live) else "nothing" if value is None else repr(value)
-    raise Mismatch(f"expected {expected}, got {shown[:60]}{_near_miss(value, options)}")
+    raise SettingError(f"expected {expected}, got {shown[:60]}{_near_miss(value, options)}")
 
 
 def _kind(annotation: Any) -> Any:
@@ -142,7 +142,7 @@ def _container(value: Any, kind: type, parts: tuple[Any, ...]) -> Any:
     if kind is list or not parts or parts[-1] is ...:
         parts = (parts[0] if parts else Any,) * len(value)
     if len(parts) != len(value):
-        raise Mismatch(f"expected a list of {len(parts)}, got {len(value)}")
+        raise SettingError(f"expected a list of {len(parts)}, got {len(value)}")
     items = (_item(index, item, part) for index, (item, part) in enumerate(zip(value, parts, strict=True)))
     return FrozenList(items) if kind is list else tuple(items)
 
@@ -161,7 +161,7 @@ def _reference(value: Any, kind: Any, parts: tuple[Any, ...]) -> ImportPath | Li
     # A live factory, such as `partial(nn.LeakyReLU, 0.2)`, stands in for a class well enough.
     is_factory = isinstance(value, Live) and not isinstance(target, type)
     if base and not is_factory and not (isinstance(target, type) and issubclass(target, base)):
-        raise Mismatch(f"{value} is not a subclass of {base.__name__}")
+        raise SettingError(f"{value} is not a subclass of {base.__name__}")
     if not callable(target):
-        raise Mismatch(f"{value} is not a class or a function")
+        raise SettingError(f"{value} is not a class or a function")
     return value

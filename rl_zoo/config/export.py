@@ -10,7 +10,7 @@ import yaml
 from rl_zoo.config.hyperparams import COMPONENT_KEYS
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.spec import FIXED_OPTIONS, Hyperparams, RunSpec
 from rl_zoo.config.values import Component, FrozenList, Live, walk
 
@@ -46,7 +46,7 @@ def table_text(entries: Mapping[str, Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def annotated_yaml(resolved: Resolved) -> str:
+def annotated_yaml(resolved: ResolvedRun) -> str:
     """Every setting, with where it came from in a comment."""
     values = {**_options(resolved.spec), "hp": _entry(resolved.spec.hp)}
     given = resolved.merged.values["hp"]

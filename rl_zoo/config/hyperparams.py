@@ -8,7 +8,7 @@ from typing import Any
 from rl_zoo.config.arguments import REQUIRED, Parameter, Signature
 from rl_zoo.config.coerce import coerce, inside
 from rl_zoo.config.imports import ImportPath, is_import_path
-from rl_zoo.config.settings import Mismatch
+from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import Hyperparams
 from rl_zoo.config.values import EMPTY, Component, FrozenList, FrozenMap, Live, freeze
 from rl_zoo.errors import hint
@@ -47,7 +47,7 @@ _WRITTEN_AS: dict[str, Any] = {
 
 def check_hyperparams(entry: Mapping[Any, Any], algorithm: Any, env: Signature) -> Hyperparams:
     if key := next((name for name in _SET_BY_FLAG if name in entry), None):
-        raise Mismatch(f"is not a hyperparameter; set it with {_SET_BY_FLAG[key]}", (key,))
+        raise SettingError(f"is not a hyperparameter; set it with {_SET_BY_FLAG[key]}", (key,))
     ours = {
         name: replace(parameter, annotation=_WRITTEN_AS.get(name, parameter.annotation))
         for name, parameter in Signature.of(Hyperparams, without=["arguments"]).parameters.items()
@@ -88,7 +88,7 @@ def _policy(value: Any, algorithm: Any) -> tuple[Any, Any]:
     aliases = algorithm.policy_aliases
     if isinstance(value, str) and not is_import_path(value):
         if value not in aliases:
-            raise Mismatch(f"{algorithm.__name__} has no policy {value}{hint(value, aliases)}")
+            raise SettingError(f"{algorithm.__name__} has no policy {value}{hint(value, aliases)}")
         return value, aliases[value]
     reference = coerce(value, type[_BASE_POLICY.load()])
     return reference, reference.load()
@@ -111,7 +111,7 @@ def _component(item: Any, wraps: bool) -> Component:
     kwargs = None
     if isinstance(item, Mapping):
         if len(item) != 1:
-            raise Mismatch(f"expected one name, got {', '.join(map(str, item))}; indent its arguments further")
+            raise SettingError(f"expected one name, got {', '.join(map(str, item))}; indent its arguments further")
         ((item, kwargs),) = item.items()
         item = freeze(item)
     if not wraps and isinstance(item, Live) and not callable(item.target):
@@ -144,10 +144,10 @@ def _check_layers(layers: Any) -> None:
     if isinstance(layers, Mapping):
         for name, sizes in layers.items():
             if name not in ("pi", "vf", "qf"):  # SB3 would silently build no layers.
-                raise Mismatch(f"unknown network {name}; choose from pi, vf, qf")
+                raise SettingError(f"unknown network {name}; choose from pi, vf, qf")
             _check_layers(sizes)
     elif any(size < 1 for size in layers):
-        raise Mismatch(f"layer sizes must be at least 1, got {layers}")
+        raise SettingError(f"layer sizes must be at least 1, got {layers}")
 
 
 def _check_paired(arguments: FrozenMap, stem: str) -> FrozenMap:
@@ -163,16 +163,16 @@ def _check_together(hp: Hyperparams) -> None:
     """The rules that no annotation states."""
     arguments = hp.arguments
     if hp.noise_type and "action_noise" not in arguments:
-        raise Mismatch("this algorithm takes no action noise", ("noise_type",))
+        raise SettingError("this algorithm takes no action noise", ("noise_type",))
     if hp.noise_type and hp.noise_std is None:
-        raise Mismatch("needs noise_std too", ("noise_type",))
+        raise SettingError("needs noise_std too", ("noise_type",))
     for key, pattern in (("ent_coef", r"auto(_\d*\.?\d+(e-?\d+)?)?"), ("target_entropy", "auto")):
         if isinstance(value := arguments.get(key), str) and not re.fullmatch(pattern, value):
-            raise Mismatch(f"expected a number or auto, got {value!r}", (key,))
+            raise SettingError(f"expected a number or auto, got {value!r}", (key,))
     frequency = arguments.get("train_freq")
     if isinstance(frequency, tuple) and (frequency[0] < 1 or frequency[1] not in ("step", "episode")):
-        raise Mismatch(f"expected a count, [N, step] or [N, episode], got {list(frequency)}", ("train_freq",))
+        raise SettingError(f"expected a count, [N, step] or [N, episode], got {list(frequency)}", ("train_freq",))
     if isinstance(frequency, tuple) and frequency[1] == "episode" and hp.n_envs > 1:
-        raise Mismatch(f"counting episodes needs n_envs: 1, not {hp.n_envs}", ("train_freq",))
+        raise SettingError(f"counting episodes needs n_envs: 1, not {hp.n_envs}", ("train_freq",))
     if arguments.get("normalize_advantage") and arguments.get("batch_size") == 1:
-        raise Mismatch("must be at least 2 while normalize_advantage is on", ("batch_size",))
+        raise SettingError("must be at least 2 while normalize_advantage is on", ("batch_size",))

@@ -11,7 +11,7 @@ from rl_zoo.config.arguments import Signature
 from rl_zoo.config.coerce import coerce, inside
 from rl_zoo.config.hyperparams import check_hyperparams
 from rl_zoo.config.imports import ImportPath
-from rl_zoo.config.settings import Merged, Mismatch, Setting
+from rl_zoo.config.settings import MergedSettings, Setting, SettingError
 from rl_zoo.config.spec import Hyperparams, PlaySpec, RunSpec
 from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
 from rl_zoo.config.values import EMPTY, Component, FrozenMap
@@ -38,10 +38,10 @@ class Catalog(Protocol):
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedRun:
     spec: RunSpec
     entry: Entry | None
-    merged: Merged
+    merged: MergedSettings
     resume: Path | None = None
 
     @property
@@ -55,12 +55,12 @@ class Resolved:
         return self.merged.keys_not_from({*table, "Atari protocol", "default"}, "hp")
 
 
-def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> Resolved:
+def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> ResolvedRun:
     """Merge and check: algorithm default < `inherited` < table entry < `settings`, in their order.
 
     `inherited` are the settings of a saved agent. They stand in for our own table, but not for a user's file.
     """
-    merged = Merged([*inherited, *settings])
+    merged = MergedSettings([*inherited, *settings])
     with _explained(merged):
         spec = _check_options(merged.values.without("hp"))
         with inside("algo"):
@@ -72,7 +72,7 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     entry = choose_entry(source, spec.env, env.atari is not None) if source else None
     where = f"{entry.source}, entry {entry.name}" if entry else f"{spec.algo} has no table, so use -conf"
     # The first setting gives a missing key, which has no line of its own, something to be blamed on.
-    merged = Merged([Setting(("hp",), EMPTY, where), *inherited, *(entry.settings if entry else ()), *settings])
+    merged = MergedSettings([Setting(("hp",), EMPTY, where), *inherited, *(entry.settings if entry else ()), *settings])
     with _explained(merged):
         with inside("hp"):
             hp = check_hyperparams(coerce(merged.values.get("hp", EMPTY), dict), algorithm, env.signature)
@@ -87,7 +87,7 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     hp = _with_atari_protocol(hp, env.atari, merged)
     spec = replace(spec, hp=hp, eval_env_kwargs=eval_env_kwargs)
     with _explained(merged), inside("env_groups"):
-        return Resolved(replace(spec, env_groups=_env_groups(spec, env)), entry, merged)
+        return ResolvedRun(replace(spec, env_groups=_env_groups(spec, env)), entry, merged)
 
 
 def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
@@ -99,7 +99,7 @@ def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
 
 def resolve_options(kind: type[Options], settings: Iterable[Setting]) -> Options:
     """A flat dataclass of a command's own options."""
-    merged = Merged(settings)
+    merged = MergedSettings(settings)
     with _explained(merged):
         return kind(**Signature.of(kind).check(merged.values))
 
@@ -112,10 +112,10 @@ def split_off(settings: Sequence[Setting], kind: type[Options]) -> tuple[list[Se
 
 
 @contextmanager
-def _explained(merged: Merged) -> Iterator[None]:
+def _explained(merged: MergedSettings) -> Iterator[None]:
     try:
         yield
-    except Mismatch as mismatch:
+    except SettingError as mismatch:
         raise merged.explain(mismatch) from mismatch
 
 
@@ -124,7 +124,7 @@ def _check_options(options: FrozenMap) -> RunSpec:
     signature = Signature.of(RunSpec, without=["hp"])
     for name in options.keys() - signature.parameters.keys():
         if not nearest(name, signature.parameters, cutoff=0.75):
-            raise Mismatch(f"unknown setting; if it is a hyperparameter, write hp.{name}", (name,))
+            raise SettingError(f"unknown setting; if it is a hyperparameter, write hp.{name}", (name,))
     checked = signature.check(options)
     unset = [name for name, value in checked.items() if value == "" and getattr(RunSpec, name) is None]
     return RunSpec(hp=cast(Any, None), **checked.without(*unset))
@@ -138,13 +138,13 @@ def _env_groups(spec: RunSpec, env: EnvInfo) -> int:
         steps_apart = env.atari is not None or spec.vec_env == "subproc"
         return min(2, hp.n_envs) if spec.loop == "sebulba" and steps_apart and not spans_all_envs else 1
     if spec.env_groups > hp.n_envs:
-        raise Mismatch(f"must be at most n_envs, which is {hp.n_envs}")
+        raise SettingError(f"must be at most n_envs, which is {hp.n_envs}")
     if spec.env_groups > 1 and spans_all_envs:
-        raise Mismatch("must be 1 with normalize or vec_env_wrapper, which work on all envs at once")
+        raise SettingError("must be 1 with normalize or vec_env_wrapper, which work on all envs at once")
     return spec.env_groups
 
 
-def _with_atari_protocol(hp: Hyperparams, form: AtariForm | None, merged: Merged) -> Hyperparams:
+def _with_atari_protocol(hp: Hyperparams, form: AtariForm | None, merged: MergedSettings) -> Hyperparams:
     """Spell out the preprocessing that an Atari id stands for, where the entry does not."""
     if form in (None, "legacy") or hp.env_kwargs.get("obs_type", "rgb") != "rgb":
         return hp

@@ -29,7 +29,7 @@ def split_at_trial(settings: Sequence[Setting]) -> tuple[list[Setting], list[Set
     return before, [setting for setting in settings if setting not in before]
 
 
-class Mismatch(InputError):
+class SettingError(InputError):
     """A value that does not fit, at `path` inside whatever was being checked."""
 
     def __init__(self, problem: str, path: KeyPath = ()) -> None:
@@ -37,7 +37,7 @@ class Mismatch(InputError):
         self.path = path
 
 
-class Merged:
+class MergedSettings:
     """Settings applied in order, with the origin of each value."""
 
     def __init__(self, settings: Iterable[Setting]) -> None:
@@ -66,7 +66,7 @@ class Merged:
         paths = (path for path, origin in self._origins.items() if origin not in origins)
         return sorted({str(path[1]) for path in paths if len(path) > 1 and path[0] == section})
 
-    def explain(self, mismatch: Mismatch) -> InputError:
+    def explain(self, mismatch: SettingError) -> InputError:
         origin, key = self.origin(*mismatch.path), _key_name(mismatch.path)
         is_own_flag = origin == f"--{key.replace('_', '-')}"
         return InputError(f"{origin}: {mismatch}" if is_own_flag else f"{origin}: {key}: {mismatch}")

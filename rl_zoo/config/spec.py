@@ -46,7 +46,7 @@ class EnvSpec:
     frame_stack: int | None = None
     groups: int = 1
     training: bool = True
-    as_in_rl_zoo: bool = False
+    trained_by_zoo3: bool = False
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def atari_protocol(spec: EnvSpec) -> AtariProtocol | None:
     emulator_skip, wrapper_skip = _skips(
         id_skip, spec.kwargs.get("frameskip"), wrapper.get("frame_skip"), form == "legacy"
     )
-    if spec.as_in_rl_zoo:
+    if spec.trained_by_zoo3:
         emulator_skip, wrapper_skip = kwargs.get("frameskip", id_skip), wrapper.get("frame_skip", _STANDARD_SKIP)
     emulator_sticky = kwargs.get("repeat_action_probability", 0.25)
     wrapper_sticky = wrapper.get("action_repeat_probability", 0.0)
@@ -90,7 +90,7 @@ def atari_protocol(spec: EnvSpec) -> AtariProtocol | None:
         max_frames = min(max_frames, kwargs["max_episode_steps"] * id_skip)
 
     obstacles = [
-        *(["how RL Zoo trained it"] if spec.as_in_rl_zoo else []),
+        *(["how RL Zoo trained it"] if spec.trained_by_zoo3 else []),
         *(["this form of id"] if form == "legacy" else []),
         *(str(item.target) for item in spec.wrappers if item.target.load() is not AtariWrapper),
         *(f"env_kwargs.{name}" for name in spec.kwargs if name not in _NATIVE_KWARGS),

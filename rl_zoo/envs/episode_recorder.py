@@ -17,7 +17,7 @@ from rl_zoo.envs.backends.groups import groups_of
 MAX_STEPS = 100_000
 
 
-class Journal(gym.Wrapper):
+class EpisodeRecorder(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._start: dict[str, Any] = {}
@@ -61,7 +61,7 @@ class Journal(gym.Wrapper):
         return generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
 
 
-def journals(env: VecEnv) -> list[Any]:
+def episode_recordings(env: VecEnv) -> list[Any]:
     """Empty for Atari, whose emulator carries state from one episode into the next."""
     bare = [group.unwrapped for group in groups_of(env)]
     if isinstance(bare[0], NativeAtariEnv) or bare[0].has_attr("ale"):

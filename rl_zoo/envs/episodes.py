@@ -53,7 +53,7 @@ class EpisodeReport(gym.Wrapper):
         return self.has_wrapper_attr("was_real_done") and not self.get_wrapper_attr("was_real_done")
 
 
-class Watch(VecEnvWrapper):
+class VecEpisodeReporter(VecEnvWrapper):
     """Sits on the bare vector env: refuses values that are not finite, and tells `on_episode` of each whole episode."""
 
     def __init__(self, venv: VecEnv, role: str) -> None:
@@ -98,11 +98,11 @@ def log_episodes(
     if is_goal_based and "is_success" not in columns:
         columns.append("is_success")
     files = MonitorFiles(folder, spec.id, env.num_envs * ranks, columns, kept)
-    listen(env, files.add)
+    subscribe_to_episodes(env, files.add)
     return files
 
 
-def listen(env: VecEnv, on_episode: Callable[[int, Mapping[str, Any]], None]) -> None:
-    watches: list[Any] = [unwrap_vec_wrapper(group, Watch) for group in groups_of(env)]
+def subscribe_to_episodes(env: VecEnv, on_episode: Callable[[int, Mapping[str, Any]], None]) -> None:
+    watches: list[Any] = [unwrap_vec_wrapper(group, VecEpisodeReporter) for group in groups_of(env)]
     for watch, start in zip(watches, accumulate((watch.num_envs for watch in watches), initial=0), strict=False):
         watch.on_episode, watch.first_index, watch.total_envs = on_episode, start, env.num_envs

@@ -19,13 +19,13 @@ from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
 from rl_zoo.envs.backends.atari_per_env import AtariGame, emulator_kwargs
-from rl_zoo.envs.backends.groups import GroupedEnv
+from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.catalog import atari_form, find_env
-from rl_zoo.envs.episode_recorder import Journal
-from rl_zoo.envs.episodes import EpisodeReport, Watch
-from rl_zoo.envs.frame_stack import LeanFrameStack
+from rl_zoo.envs.episode_recorder import EpisodeRecorder
+from rl_zoo.envs.episodes import EpisodeReport, VecEpisodeReporter
+from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.errors import InputError, blame
 
 # So that scoring ends on an env with no time limit of its own.
@@ -36,7 +36,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
     """Env, Monitor, `env_wrapper`, vector env, `vec_env_wrapper`, normalisation, frame stack, transposition."""
     if spec.groups > 1:
         sizes = [len(range(index, spec.n_envs, spec.groups)) for index in range(spec.groups)]
-        grouped = GroupedEnv([make_env(replace(spec, n_envs=size, groups=1), seed, n_threads) for size in sizes])
+        grouped = GroupedVecEnv([make_env(replace(spec, n_envs=size, groups=1), seed, n_threads) for size in sizes])
         grouped.seed(seed)
         return grouped
     gym_spec = find_env(spec.id, spec.packages)
@@ -49,14 +49,14 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             )
         else:
             env = _vectorise(partial(_make_one, spec, gym_spec, protocol, render_mode), spec)
-        env = Watch(env, "training" if spec.training else "evaluation")
+        env = VecEpisodeReporter(env, "training" if spec.training else "evaluation")
         for wrapper in spec.vec_wrappers:
             env = wrapper.target.load()(env, **thaw(wrapper.kwargs))
         if spec.normalize is not None:
             frozen = {} if spec.training else {"training": False, "norm_reward": False}
             env = VecNormalize(env, **thaw(spec.normalize) | frozen)
         if spec.frame_stack:
-            env = LeanFrameStack(env, spec.frame_stack)
+            env = VecLeanFrameStack(env, spec.frame_stack)
         # What SB3 would add itself: images go channels first.
         env = BaseAlgorithm._wrap_env(env)
         env.seed(seed)
@@ -99,4 +99,4 @@ def _make_one(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, 
             wrap = partial(AtariGame, protocol=protocol)
         env = wrap(env, **thaw(wrapper.kwargs))
     env = EpisodeReport(env, monitor)
-    return Journal(env) if spec.training else env
+    return EpisodeRecorder(env) if spec.training else env

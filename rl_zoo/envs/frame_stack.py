@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecFrameStack
 
 
-class LeanFrameStack(VecFrameStack):
+class VecLeanFrameStack(VecFrameStack):
     """For frames stacked on their last axis, one shift of the whole memory replaces a copy per pixel."""
 
     def step_wait(self) -> Any:

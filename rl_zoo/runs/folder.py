@@ -140,13 +140,13 @@ class RunFolder:
     def write_settings(self, exported: Mapping[str, Any], command: str) -> None:
         with writing(self.config.parent):
             self.config.parent.mkdir(exist_ok=True)
-        for path, content in zip((self.config, self.flags), rl_zoo_files(exported), strict=True):
+        for path, content in zip((self.config, self.flags), zoo3_files(exported), strict=True):
             write_text(path, yaml.safe_dump(content, allow_unicode=True))
         if not (first := self.config.with_name("command.txt")).exists():
             write_text(first, command + "\n")
 
 
-def rl_zoo_files(exported: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def zoo3_files(exported: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """`config.yml` and `args.yml`, for RL Zoo's tools. They take a key's presence to mean that it is set."""
     entry = without_unset(exported["hp"])
     flags = {key: value for key, value in exported.items() if key not in ("hp", "live")}

@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rl_zoo.envs.backends.groups import groups_of
-from rl_zoo.envs.episode_recorder import journals, replay_episodes
+from rl_zoo.envs.episode_recorder import episode_recordings, replay_episodes
 from rl_zoo.envs.normalization import read_statistics, write_statistics
 from rl_zoo.snapshot import capture, capture_attributes, restore, restore_attributes
 
@@ -85,7 +85,10 @@ def _not_attributes(buffer: Any) -> set[str]:
 
 
 def capture_envs(env: VecEnv) -> dict[str, Any]:
-    return {"wrappers": [capture_attributes(layer) for layer in _wrappers(env)], "episodes": capture(journals(env))}
+    return {
+        "wrappers": [capture_attributes(layer) for layer in _wrappers(env)],
+        "episodes": capture(episode_recordings(env)),
+    }
 
 
 def restore_envs(model: Any, state: Mapping[str, Any], seed: int) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.config.resolve import resolve
-from rl_zoo.config.settings import Merged, Setting
+from rl_zoo.config.settings import MergedSettings, Setting
 from rl_zoo.config.tables import choose_entry
 from rl_zoo.console import warn
 from rl_zoo.envs.catalog import describe_env
@@ -16,7 +16,7 @@ from rl_zoo.saving.saved_agent import SavedAgent
 _ENV_OPTIONS = ("algo", "env", "gym_packages", "eval_env_kwargs")
 
 
-class Installed:
+class InstalledCatalog:
     algorithm = staticmethod(algorithm_class)
     env = staticmethod(describe_env)
 
@@ -34,10 +34,10 @@ def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequenc
     blanks = {"policy": next(iter(algorithm_class(exported["algo"]).policy_aliases), None), "n_timesteps": 1}
     inherited = [Setting(("hp", key), value, "default") for key, value in blanks.items()]
     inherited += saved_settings(exported, origin, keys, ())
-    given = Merged(overrides).values
+    given = MergedSettings(overrides).values
     own = [Setting((name,), given[name], "flags") for name in ("gym_packages",) if name in given]
     with trust.fenced():
-        spec = resolve(own, Installed, inherited).spec
+        spec = resolve(own, InstalledCatalog, inherited).spec
         with blame(origin):
             trust.check_spec(spec)
     if folder_name(old_id := saved.trained_as[1]) != folder_name(spec.env):

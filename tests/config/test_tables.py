@@ -18,7 +18,7 @@ from rl_zoo.config.tables import built_in_table, read_table
 from rl_zoo.config.values import thaw
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
-from rl_zoo.workflows.training.planning import Installed
+from rl_zoo.workflows.training.planning import InstalledCatalog
 
 ALGORITHMS = ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo"]
 PEER_TABLES = Path(importlib.util.find_spec("rl_zoo3").origin).parent / "hyperparams"
@@ -32,7 +32,7 @@ CANNOT_RESOLVE = {
 }
 
 
-class AnyEnv(Installed):
+class AnyEnv(InstalledCatalog):
     """For entries whose simulators are not installed, or whose ids are retired."""
 
     @staticmethod
@@ -70,7 +70,7 @@ def test_our_entries_resolve_and_survive_being_saved(algo):
     table = read_table(built_in_table(algo))
     assert "default" in table
     for name in table:
-        spec = resolved(algo, name, AnyEnv if re.match(f"{GOAL_BASED}|default", name) else Installed)
+        spec = resolved(algo, name, AnyEnv if re.match(f"{GOAL_BASED}|default", name) else InstalledCatalog)
         for write in (json.dumps, table_text):
             Path("saved.yml").write_text(write({name: export_spec(spec)["hp"]}))
             assert resolved(algo, name, AnyEnv, conf_file="saved.yml").hp == spec.hp
@@ -82,7 +82,7 @@ def test_our_entries_build_a_model_that_acts(algo):
     for name in read_table(built_in_table(algo)):
         if re.match(f"{GOAL_BASED}|default", name) or name.endswith("-v4"):  # v4 and v5 share their entries.
             continue
-        spec = resolved(algo, name, Installed)
+        spec = resolved(algo, name, InstalledCatalog)
         small = {"buffer_size": 100} if "buffer_size" in spec.hp.arguments else {}
         spec = replace(spec, hp=replace(spec.hp, n_envs=1, arguments=spec.hp.arguments | small))
         env = make_env(spec.training_env, seed=0)

@@ -80,9 +80,9 @@ from functools import partial
 from rigs import *
 from rl_zoo.algorithms.on_policy.learner import Learner
 from rl_zoo.algorithms.on_policy.rank_learner import TeamLearner
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 torch.distributed.init_process_group("gloo")
-team = Team(int(os.environ["RANK"]), 2)
+team = ProcessGroup(int(os.environ["RANK"]), 2)
 model = model_for(noise_env("box", "box", 4))
 whole, half = collect(model), Rollout(model.policy, 8, 2)
 for name in ("observations", "actions", "log_probs", "values", "advantages", "returns"):

@@ -20,7 +20,7 @@ def test_order_of_wrapping(spec_of):
     while isinstance(env, VecEnvWrapper):
         layers.append(type(env).__name__)
         env = env.venv
-    assert layers[:4] == ["VecTransposeImage", "LeanFrameStack", "VecNormalize", "VecCheckNan"]
+    assert layers[:4] == ["VecTransposeImage", "VecLeanFrameStack", "VecNormalize", "VecCheckNan"]
     assert "<FrameSkip<Monitor<TimeLimit" in str(env.envs[0])
     assert (outer.gamma, outer.observation_space.shape) == (0.7, (6, 36, 40))
 

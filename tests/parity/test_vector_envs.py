@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-from rl_zoo.envs.backends.groups import GroupedEnv
+from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
-from rl_zoo.envs.frame_stack import LeanFrameStack
+from rl_zoo.envs.frame_stack import VecLeanFrameStack
 
 
 @pytest.mark.parametrize("observations", ["box", "image", "channels_first", "dict"])
@@ -21,8 +21,8 @@ def test_every_step_is_the_same(observations, stack):
 
     envs = [
         build(DummyVecEnv, VecFrameStack, 3),
-        build(LeanVecEnv, LeanFrameStack, 3),
-        GroupedEnv([build(LeanVecEnv, LeanFrameStack, count) for count in (2, 1)]),
+        build(LeanVecEnv, VecLeanFrameStack, 3),
+        GroupedVecEnv([build(LeanVecEnv, VecLeanFrameStack, count) for count in (2, 1)]),
     ]
     histories = []
     for env in envs:

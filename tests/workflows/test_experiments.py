@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rl_zoo.cli.train_flags import parse_train
-from rl_zoo.config.settings import Merged
+from rl_zoo.config.settings import MergedSettings
 from rl_zoo.workflows.experiments.jobs import plan_jobs
 
 EXPERIMENT = """
@@ -34,7 +34,7 @@ def records():
     ],
 )
 def test_jobs(line, expected):
-    jobs = [Merged(job).values for job in parse_train(line.split()).jobs]
+    jobs = [MergedSettings(job).values for job in parse_train(line.split()).jobs]
     assert [" ".join(str(job.get(key)) for key in ("algo", "env", "seed")) for job in jobs] == expected
 
 

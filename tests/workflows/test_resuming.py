@@ -225,7 +225,7 @@ def test_keep_checkpoints(zoo):
 
 
 def test_a_boundary_known_to_be_too_far_is_not_waited_for(monkeypatch):
-    monkeypatch.setattr(supervisor.Supervisor, "seconds", property(lambda self: self.model.num_timesteps / 2))
+    monkeypatch.setattr(supervisor.RunCallback, "seconds", property(lambda self: self.model.num_timesteps / 2))
     with pytest.raises(KeyboardInterrupt) as stop:
         api.train(hyperparams=with_mishap(PPO, [70]), **OPTIONS)
     assert "To resume from step 0" in stop.value.__notes__[-1] and api.load_agent().timesteps == 72

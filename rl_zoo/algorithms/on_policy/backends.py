@@ -16,13 +16,13 @@ from rl_zoo.algorithms.on_policy.collector import Actor, GroupedActor
 from rl_zoo.algorithms.on_policy.graphs import GraphActing, GraphLearner
 from rl_zoo.algorithms.on_policy.kernels.coverage import kernel_obstacle
 from rl_zoo.algorithms.on_policy.learner import Learner
-from rl_zoo.algorithms.on_policy.loops import Host, Sebulba, Synchronous, twin
+from rl_zoo.algorithms.on_policy.loops import Host, Sebulba, Synchronous, clone_policy
 from rl_zoo.algorithms.on_policy.policy_runner import Acting
 from rl_zoo.algorithms.on_policy.rank_learner import TeamLearner
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.cuda_graphs import Recorder, cuda_graph
 from rl_zoo.compute.distribution_checks import no_argument_checks
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class CoreSettings:
 class Engine:
     settings: CoreSettings
     n_threads: int
-    team: Team
+    team: ProcessGroup
 
     @contextmanager
     def loop(
@@ -63,7 +63,7 @@ class Engine:
         with ExitStack() as stack:
             stack.enter_context(no_argument_checks())
             if self.settings.loop == "sebulba":
-                own = twin(policy, get_device(self.settings.learner_device or rollout.device))
+                own = clone_policy(policy, get_device(self.settings.learner_device or rollout.device))
                 stack.enter_context(self._precision(own))
                 learner = self._learner(own, Rollout(own, rollout.n_steps, rollout.n_envs), stack)
             else:

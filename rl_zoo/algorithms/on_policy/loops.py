@@ -127,7 +127,7 @@ class Sebulba(Synchronous):
             self._host.after_update(update)
 
 
-def twin(policy: ActorCriticPolicy, device: torch.device) -> ActorCriticPolicy:
+def clone_policy(policy: ActorCriticPolicy, device: torch.device) -> ActorCriticPolicy:
     """A copy for the learner, optimiser included."""
     # What the distribution keeps from its last use may hang on an autograd graph, and then cannot be copied.
     kept = {name: value for name, value in vars(policy.action_dist).items() if name in _LAST_USE}

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.learner import Learner, Update, UpdateSettings
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 
 
 class TeamLearner(Learner):
     """Takes the steps that one learner would on all ranks' data. A minibatch is made of equal parts from each."""
 
-    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, team: Team) -> None:
+    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, team: ProcessGroup) -> None:
         super().__init__(policy, rollout)
         self._team = team
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rl_zoo.compute.kernels import distributions
-from rl_zoo.compute.kernels.compiling import kernel, part
+from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.dense import Network, backward, forward, slopes
 from rl_zoo.compute.kernels.distributions import Head
 from rl_zoo.compute.kernels.parameters import GRADIENT, Adam, adam_step, squared_norm
@@ -88,7 +88,7 @@ def learn(
     return count
 
 
-@part
+@kernel_part
 def _policy_slopes(
     network: Network, head: Head, samples: Samples, rows: np.ndarray, terms: Terms, report: np.ndarray
 ) -> None:
@@ -121,7 +121,7 @@ def _policy_slopes(
     distributions.differentiate(head, network, samples.actions, rows, kept, by_log_prob, -terms.ent_coef / size)
 
 
-@part
+@kernel_part
 def _value_slopes(
     network: Network, values: np.ndarray, samples: Samples, rows: np.ndarray, terms: Terms, report: np.ndarray
 ) -> None:

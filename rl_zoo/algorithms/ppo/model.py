@@ -24,9 +24,9 @@ from rl_zoo.algorithms.on_policy.loops import Synchronous
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.devices import check_device
 from rl_zoo.compute.optimizers import portable_optimizer_state
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.config.arguments import Signature
-from rl_zoo.config.settings import Mismatch
+from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.errors import InputError
@@ -47,7 +47,7 @@ class PPO(stable_baselines3.PPO):
 
     policy_aliases: ClassVar = {**stable_baselines3.PPO.policy_aliases, "ImpalaPolicy": ImpalaPolicy}
     _core = CoreSettings(**{name: getattr(RunSpec, name) for name in CORE_OPTIONS})
-    _team = Team()
+    _team = ProcessGroup()
     _has_used_kernels = False
     _loop: Synchronous | None = None
 
@@ -106,7 +106,7 @@ class PPO(stable_baselines3.PPO):
         known = Signature.of(RunSpec).parameters
         try:
             core = replace(self._core, **Signature({name: known[name] for name in CORE_OPTIONS}).check(options))
-        except Mismatch as mismatch:
+        except SettingError as mismatch:
             raise InputError(f"{mismatch.path[0]}: {mismatch}") from None
         if core.learner_device:
             if core.loop != "sebulba":
@@ -202,9 +202,9 @@ def quick_predictor(model: object, n_envs: int, deterministic: bool) -> Callable
     if not (isinstance(model, PPO) and model._has_used_kernels) or (model.use_sde and not deterministic):
         return None
     from rl_zoo.algorithms.on_policy.kernels.policy_runner import Player
-    from rl_zoo.compute.kernels.thread_pool import Workers
+    from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
-    player = Player(model.policy, n_envs, Workers())
+    player = Player(model.policy, n_envs, ThreadPool())
     player.refresh()
     return lambda observations: player.predict(observations, deterministic)
 

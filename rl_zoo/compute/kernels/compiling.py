@@ -30,7 +30,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def part(function: Function) -> Function:
+def kernel_part(function: Function) -> Function:
     """For a function that only kernels call. It is cached inside them."""
     return numba.extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 

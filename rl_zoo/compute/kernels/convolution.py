@@ -6,7 +6,7 @@ Windows go in blocks that fit the cache.
 
 import numpy as np
 
-from rl_zoo.compute.kernels.compiling import kernel, part
+from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.dense import ZERO
 from rl_zoo.compute.kernels.vectors import add_row, copy_row, multiply
 from rl_zoo.compute.kernels.windows import renumber
@@ -93,7 +93,7 @@ def through_relu(shares: np.ndarray, start: int, outputs: np.ndarray, bias_gradi
             bias_gradient[unit] += slope
 
 
-@part
+@kernel_part
 def _gather(
     inputs: np.ndarray, windows: np.ndarray, offset: int, places: np.ndarray, lists: np.ndarray, rows: np.ndarray
 ) -> int:
@@ -111,7 +111,7 @@ def _gather(
     return count
 
 
-@part
+@kernel_part
 def _transpose(source: np.ndarray, target: np.ndarray) -> None:
     for start in range(0, len(target), 16):  # A cache line of each row at a time.
         for column in range(len(source)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.compute.kernels.compiling import part
+from rl_zoo.compute.kernels.compiling import kernel_part
 
 ZERO, ONE = np.float32(0), np.float32(1)
 
@@ -29,22 +29,22 @@ class Network(NamedTuple):
     slopes: np.ndarray
 
 
-@part
+@kernel_part
 def matrix(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarray:
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
-@part
+@kernel_part
 def signals(network: Network, layer: int, batch: int) -> np.ndarray:
     return network.signals[layer, : batch * network.sizes[layer]].reshape((batch, network.sizes[layer]))
 
 
-@part
+@kernel_part
 def slopes(network: Network, layer: int, batch: int) -> np.ndarray:
     return network.slopes[layer, : batch * network.sizes[layer]].reshape((batch, network.sizes[layer]))
 
 
-@part
+@kernel_part
 def tanh(x: np.float32) -> np.float32:
     """Unlike the C library's, this vectorises."""
     x = _SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x
@@ -54,7 +54,7 @@ def tanh(x: np.float32) -> np.float32:
     return x * above / below
 
 
-@part
+@kernel_part
 def forward(network: Network, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The outputs for `features[rows]`."""
     batch, depth = len(rows), len(network.sizes) - 1
@@ -75,7 +75,7 @@ def forward(network: Network, features: np.ndarray, rows: np.ndarray) -> np.ndar
     return outputs
 
 
-@part
+@kernel_part
 def backward(network: Network, batch: int, to_inputs: bool) -> None:
     """From the slopes of the outputs to the gradient, and to the slopes of the inputs if asked."""
     for layer in range(len(network.sizes) - 2, -1, -1):
@@ -94,7 +94,7 @@ def backward(network: Network, batch: int, to_inputs: bool) -> None:
             _through_activation(network.slopes[layer, : inputs.size], network.signals[layer], network.relu)
 
 
-@part
+@kernel_part
 def _activate(values: np.ndarray, relu: bool) -> None:
     if relu:
         for index in range(len(values)):
@@ -104,7 +104,7 @@ def _activate(values: np.ndarray, relu: bool) -> None:
             values[index] = tanh(values[index])
 
 
-@part
+@kernel_part
 def _through_activation(slope: np.ndarray, activated: np.ndarray, relu: bool) -> None:
     if relu:
         for index in range(len(slope)):

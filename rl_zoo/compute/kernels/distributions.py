@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.compute.kernels.compiling import part
+from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.dense import Network, matrix, signals, slopes
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -24,7 +24,7 @@ class Head(NamedTuple):
     state_dependent: bool
 
 
-@part
+@kernel_part
 def sample(head: Head, network: Network, noise: np.ndarray, actions: np.ndarray) -> None:
     """`noise` is Gumbel for categoricals and normal for a Gaussian. Zeros give the most likely action."""
     batch, count = actions.shape
@@ -48,7 +48,7 @@ def sample(head: Head, network: Network, noise: np.ndarray, actions: np.ndarray)
             actions[row, index] = action
 
 
-@part
+@kernel_part
 def evaluate(head: Head, network: Network, actions: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For `actions[rows]`: log-probabilities and entropies as two rows, and what `differentiate` needs."""
     outputs = signals(network, len(network.sizes) - 1, len(rows))
@@ -71,7 +71,7 @@ def evaluate(head: Head, network: Network, actions: np.ndarray, rows: np.ndarray
     return results, kept
 
 
-@part
+@kernel_part
 def differentiate(
     head: Head,
     network: Network,
@@ -103,7 +103,7 @@ def differentiate(
             gradient[index, unit] = sums[index, unit] * deviations[index, unit] * deviations[index, unit]
 
 
-@part
+@kernel_part
 def _features(head: Head, network: Network, batch: int) -> np.ndarray:
     if head.state_dependent:
         return signals(network, len(network.sizes) - 2, batch)
@@ -112,7 +112,7 @@ def _features(head: Head, network: Network, batch: int) -> np.ndarray:
     return ones
 
 
-@part
+@kernel_part
 def _deviations(network: Network, n_features: int) -> np.ndarray:
     log_std = matrix(network.state[0], network.starts[-1], network.sizes[-1], n_features)
     deviations = np.empty(log_std.shape, np.float32)
@@ -122,7 +122,7 @@ def _deviations(network: Network, n_features: int) -> np.ndarray:
     return deviations
 
 
-@part
+@kernel_part
 def _evaluate_categorical(
     bounds: np.ndarray, logits: np.ndarray, actions: np.ndarray, rows: np.ndarray, results: np.ndarray, odds: np.ndarray
 ) -> None:
@@ -145,7 +145,7 @@ def _evaluate_categorical(
             results[0, row] += logits[row, first + int(actions[rows[row], index])]
 
 
-@part
+@kernel_part
 def _differentiate_categorical(
     bounds: np.ndarray,
     log_odds: np.ndarray,

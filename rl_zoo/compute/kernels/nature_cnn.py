@@ -11,8 +11,8 @@ import numpy as np
 from stable_baselines3.common.torch_layers import NatureCNN
 
 from rl_zoo.compute.kernels.convolution import BLOCK, add_bias_and_relu, convolve, convolve_back, through_relu
-from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, Flat, aligned
-from rl_zoo.compute.kernels.thread_pool import Workers, shares
+from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, Flat, aligned_zeros
+from rl_zoo.compute.kernels.thread_pool import ThreadPool, split_evenly
 from rl_zoo.compute.kernels.windows import Shape, Windows, renumber
 
 _CELL = 4
@@ -56,19 +56,19 @@ class _Buffer:
     """Reused, since fresh memory costs a page fault per 4 KB."""
 
     def __init__(self) -> None:
-        self._memory = aligned(1, 0)[0]
+        self._memory = aligned_zeros(1, 0)[0]
 
     def __call__(self, *shape: int) -> np.ndarray:
         size = math.prod(shape)
         if size > len(self._memory):
-            self._memory = aligned(1, size * 5 // 4)[0]
+            self._memory = aligned_zeros(1, size * 5 // 4)[0]
         return self._memory[:size].reshape(shape)
 
 
 class _Layer:
     """Workers share out the windows, or the offsets where the weights are too large for a gradient each."""
 
-    def __init__(self, flat: Flat, index: int, offsets: int, workers: Workers) -> None:
+    def __init__(self, flat: Flat, index: int, offsets: int, workers: ThreadPool) -> None:
         self._biases = flat.views(2 * index + 1)
         self.width = len(self._biases[WEIGHTS])
         self._weights = [view.reshape(offsets, -1, self.width) for view in flat.views(2 * index)]
@@ -123,21 +123,24 @@ class _Layer:
             rows = self._scratches[worker][2:] if worker in self._scratches else None
             self._scratches[worker] = (
                 *lists,
-                *(rows or (aligned(BLOCK, depth), aligned(BLOCK, self.width), aligned(self.width, depth))),
+                *(
+                    rows
+                    or (aligned_zeros(BLOCK, depth), aligned_zeros(BLOCK, self.width), aligned_zeros(self.width, depth))
+                ),
             )
         return self._scratches[worker]
 
     def _parts(self, n_windows: int) -> list[tuple[slice, tuple[int, int]]]:
         worth = max(n_windows * self._weights[WEIGHTS].size // _PRODUCTS_PER_WORKER, 1)
         total = self._offsets if self._by_offset else n_windows
-        parts = shares(total, max(min(self._workers.count, worth, total), 1))
+        parts = split_evenly(total, max(min(self._workers.count, worth, total), 1))
         if self._by_offset:
             return [(slice(0, n_windows), (part.start, part.stop)) for part in parts]
         return [(part, (0, self._offsets)) for part in parts]
 
 
 class _Cnn:
-    def __init__(self, extractor: NatureCNN, capacity: int, workers: Workers, learns: bool) -> None:
+    def __init__(self, extractor: NatureCNN, capacity: int, workers: ThreadPool, learns: bool) -> None:
         assert extractor._observation_space.shape is not None
         self._index = FrameIndex(extractor._observation_space.shape, capacity)
         positions = math.prod(self._index.windows[-1].grid)
@@ -154,10 +157,10 @@ class _Cnn:
         self._layers = [_Layer(self.flat, index, count, workers) for index, count in enumerate(offsets)]
 
 
-class ActingCnn(_Cnn):
+class InferenceCnn(_Cnn):
     """Keeps each window's outputs for as long as the weights stand still."""
 
-    def __init__(self, extractor: NatureCNN, n_envs: int, workers: Workers) -> None:
+    def __init__(self, extractor: NatureCNN, n_envs: int, workers: ThreadPool) -> None:
         super().__init__(extractor, max(_CACHED_FRAMES, n_envs), workers, learns=False)
         self._kept = [
             np.empty((len(table.contents), layer.width), np.float32)
@@ -181,8 +184,8 @@ class ActingCnn(_Cnn):
         return linear.forward(inputs, numbers, np.empty((len(images), linear.width), np.float32))
 
 
-class LearningCnn(_Cnn):
-    def __init__(self, extractor: NatureCNN, n_images: int, workers: Workers) -> None:
+class TrainingCnn(_Cnn):
+    def __init__(self, extractor: NatureCNN, n_images: int, workers: ThreadPool) -> None:
         super().__init__(extractor, n_images, workers, learns=True)
         self._buffers = [_Buffer() for _ in self._layers]
         self._passes: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []

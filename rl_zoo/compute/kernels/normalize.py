@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
 
-from rl_zoo.compute.kernels.compiling import kernel, part
+from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 
 
 def fastest_step(env: VecEnv) -> Callable[[np.ndarray], VecEnvStepReturn]:
@@ -80,7 +80,7 @@ def _reward(
     return mean, variance
 
 
-@part
+@kernel_part
 def _merge(values: np.ndarray, mean: float, variance: float, count: float) -> tuple[float, float]:
     """The mean and variance of `count` earlier values together with these."""
     size, own_mean, own_squares = len(values), 0.0, 0.0

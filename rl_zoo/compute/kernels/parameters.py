@@ -27,7 +27,7 @@ class Adam(NamedTuple):
     steps_before: int
 
 
-def aligned(rows: int, columns: int) -> np.ndarray:
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     """Zeros, with each row padded to start on a cache line."""
     return torch.zeros(rows, -(-columns // 16) * 16, dtype=torch.float32).numpy()
 
@@ -40,7 +40,7 @@ class Flat:
 
     def __init__(self, parts: Sequence[tuple[Tensor, Arrange]], learns: bool) -> None:
         self.starts = np.cumsum([0, *(parameter.numel() for parameter, _ in parts)])
-        self.state = aligned(4 if learns else 1, self.starts[-1])
+        self.state = aligned_zeros(4 if learns else 1, self.starts[-1])
         self._parts = []
         for (parameter, arrange), start in zip(parts, self.starts, strict=False):
             shape = arrange(parameter.detach().numpy()).shape

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from threadpoolctl import threadpool_limits
 
 
-class Workers:
+class ThreadPool:
     """The calling thread and `count - 1` others."""
 
     def __init__(self, count: int = 1) -> None:
@@ -36,8 +36,8 @@ class Workers:
 
 
 @contextmanager
-def workers(count: int) -> Iterator[Workers]:
-    pool = Workers(count)
+def workers(count: int) -> Iterator[ThreadPool]:
+    pool = ThreadPool(count)
     try:
         with threadpool_limits(1, "blas"):
             yield pool
@@ -45,7 +45,7 @@ def workers(count: int) -> Iterator[Workers]:
         pool.close()
 
 
-def shares(total: int, count: int) -> list[slice]:
+def split_evenly(total: int, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(total * index // count for index in range(count + 1))]
 
 

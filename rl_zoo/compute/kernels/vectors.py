@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-from rl_zoo.compute.kernels.compiling import part
+from rl_zoo.compute.kernels.compiling import kernel_part
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # A tile's sums have to fit the registers: 32 of 16 floats with AVX-512, and half as many, half as long, without.
@@ -21,7 +21,7 @@ _ROWS, _WIDE, _NARROW = (6, 64, 32) if "+avx512f" in _FEATURES else (6, 16, 16)
 _CHUNK, _FLOAT = 16, ir.FloatType()
 
 
-@part
+@kernel_part
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool | np.bool_) -> None:
     """`out = left @ right`, or `+=`. `left` may have any strides."""
     wide = out.shape[1] // _WIDE * _WIDE

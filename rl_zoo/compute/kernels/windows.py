@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.compute.kernels.compiling import kernel, part
+from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FRAMES_TO_JUDGE = 128
@@ -88,7 +88,7 @@ def _number(
     return count
 
 
-@part
+@kernel_part
 def _look_up(digest: np.uint64, contents: np.ndarray, slots: np.ndarray, new: int) -> int:
     """`slots` is a hash table of numbers plus one. Contents are compared in full, so a collision costs only time."""
     mask = np.uint64(len(slots) - 1)

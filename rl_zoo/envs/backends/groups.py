@@ -10,7 +10,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 
-class GroupedEnv(VecEnv):
+class GroupedVecEnv(VecEnv):
     def __init__(self, groups: Sequence[VecEnv]) -> None:
         self.groups = groups
         *self.starts, total = accumulate((group.num_envs for group in groups), initial=0)
@@ -60,7 +60,7 @@ class GroupedEnv(VecEnv):
 
 
 def groups_of(env: VecEnv) -> Sequence[VecEnv]:
-    return env.groups if isinstance(env, GroupedEnv) else [env]
+    return env.groups if isinstance(env, GroupedVecEnv) else [env]
 
 
 def _join(parts: Sequence[Any]) -> Any:

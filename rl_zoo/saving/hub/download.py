@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.console import speaker
+from rl_zoo.console import make_printer
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.files import claim_folder, numbered_folders, write_text
@@ -24,7 +24,7 @@ PUBLISHER = "sb3"
 
 
 def download(choice: PlaySpec) -> Path:
-    say, name = speaker(choice.verbose), hub.model_name(choice.algo, choice.env)
+    say, name = make_printer(choice.verbose), hub.model_name(choice.algo, choice.env)
     repo = hub.repo_id(choice.organization or PUBLISHER, choice.repo_name or name)
     if not (re.fullmatch(r"\w[\w-]*", choice.algo) and re.fullmatch(r"\w[\w.:/-]*", choice.env)):
         raise InputError(f"{choice.algo} and {choice.env} cannot name a run folder")
@@ -89,7 +89,7 @@ def _arrange(model: Path, files: dict[str, Path], run: RunFolder, choice: PlaySp
 def _move_in(staged: RunFolder, run: RunFolder, choice: PlaySpec) -> Path:
     for path in _in_the_way(run, choice.exp_id) if choice.force else ():
         aside = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}"))
-        speaker(choice.verbose)(f"Moved {path} to {aside}")
+        make_printer(choice.verbose)(f"Moved {path} to {aside}")
     if choice.exp_id == -1:
         staged.config.parent.rename(run.config.parent)
         staged.final_model.rename(run.final_model)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rl_zoo.config.export import annotated_yaml
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError
@@ -22,10 +22,10 @@ def plan(jobs: Sequence[Sequence[Setting]], options: TuneSpec) -> list[experimen
 
 
 def train(jobs: Sequence[Sequence[Setting]], options: TuneSpec, launch: Launch | None, print_config: bool) -> None:
-    def the_one() -> Resolved:
+    def the_one() -> ResolvedRun:
         if len(jobs) > 1 or launch:
             raise InputError("torchrun trains one run; start several with --n-jobs, or with a launcher")
-        return plan(jobs, options)[0].picked_up()
+        return plan(jobs, options)[0].continuing_earlier_run()
 
     if print_config:
         print(*(annotated_yaml(job.resolved) for job in plan(jobs, options)), sep="\n---\n")

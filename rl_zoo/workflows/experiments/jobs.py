@@ -8,27 +8,27 @@ from functools import partial
 from pathlib import Path
 
 from rl_zoo.config.export import export_spec, first_difference
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.settings import Setting
-from rl_zoo.console import speaker, warn
+from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import InputError, TrainingError, describe
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
-from rl_zoo.workflows.training.assembly import rehearse
+from rl_zoo.workflows.training.assembly import check_buildable
+from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.planning import plan_run
 from rl_zoo.workflows.training.run import train
-from rl_zoo.workflows.training.run_callback import Hooks
 
 
 @dataclass(frozen=True)
 class Job:
-    resolved: Resolved
+    resolved: ResolvedRun
     title: str
 
-    def picked_up(self) -> Resolved:
+    def continuing_earlier_run(self) -> ResolvedRun:
         """A named job goes on in the folder of an earlier try, if there is one."""
         spec = self.resolved.spec
         if not spec.name or self.resolved.resume:
@@ -68,9 +68,9 @@ def _peculiarities(job: Sequence[Setting], peers: Sequence[Sequence[Setting]]) -
 
 def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
     for spec in dict.fromkeys(replace(job.resolved.spec, seed=0) for job in jobs):
-        rehearse(spec)
+        check_buildable(spec)
     spec = jobs[0].resolved.spec
-    say = speaker(spec.verbose)
+    say = make_printer(spec.verbose)
     if launch and not spec.name:  # A job that is requeued has to find its folder again.
         name = time.strftime("sweep-%Y%m%d-%H%M%S")
         jobs = [
@@ -96,10 +96,10 @@ def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
 def _attempt(job: Job, trainer: Trainer, quiet: bool = False) -> Path | str:
     """The run's folder, or why it failed."""
     try:
-        resolved = job.picked_up()
+        resolved = job.continuing_earlier_run()
         if quiet:
             resolved = replace(resolved, spec=replace(resolved.spec, verbose=0, progress=False))
-        return trainer(resolved, Hooks()).path
+        return trainer(resolved, RunHooks()).path
     except Exception as error:
         return describe(error)
 

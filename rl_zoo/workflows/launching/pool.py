@@ -15,15 +15,15 @@ from typing import Any
 import cloudpickle
 import torch
 
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.workers import how_it_ended
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
+from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run, train
-from rl_zoo.workflows.training.run_callback import Hooks
 from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
 
-Trainer = Callable[[Resolved, Hooks], Run]
+Trainer = Callable[[ResolvedRun, RunHooks], Run]
 
 
 class WorkerDiedError(TrainingError):
@@ -56,7 +56,7 @@ def run_side_by_side(work: Callable[[Trainer], None], n_jobs: int) -> None:
                     worker.end()
 
 
-def _train_and_tidy(resolved: Resolved, hooks: Hooks) -> Run:
+def _train_and_tidy(resolved: ResolvedRun, hooks: RunHooks) -> Run:
     try:
         return train(resolved, hooks)
     finally:
@@ -69,7 +69,7 @@ class _Worker:
         self._process: Any = None
         self._stopped_by: int | None = None
 
-    def train(self, resolved: Resolved, hooks: Hooks) -> Run:
+    def train(self, resolved: ResolvedRun, hooks: RunHooks) -> Run:
         if resolved.spec.num_threads <= 0:
             resolved = replace(resolved, spec=replace(resolved.spec, num_threads=self._threads))
         try:
@@ -138,7 +138,7 @@ def _serve(pipe: Connection, gpu: str | None) -> None:
         while True:
             resolved, deadline = cloudpickle.loads(pipe.recv_bytes())
             try:
-                pipe.send(_train_and_tidy(resolved, Hooks(ask, deadline)))
+                pipe.send(_train_and_tidy(resolved, RunHooks(ask, deadline)))
             except Stopped as stop:
                 return pipe.send(stop)
             except Exception as error:  # A user's own exception may not survive pickling.

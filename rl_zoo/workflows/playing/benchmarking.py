@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.console import speaker, warn
+from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import HubError, InputError, blame, describe
 from rl_zoo.runs.files import numbered_folders, write_text
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, find_runs
@@ -18,7 +18,7 @@ _COLUMNS = ("algo", "env_id", "mean_reward", "std_reward", "n_timesteps", "eval_
 
 
 def benchmark(choice: PlaySpec) -> None:
-    say = speaker(choice.verbose)
+    say = make_printer(choice.verbose)
     has_published = Path(PUBLISHED_FOLDER).is_dir() and not find_runs(Path(RunSpec.log_folder))
     root = Path(choice.folder or (PUBLISHED_FOLDER if has_published else RunSpec.log_folder)).expanduser()
     if choice.folder and root.name == PUBLISHED_FOLDER and not choice.no_hub:

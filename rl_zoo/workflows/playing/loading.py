@@ -21,7 +21,7 @@ from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
 from rl_zoo.saving.saved_agent import SavedAgent
-from rl_zoo.saving.saved_settings import Installed, vetted_settings
+from rl_zoo.saving.saved_settings import InstalledCatalog, vetted_settings
 
 # What shapes the env. The rest, a user's callbacks included, need not be importable to play.
 _ENV_KEYS = ("gamma", "frame_stack", "normalize", "env_wrapper", "vec_env_wrapper", "env_kwargs", "monitor_kwargs")
@@ -77,14 +77,14 @@ def load_agent(choice: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
         *(Setting(("hp", "env_kwargs", key), value, "--env-kwargs") for key, value in choice.env_kwargs.items()),
         Setting(("gym_packages",), [*saved.settings["gym_packages"], *choice.gym_packages], "--gym-packages"),
     ]
-    spec = resolve(settings, Installed, vetted_settings(saved, _ENV_KEYS, settings)).spec
+    spec = resolve(settings, InstalledCatalog, vetted_settings(saved, _ENV_KEYS, settings)).spec
     deterministic = choice.deterministic
     if deterministic is None:
         deterministic = not plays_stochastically(find_env(spec.env, spec.gym_packages))
     env_spec = replace(spec.training_env, training=False)
     replaced: dict[str, Any] = {}
     if not saved.is_ours:
-        env_spec = replace(env_spec, as_in_rl_zoo=True)
+        env_spec = replace(env_spec, trained_by_zoo3=True)
         if not saved.settings["hp"]["env_wrapper"]:  # RL Zoo implies no Atari protocol.
             env_spec = replace(env_spec, wrappers=(), frame_stack=saved.settings["hp"].get("frame_stack") or None)
         if saved.trained_as[0] == "her":

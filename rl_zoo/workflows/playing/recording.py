@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rl_zoo.config.spec import PlaySpec
-from rl_zoo.console import speaker
+from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env, render_modes
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
@@ -26,7 +26,7 @@ def record_video(choice: PlaySpec) -> None:
     path = _output_folder(agent._saved.folder, choice) / _file_name(agent, choice)
     paths = _formats(path, choice)
     record(agent, choice, paths)
-    speaker(choice.verbose)(f"Saved {' and '.join(map(str, paths))}")
+    make_printer(choice.verbose)(f"Saved {' and '.join(map(str, paths))}")
 
 
 def record(agent: Agent, choice: PlaySpec, paths: list[Path]) -> None:
@@ -41,7 +41,7 @@ def record_training(choice: PlaySpec) -> None:
     frames.prepare_to_render()
     if choice.load_best or choice.load_last_checkpoint or choice.load_checkpoint is not None:
         raise InputError("record_training plays all of a run's models; record_video plays one")
-    run, say = RunFolder.holding(locate_model(choice)), speaker(choice.verbose)
+    run, say = RunFolder.holding(locate_model(choice)), make_printer(choice.verbose)
     models = [*map(run.checkpoint, run.checkpoint_steps()), run.final_model, run.best_model]
     choices = [replace(choice, path=str(model), verbose=0) for model in models if model.is_file()]
     if not choices:

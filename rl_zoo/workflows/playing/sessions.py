@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.spec import PlaySpec
-from rl_zoo.console import progress_bar, speaker
+from rl_zoo.console import make_printer, progress_bar
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.envs.episodes import log_episodes
 from rl_zoo.errors import blame
@@ -27,7 +27,7 @@ def evaluate(agent: Agent, choice: PlaySpec) -> Scores:
 
 def enjoy(agent: Agent, choice: PlaySpec) -> None:
     """Play a fixed number of steps, and print scores however it ends."""
-    say = speaker(choice.verbose)
+    say = make_printer(choice.verbose)
     render_mode, obstacle = (None, None) if choice.no_render else choose_render_mode(agent._env_spec)
     if obstacle:
         say(f"Playing without a window: {obstacle}")
@@ -62,7 +62,7 @@ def is_deterministic(agent: Agent, choice: PlaySpec) -> bool:
 
 @contextmanager
 def session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | None = None) -> Iterator[VecEnv]:
-    say = speaker(choice.verbose)
+    say = make_printer(choice.verbose)
     with ExitStack() as stack:
         stack.enter_context(torch_threads(choice.num_threads))
         stack.enter_context(own_randomness(agent.model, choice.seed))

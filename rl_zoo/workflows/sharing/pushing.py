@@ -14,11 +14,11 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from rl_zoo.config.export import plain
 from rl_zoo.config.spec import PlaySpec
-from rl_zoo.console import speaker, warn
+from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import InputError, blame, describe
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.files import write_text
-from rl_zoo.runs.folder import rl_zoo_files
+from rl_zoo.runs.folder import zoo3_files
 from rl_zoo.runs.record import now
 from rl_zoo.saving.hub import client as hub
 from rl_zoo.workflows.playing import frames
@@ -29,7 +29,7 @@ from rl_zoo.workflows.sharing.model_card import hyperparams_file, model_card
 
 
 def push(choice: PlaySpec) -> None:
-    say, target = speaker(choice.verbose), Path(choice.dry_run).expanduser() if choice.dry_run else None
+    say, target = make_printer(choice.verbose), Path(choice.dry_run).expanduser() if choice.dry_run else None
     if target and target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"--dry-run: {target} is not an empty folder")
     if not (target or choice.organization):
@@ -55,7 +55,7 @@ def push(choice: PlaySpec) -> None:
 
 def _package(agent: Agent, choice: PlaySpec, repo: str, folder: Path) -> None:
     saved, scores = agent._saved, evaluate(agent, choice)
-    speaker(choice.verbose)(f"Result: {scores}")
+    make_printer(choice.verbose)(f"Result: {scores}")
     try:
         record(agent, replace(choice, n_envs=1, verbose=0), [folder / layout.VIDEO])
     except Exception as error:
@@ -75,7 +75,7 @@ def _package(agent: Agent, choice: PlaySpec, repo: str, folder: Path) -> None:
 
 def _write_settings(agent: Agent, folder: Path) -> None:
     saved = agent._saved
-    entry, flags = rl_zoo_files(plain(saved.settings))
+    entry, flags = zoo3_files(plain(saved.settings))
     # Not the rest, which names folders of the machine that trained it.
     flags = {key: flags[key] for key in ("seed", "gym_packages", "n_timesteps")}
     flags |= {"algo": saved.trained_as[0], "env": saved.trained_as[1], "env_kwargs": None}

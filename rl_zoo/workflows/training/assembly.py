@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.build import build_model, check_fits, uses_core
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.compute.randomness import derived_seed, own_randomness
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
@@ -24,7 +24,7 @@ from rl_zoo.errors import InputError, blame
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
 
-_ALONE = Team()
+_ALONE = ProcessGroup()
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Assembly:
             self.model.learn(spec.hp.n_timesteps, callbacks, **options)
 
 
-def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, team: Team = _ALONE) -> Assembly:
+def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, team: ProcessGroup = _ALONE) -> Assembly:
     if team.size > 1:
         spec = _share_of(spec, team)
     # ARS plays one env at a time, and takes `n_envs` as its number of worker processes.
@@ -83,7 +83,7 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, team: Team = _AL
     return Assembly(spec, model, env, evaluation_env, [_callback(component) for component in spec.hp.callback])
 
 
-def _share_of(spec: RunSpec, team: Team) -> RunSpec:
+def _share_of(spec: RunSpec, team: ProcessGroup) -> RunSpec:
     """One rank's envs, with the seeds that they would have in one process."""
     if not uses_core(spec):
         raise InputError(f"only ppo on our core trains over several ranks; start {spec.algo} without torchrun")
@@ -95,7 +95,7 @@ def _share_of(spec: RunSpec, team: Team) -> RunSpec:
     return replace(spec, hp=replace(spec.hp, n_envs=count), seed=seed, env_groups=groups)
 
 
-def rehearse(spec: RunSpec) -> None:
+def check_buildable(spec: RunSpec) -> None:
     """Raise whatever building this run would."""
     with ExitStack() as stack:
         assemble(replace(spec, vec_env="dummy"), stack, warm_start=False)

@@ -8,27 +8,27 @@ from rl_zoo.algorithms.build import check_core_options
 from rl_zoo.compute.devices import check_device
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
-from rl_zoo.config.resolve import Resolved, resolve
-from rl_zoo.config.settings import Merged, Setting
+from rl_zoo.config.resolve import ResolvedRun, resolve
+from rl_zoo.config.settings import MergedSettings, Setting
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.catalog import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.saved_agent import SavedAgent
-from rl_zoo.saving.saved_settings import Installed, saved_settings, vetted_settings
+from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 
 
-def plan_run(settings: Sequence[Setting]) -> Resolved:
+def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     """Everything that can be checked without making an env."""
-    given = Merged(settings).values
+    given = MergedSettings(settings).values
     settings = [setting for setting in settings if setting.path != ("resume",)]
     if given.get("resume"):
         resolved = _plan_resume(settings, given)
     elif given.get("trained_agent"):
         resolved = _plan_warm_start(settings, given)
     else:
-        resolved = resolve(settings, Installed)
+        resolved = resolve(settings, InstalledCatalog)
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
     if organization := resolved.spec.upload_to:
@@ -40,7 +40,7 @@ def plan_run(settings: Sequence[Setting]) -> Resolved:
     return resolved
 
 
-def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resolved:
+def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> ResolvedRun:
     with blame("-i"):
         for package in coerce(given.get("gym_packages", ()), list[str]):
             import_package(package)
@@ -51,10 +51,10 @@ def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> R
     inherited = vetted_settings(saved, saved.settings["hp"], settings)
     if saved.trained_as[1] == given.get("env"):  # A retired id means its successor here too.
         settings = [setting for setting in settings if setting.path != ("env",)]
-    return resolve([*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")], Installed, inherited)
+    return resolve([*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")], InstalledCatalog, inherited)
 
 
-def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resolved:
+def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> ResolvedRun:
     """The run's own settings may be given again, so that the command which started it also resumes it."""
     with blame("--resume"):
         where = (str(given.get(name, getattr(RunSpec, name))) for name in ("log_folder", "algo", "env"))
@@ -69,7 +69,7 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
     settings = [item for item in settings if item.path != ("trained_agent",) and not _is_random_seed(item)]
     # The last two name files that need not be there any more.
     options = old.keys() - {"hp", "live", "conf_file", "trained_agent"}
-    resolved = resolve(settings, Installed, saved_settings(old, str(path), old["hp"], settings, options))
+    resolved = resolve(settings, InstalledCatalog, saved_settings(old, str(path), old["hp"], settings, options))
     spec = replace(
         resolved.spec, conf_file=resolved.spec.conf_file or old["conf_file"], trained_agent=old["trained_agent"]
     )

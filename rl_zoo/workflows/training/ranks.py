@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.compute.process_group import Team
-from rl_zoo.envs.episodes import listen
+from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.envs.episodes import subscribe_to_episodes
 from rl_zoo.envs.normalization import combine_statistics, read_statistics, write_statistics
 from rl_zoo.runs.scores import MonitorFiles
 from rl_zoo.snapshot import capture, restore
 
 
-class Exchange(BaseCallback):
+class SyncRanksCallback(BaseCallback):
     """Only rank 0 has `monitors`. It hears of the others' episodes at the end of each rollout."""
 
-    def __init__(self, team: Team, monitors: MonitorFiles | None) -> None:
+    def __init__(self, team: ProcessGroup, monitors: MonitorFiles | None) -> None:
         super().__init__()
         self._team, self._monitors = team, monitors
         self._episodes: list[tuple[int, Mapping[str, Any]]] = []
@@ -28,7 +28,7 @@ class Exchange(BaseCallback):
         if self._team.rank:
             self.model.set_parameters(restore(parameters))
             write_statistics(self.training_env, self._statistics)
-            listen(self.training_env, self._note)
+            subscribe_to_episodes(self.training_env, self._note)
 
     def _on_step(self) -> bool:
         return True

@@ -6,7 +6,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.compute.process_group import Team
+from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.console import warn
 from rl_zoo.errors import WriteError, blame
@@ -16,17 +16,17 @@ from rl_zoo.saving import resume_state as state
 from rl_zoo.saving.model_file import check_weights
 from rl_zoo.snapshot import capture_attributes, restore_attributes
 from rl_zoo.workflows.training.assembly import Assembly
-from rl_zoo.workflows.training.run_callback import Supervisor
+from rl_zoo.workflows.training.run_callback import RunCallback
 from rl_zoo.workflows.training.signals import StopRequest
 
 _DEFAULT_SECONDS = 600.0
 _WORK_PER_SAVE = 25  # So that saving takes at most 4% of a run.
 
 
-class Member(BaseCallback):
+class ResumeCallback(BaseCallback):
     """What each rank does. It has to be the first callback, so that the others start from the restored model."""
 
-    def __init__(self, parts: Assembly, stop: StopRequest, team: Team, saved: SavedState | None) -> None:
+    def __init__(self, parts: Assembly, stop: StopRequest, team: ProcessGroup, saved: SavedState | None) -> None:
         super().__init__()
         self.model, self._parts, self._stop, self._team, self._saved = parts.model, parts, stop, team, saved
         self._is_mid_rollout = False
@@ -91,11 +91,16 @@ class Member(BaseCallback):
         pass
 
 
-class Keeper(Member):
+class SaveStateCallback(ResumeCallback):
     """Rank 0, or the only one: it decides when to save, and writes."""
 
     def __init__(
-        self, parts: Assembly, supervisor: Supervisor, monitors: MonitorFiles, team: Team, saved: SavedState | None
+        self,
+        parts: Assembly,
+        supervisor: RunCallback,
+        monitors: MonitorFiles,
+        team: ProcessGroup,
+        saved: SavedState | None,
     ) -> None:
         super().__init__(parts, supervisor.stop, team, saved)
         self._supervisor, self._monitors = supervisor, monitors
@@ -139,7 +144,7 @@ class Keeper(Member):
             "monitors": self._monitors.state_dict(),
             "seconds": supervisor.seconds,
         }
-        self._stop.take_time()
+        self._stop.cancel_deadline()
         try:
             write_state(supervisor.folder, steps, data, state.transitions(self.model))
             self.saved_step = steps

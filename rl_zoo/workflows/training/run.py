@@ -17,9 +17,9 @@ from rl_zoo.algorithms.build import choose_class
 from rl_zoo.algorithms.ppo.model import describe_core
 from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.console import on_terminal, progress_bar, speaker
+from rl_zoo.console import make_printer, on_terminal, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol, describe_protocol
 from rl_zoo.envs.episodes import log_episodes
 from rl_zoo.errors import CalledOffError, HubError, TrainingError, blame, describe
@@ -29,11 +29,12 @@ from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
 from rl_zoo.saving.model_file import check_weights
 from rl_zoo.workflows.training.assembly import Assembly, assemble
+from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.metrics import Tables, open_writers
-from rl_zoo.workflows.training.ranks import Exchange
-from rl_zoo.workflows.training.resume_callback import Keeper
+from rl_zoo.workflows.training.ranks import SyncRanksCallback
+from rl_zoo.workflows.training.resume_callback import SaveStateCallback
 from rl_zoo.workflows.training.resuming import Resumption
-from rl_zoo.workflows.training.run_callback import Hooks, Supervisor
+from rl_zoo.workflows.training.run_callback import RunCallback
 from rl_zoo.workflows.training.signals import deferred_signals
 
 
@@ -49,8 +50,8 @@ class Run:
     evaluations: Mapping[int, Scores]
 
 
-def train(resolved: Resolved, hooks: Hooks | None = None) -> Run:
-    spec, say = resolved.spec, speaker(resolved.spec.verbose)
+def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
+    spec, say = resolved.spec, make_printer(resolved.spec.verbose)
     folder = RunFolder.of(resolved.resume, spec.env) if resolved.resume else None
     if folder and (record := RunRecord.read(folder.record)).has_finished(spec.hp.n_timesteps):
         advice = "" if spec.name else "; a larger -n extends it"
@@ -58,7 +59,9 @@ def train(resolved: Resolved, hooks: Hooks | None = None) -> Run:
     else:
         with ExitStack() as stack:
             stack.enter_context(torch_threads(spec.num_threads))
-            folder, record = _run(resolved, Resumption.open(folder, stack) if folder else None, hooks or Hooks(), stack)
+            folder, record = _run(
+                resolved, Resumption.open(folder, stack) if folder else None, hooks or RunHooks(), stack
+            )
         say(f"Finished {record.timesteps:,} steps at {record.steps_per_second:,.0f} steps/s. Saved in {folder.path}")
         if spec.upload_to:
             _upload(spec, folder)
@@ -67,7 +70,7 @@ def train(resolved: Resolved, hooks: Hooks | None = None) -> Run:
 
 
 def _run(
-    resolved: Resolved, resumption: Resumption | None, hooks: Hooks, stack: ExitStack
+    resolved: ResolvedRun, resumption: Resumption | None, hooks: RunHooks, stack: ExitStack
 ) -> tuple[RunFolder, RunRecord]:
     """Whatever bad input can break is built first, so that it leaves no folder behind."""
     spec, saved = resolved.spec, resumption.state if resumption else None
@@ -93,7 +96,7 @@ def _run(
         hooks.briefed = bool(team.share(cloudpickle.dumps((spec, saved))))
     _introduce(resolved, record, folder, parts.model)
     if resumption:
-        speaker(spec.verbose)(resumption.describe(spec))
+        make_printer(spec.verbose)(resumption.describe(spec))
 
     has_bar = spec.progress or (spec.verbose > 0 and on_terminal())
     # Tables would scroll the bar away, so with one they have to be asked for.
@@ -101,9 +104,9 @@ def _run(
         writers.append(Tables())
     parts.model.set_logger(Logger(str(folder.path), writers))
     with progress_bar(spec.hp.n_timesteps, has_bar, done=record.timesteps) as show:
-        supervisor = Supervisor(spec, folder, record, parts.model, parts.evaluation_env, show, stop, hooks)
-        keeper = Keeper(parts, supervisor, monitors, team, saved)
-        exchanges = [Exchange(team, monitors)] if team.size > 1 else []
+        supervisor = RunCallback(spec, folder, record, parts.model, parts.evaluation_env, show, stop, hooks)
+        keeper = SaveStateCallback(parts, supervisor, monitors, team, saved)
+        exchanges = [SyncRanksCallback(team, monitors)] if team.size > 1 else []
         _supervise(partial(parts.learn, [keeper, *exchanges, supervisor]), supervisor, keeper)
     stop.check()  # It came too late to stop this run, but whatever would follow must not start.
     return folder, record
@@ -120,7 +123,7 @@ def _upload(spec: RunSpec, folder: RunFolder) -> None:
         raise HubError(f"the run is saved, but not pushed: {describe(error)}. To try again: {command}") from error
 
 
-def _new_record(resolved: Resolved, parts: Assembly, ranks: int) -> RunRecord:
+def _new_record(resolved: ResolvedRun, parts: Assembly, ranks: int) -> RunRecord:
     spec, model = resolved.spec, parts.model
     protocol = atari_protocol(spec.training_env)
     return RunRecord(
@@ -140,8 +143,8 @@ def _new_record(resolved: Resolved, parts: Assembly, ranks: int) -> RunRecord:
     )
 
 
-def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder, model: BaseAlgorithm) -> None:
-    spec, say = resolved.spec, speaker(resolved.spec.verbose)
+def _introduce(resolved: ResolvedRun, record: RunRecord, folder: RunFolder, model: BaseAlgorithm) -> None:
+    spec, say = resolved.spec, make_printer(resolved.spec.verbose)
     core = "the fast PPO core" if record.core == "fast" else "SB3"
     budget = f"{spec.hp.n_timesteps:,} steps"
     say(f"Training {spec.algo} on {spec.env} for {budget} with {core}: seed {spec.seed}, {record.device}")
@@ -160,7 +163,7 @@ def _introduce(resolved: Resolved, record: RunRecord, folder: RunFolder, model: 
     say(f"Run folder: {folder.path}")
 
 
-def _supervise(learn: Callable[[], None], supervisor: Supervisor, keeper: Keeper) -> None:
+def _supervise(learn: Callable[[], None], supervisor: RunCallback, keeper: SaveStateCallback) -> None:
     """However learning ends, keep the weights if they are sound, and record how it ended."""
     folder, stop, model = supervisor.folder, supervisor.stop, supervisor.model
     last_model_step = max(keeper.saved_step, 0)
@@ -171,13 +174,13 @@ def _supervise(learn: Callable[[], None], supervisor: Supervisor, keeper: Keeper
             stop.check()  # A signal to the whole process group may show up first as a dead simulator.
             check_weights(model)  # NaN there shows up first as an error in torch or in the env.
             raise
-        stop.take_time()
+        stop.cancel_deadline()
         supervisor.save_final()
         last_model_step = model.num_timesteps
         keeper.save_last()
         supervisor.evaluate_final()
     except BaseException as error:
-        stop.take_time()
+        stop.cancel_deadline()
         if model.num_timesteps > last_model_step and not stop.is_urgent:
             try:
                 supervisor.save_final()

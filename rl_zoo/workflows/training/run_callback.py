@@ -1,20 +1,17 @@
 """Everything that happens around the learning: evaluations, checkpoints, the run's record."""
 
-import math
 import pickle
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.compute.process_group import Team
 from rl_zoo.compute.randomness import derived_seed, own_randomness
 from rl_zoo.config.spec import RunSpec
-from rl_zoo.console import ShowProgress, speaker, warn
+from rl_zoo.console import ShowProgress, make_printer, warn
 from rl_zoo.envs.catalog import find_env, plays_stochastically
 from rl_zoo.envs.normalization import read_statistics, write_statistics
 from rl_zoo.errors import CalledOffError
@@ -25,6 +22,7 @@ from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.saving.model_file import check_weights, save_agent
 from rl_zoo.saving.saved_agent import best_score
 from rl_zoo.workflows.playing.scoring import score_episodes
+from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.signals import GRACE_SECONDS, StopRequest
 
 _DRAW_SECONDS = 0.25
@@ -46,24 +44,11 @@ class Threshold:
         return multiples
 
 
-@dataclass
-class Hooks:
-    """A run is called off when `on_evaluation`, given the step and the score, says False, or at `deadline`.
-
-    The other ranks of `team` wait until they are `briefed`.
-    """
-
-    on_evaluation: Callable[[int, float], bool] = field(default=lambda steps, score: True)
-    deadline: float = math.inf
-    team: Team = field(default_factory=Team)
-    briefed: bool = False
-
-
 class _OutOfTimeError(Exception):
     pass
 
 
-class Supervisor(BaseCallback):
+class RunCallback(BaseCallback):
     def __init__(
         self,
         spec: RunSpec,
@@ -73,12 +58,12 @@ class Supervisor(BaseCallback):
         evaluation_env: VecEnv | None,
         show_progress: ShowProgress,
         stop: StopRequest,
-        hooks: Hooks,
+        hooks: RunHooks,
     ) -> None:
         super().__init__()
         self.spec, self.folder, self.record, self.model, self.stop = spec, folder, record, model, stop
         self.history, self.has_new_checkpoint = dict[int, Scores](), False
-        self._evaluation_env, self._show_progress, self._say = evaluation_env, show_progress, speaker(spec.verbose)
+        self._evaluation_env, self._show_progress, self._say = evaluation_env, show_progress, make_printer(spec.verbose)
         self._deterministic = not plays_stochastically(find_env(spec.env, spec.gym_packages))
         self._checkpoints, self._evaluations = Threshold(spec.save_freq), Threshold(spec.eval_freq)
         self._started = self._drawn = self._recorded = time.monotonic()

@@ -29,7 +29,7 @@ class StopRequest:
         if self.number:
             raise Stopped(self.number)
 
-    def take_time(self) -> None:
+    def cancel_deadline(self) -> None:
         """For saving, which the end of the grace must not cut short."""
         self._alarm.close()
 
@@ -52,7 +52,7 @@ def deferred_signals() -> Iterator[StopRequest]:
         try:
             yield request
         finally:
-            request.take_time()
+            request.cancel_deadline()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
-from rl_zoo.config.settings import Merged, Setting, split_at_trial
+from rl_zoo.config.settings import MergedSettings, Setting, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
@@ -31,7 +31,7 @@ _OF_POLICY = ("net_arch", "activation_fn", "n_quantiles", "lstm_hidden_size", "e
 
 def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
     """The trial's settings go under those of the command line."""
-    given = Merged(settings).values
+    given = MergedSettings(settings).values
     algo, env, log_folder = (str(given.get(name, getattr(RunSpec, name))) for name in ("algo", "env", "log_folder"))
     name = options.study_name or env
     where = storage.open_storage(options.storage, StudyFolder.of(log_folder, algo, name), create=False)

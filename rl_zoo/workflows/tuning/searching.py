@@ -15,19 +15,19 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.config.export import export_spec, plain
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.search import entry_value, steps_before_judging
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import CalledOffError, Stopped, describe
 from rl_zoo.runs.folder import RunFolder, StudyFolder
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
+from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run
-from rl_zoo.workflows.training.run_callback import Hooks
 from rl_zoo.workflows.tuning import sampling
 from rl_zoo.workflows.tuning.results import CONFIRMATION, finalists
 from rl_zoo.workflows.tuning.task import Task, normalised
-from rl_zoo.workflows.tuning.trial_queue import Ledger
+from rl_zoo.workflows.tuning.trial_queue import TrialQueue
 
 _FAILURES_TO_GIVE_UP = 10
 _DRAWING, _SEARCHING, _CONFIRMING = range(3)  # Each has seeds of its own.
@@ -39,7 +39,7 @@ class Search:
     def __init__(
         self,
         task: Task,
-        ledger: Ledger,
+        ledger: TrialQueue,
         folder: StudyFolder,
         options: TuneSpec,
         header: Mapping[str, Any],
@@ -82,7 +82,7 @@ class Search:
             try:
                 with self._lock:
                     plans = self._plans(None if trial.user_attrs.get("is_entry") else drawn)
-                hooks = Hooks(deadline=self._deadline)
+                hooks = RunHooks(deadline=self._deadline)
                 runs = {env: train(self._task.run_of(plan, seed, folder, False), hooks) for env, plan in plans.items()}
                 result["score"] = fmean(self._final_score(env, run) for env, run in runs.items())
             except CalledOffError:
@@ -113,7 +113,7 @@ class Search:
         reserve = min(1.2 * rounds * per_seed, (options.timeout or 0) / 2)
         return time.time() + per_seed * options.seeds_per_trial + reserve < self._deadline
 
-    def _plans(self, drawn: Mapping[str, Any] | None) -> dict[str, Resolved]:
+    def _plans(self, drawn: Mapping[str, Any] | None) -> dict[str, ResolvedRun]:
         return {env: self._task.plan(env, drawn) for env in self._task.entries}
 
     def _score(self, trial: optuna.Trial, train: Trainer) -> float:
@@ -134,7 +134,7 @@ class Search:
         for seed, env in product(seeds, plans):
             run_plan, started = task.run_of(plans[env], seed, self._folder.trial(number), True), time.time()
             is_last = len(scores) + 1 == len(seeds) * len(plans)
-            run = train(run_plan, Hooks(self._judge(trial, run_plan, scores, is_last), self._deadline))
+            run = train(run_plan, RunHooks(self._judge(trial, run_plan, scores, is_last), self._deadline))
             self._run_seconds.append(time.time() - started)
             scores.append(self._final_score(env, run))
             threads = RunRecord.read(RunFolder.of(run.path, env).record).num_threads
@@ -144,7 +144,7 @@ class Search:
         return fmean(scores)
 
     def _judge(
-        self, trial: optuna.Trial, plan: Resolved, earlier: Sequence[float], is_last: bool
+        self, trial: optuna.Trial, plan: ResolvedRun, earlier: Sequence[float], is_last: bool
     ) -> Callable[[int, float], bool]:
         spec, per_run = plan.spec, self._task.n_evaluations()
 

@@ -17,7 +17,7 @@ from optuna.trial import TrialState
 from rl_zoo.config.search import entry_value, export_space, parse_space
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
-from rl_zoo.console import speaker, warn
+from rl_zoo.console import make_printer, warn
 from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import InputError, TrainingError, blame
 from rl_zoo.runs.folder import StudyFolder
@@ -30,7 +30,7 @@ from rl_zoo.workflows.tuning.results import write_results
 from rl_zoo.workflows.tuning.sampling import make_pruner
 from rl_zoo.workflows.tuning.searching import Search
 from rl_zoo.workflows.tuning.task import Task, scale_between
-from rl_zoo.workflows.tuning.trial_queue import Ledger
+from rl_zoo.workflows.tuning.trial_queue import TrialQueue
 
 _STORAGE = "RL_ZOO_STUDY_STORAGE"
 
@@ -40,9 +40,9 @@ def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None =
         options = _search_on_cluster(settings, options, launch)
     deadline = time.time() + (options.timeout or math.inf)
     task = Task(settings, options)
-    folder, say = task.folder, speaker(task.spec.verbose)
+    folder, say = task.folder, make_printer(task.spec.verbose)
     study, header = _open(task, options)
-    ledger = Ledger(study, folder, options.max_total_trials)
+    ledger = TrialQueue(study, folder, options.max_total_trials)
     say(f"Tuning {task.spec.algo} on {', '.join(task.entries)}, {task.spec.hp.n_timesteps:,} steps a run")
     say(f"Study folder: {folder.path}")
     say(f"Searching {', '.join(item.key for item in task.space)}")
@@ -81,7 +81,7 @@ def _search_on_cluster(settings: Sequence[Setting], options: TuneSpec, launch: L
         raise InputError("workers on a cluster share a --storage: a database URL, or a *.log on a shared file system")
     task = Task(settings, options)
     # A total, since a job that is requeued would start its own count again.
-    total = Ledger(_open(task, options)[0], task.folder, None).count() + options.n_trials
+    total = TrialQueue(_open(task, options)[0], task.folder, None).count() + options.n_trials
     own = replace(
         options, n_jobs=1, max_total_trials=min(total, options.max_total_trials or total), no_optim_plots=True
     )
@@ -149,14 +149,14 @@ def _scales(task: Task, folder: StudyFolder) -> dict[str, list[float]]:
     scales = {}
     for env, spec in task.entries.items() if len(task.entries) > 1 else ():
         if (good := find_env(env, spec.gym_packages).reward_threshold) is None:
-            speaker(spec.verbose)(f"Training the entry for {env} once, to get a scale for its scores")
+            make_printer(spec.verbose)(f"Training the entry for {env} once, to get a scale for its scores")
             run = train(task.run_of(task.plan(env, None), 0, folder.path / "scales", may_be_pruned=False))
             good = run.evaluations[run.timesteps].mean_reward
         scales[env] = scale_between(task.random_scores(env), good)
     return scales
 
 
-def _why_nothing(ledger: Ledger, folder: StudyFolder) -> str:
+def _why_nothing(ledger: TrialQueue, folder: StudyFolder) -> str:
     reasons = Counter(trial.user_attrs.get("error", "unknown") for trial in ledger.trials(TrialState.FAIL))
     if not reasons:
         return "no trial has run to its end"

@@ -10,7 +10,7 @@ from typing import Any
 
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
-from rl_zoo.config.resolve import Resolved
+from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.settings import Setting, split_at_trial
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.envs.catalog import describe_env
@@ -19,7 +19,7 @@ from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
-from rl_zoo.workflows.training.assembly import rehearse
+from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.planning import plan_run
 
 _RANDOM_EPISODES = 20
@@ -42,7 +42,7 @@ class Task:
         path = Path(options.search_space or search.built_in_space(self.spec.algo, is_atari)).expanduser()
         self.use_space(search.read_space(path))
         for spec in specs:
-            rehearse(spec)
+            check_buildable(spec)
 
     @property
     def folder(self) -> StudyFolder:
@@ -56,7 +56,7 @@ class Task:
             self.plan(env, {item.key: item.values[min(index, len(item.values) - 1)] for item in self.space})
         self.space = search.narrow(self.space, [spec.hp for spec in self.entries.values()], self.fixed)
 
-    def plan(self, env: str, drawn: Mapping[str, Any] | None) -> Resolved:
+    def plan(self, env: str, drawn: Mapping[str, Any] | None) -> ResolvedRun:
         """With nothing drawn, the entry as it is."""
         entry, dimensions = self.entries[env].hp, {item.key: item for item in self.space}
         values = {} if drawn is None else search.fit_to_budget(drawn, entry, self.fixed)
@@ -69,7 +69,7 @@ class Task:
     def n_evaluations(self) -> int:
         return self._options.n_evaluations or min(max(self.spec.hp.n_timesteps // 100_000, 4), 20)
 
-    def run_of(self, plan: Resolved, seed: int, log_folder: Path, may_be_pruned: bool) -> Resolved:
+    def run_of(self, plan: ResolvedRun, seed: int, log_folder: Path, may_be_pruned: bool) -> ResolvedRun:
         every = math.ceil(plan.spec.hp.n_timesteps / (self.n_evaluations() if may_be_pruned else 1))
         changes: dict[str, Any] = {"seed": seed, "log_folder": str(log_folder), "eval_freq": every}
         return replace(plan, spec=replace(plan.spec, verbose=0, progress=False, state_interval=-1, **changes))

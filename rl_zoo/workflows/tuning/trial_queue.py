@@ -25,7 +25,7 @@ _MAX_DEATHS = 3
 _COUNTED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING)
 
 
-class Ledger:
+class TrialQueue:
     def __init__(self, study: optuna.Study, folder: StudyFolder, max_total: int | None) -> None:
         self.study, self._folder, self._max_total = study, folder, max_total
         self._running: dict[int, optuna.Trial] = {}

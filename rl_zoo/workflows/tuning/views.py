@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from rl_zoo.console import on_terminal, speaker, warn
+from rl_zoo.console import make_printer, on_terminal, warn
 from rl_zoo.errors import describe
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.folder import StudyFolder
@@ -29,7 +29,9 @@ def progress(study: optuna.Study, verbose: int) -> Iterator[Callable[[int], None
         with Live(get_renderable=lambda: _table(study), refresh_per_second=0.5):
             yield lambda number: None
     else:
-        yield lambda number: speaker(verbose)("Trial {} {}: {}  {}".format(*_cells(study.get_trials(False)[number])))
+        yield lambda number: make_printer(verbose)(
+            "Trial {} {}: {}  {}".format(*_cells(study.get_trials(False)[number]))
+        )
 
 
 def _table(study: optuna.Study) -> Table:

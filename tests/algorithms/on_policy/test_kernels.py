@@ -24,14 +24,14 @@ from rl_zoo.algorithms.ppo.losses import Objective
 from rl_zoo.algorithms.ppo.model import quick_predictor
 from rl_zoo.compute.kernels import dense
 from rl_zoo.compute.kernels.normalize import fastest_step
-from rl_zoo.compute.kernels.thread_pool import Workers
+from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
 HEADS = [("discrete", False), ("multi_discrete", False), ("box", False), ("matrix", False), ("box", True)]
 layers = st.lists(st.integers(1, 70), max_size=3)
 
 
 def with_threads(count):
-    return partial(KernelLearner, workers=Workers(count))
+    return partial(KernelLearner, workers=ThreadPool(count))
 
 
 @settings(max_examples=80)
@@ -86,7 +86,7 @@ def test_the_number_of_threads_changes_nothing():
 def test_acting_stores_what_torch_computes_for_those_actions(actions, use_sde):
     model = model_for(noise_env("box", actions), use_sde=use_sde)
     shake(model.policy, by=1)
-    rollout = collect(model, partial(KernelActing, workers=Workers()))
+    rollout = collect(model, partial(KernelActing, workers=ThreadPool()))
     values, log_probs, _ = model.policy.evaluate_actions(*rollout.gather(torch.arange(24)))
     torch.testing.assert_close(rollout.values.flatten(), values.flatten())
     torch.testing.assert_close(rollout.log_probs.flatten(), log_probs)
@@ -102,7 +102,7 @@ def test_samples_follow_torchs_distribution(actions, use_sde):
         if use_sde:
             policy.reset_noise(count)
         expected = policy(torch.as_tensor(observations))[0].numpy().reshape(count, -1)
-    player = Player(policy, count, Workers())
+    player = Player(policy, count, ThreadPool())
     player.refresh()
     sampled = player.decide(observations, player.noise(count))[0].reshape(count, -1)
     assert scipy.stats.ks_2samp(sampled, expected).pvalue.min() > 1e-3
@@ -113,7 +113,7 @@ def test_samples_follow_torchs_distribution(actions, use_sde):
 def test_gsde_keeps_its_noise_between_draws(every, draws):
     env = make_vec_env(lambda: gym.wrappers.TransformObservation(gym.make("Pendulum-v1"), np.ones_like, None), 2)
     model = model_for(env, n_steps=12, use_sde=True, sde_sample_freq=every)
-    assert len(collect(model, partial(KernelActing, workers=Workers())).actions.unique()) == 2 * draws
+    assert len(collect(model, partial(KernelActing, workers=ThreadPool())).actions.unique()) == 2 * draws
 
 
 @pytest.mark.parametrize("actions", ["discrete", "multi_discrete", "matrix"])
@@ -129,7 +129,7 @@ def test_tanh_is_right_to_rounding_and_keeps_nan():
     x = np.concatenate([np.linspace(-12, 12, 2001), np.geomspace(1e-20, 1e20, 200)]).astype(np.float32)
     np.testing.assert_allclose([dense.tanh(value) for value in x], np.tanh(x.astype(float)), rtol=5e-7)
     policy = model_for(noise_env()).policy
-    player = Player(policy, 1, Workers())
+    player = Player(policy, 1, ThreadPool())
     player.refresh()
     assert np.isnan(player.decide(np.full((1, 5), np.nan), None)[1]).all()
 

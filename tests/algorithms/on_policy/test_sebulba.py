@@ -13,19 +13,19 @@ from rl_zoo.algorithms.on_policy.collector import Actor, ActorSettings
 from rl_zoo.algorithms.on_policy.kernels.backend import KernelLearner
 from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelActing
 from rl_zoo.algorithms.on_policy.learner import Learner, UpdateSettings
-from rl_zoo.algorithms.on_policy.loops import twin
+from rl_zoo.algorithms.on_policy.loops import clone_policy
 from rl_zoo.algorithms.on_policy.policy_runner import Acting
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.algorithms.ppo.losses import Objective
-from rl_zoo.compute.kernels.thread_pool import Workers
-from rl_zoo.envs.backends.groups import GroupedEnv
+from rl_zoo.compute.kernels.thread_pool import ThreadPool
+from rl_zoo.envs.backends.groups import GroupedVecEnv
 
 
 def serial_run(model, updates, kernels, lag):
     """One thread, no queues. The actor gets the learner's weights before the update, or after it."""
-    rollout, own = Rollout(model.policy, model.n_steps, model.n_envs), twin(model.policy, model.device)
-    acting = KernelActing(model.policy, rollout, Workers()) if kernels else Acting(model.policy, rollout)
-    learner = KernelLearner(own, rollout, Workers()) if kernels else Learner(own, rollout)
+    rollout, own = Rollout(model.policy, model.n_steps, model.n_envs), clone_policy(model.policy, model.device)
+    acting = KernelActing(model.policy, rollout, ThreadPool()) if kernels else Acting(model.policy, rollout)
+    learner = KernelLearner(own, rollout, ThreadPool()) if kernels else Learner(own, rollout)
     actor = Actor(acting, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
     settings = UpdateSettings(Objective(0.2, None, 0.0, 0.5, True), 3e-4, 10, model.batch_size, 0.5, None)
     for _ in range(updates):
@@ -86,7 +86,7 @@ def test_an_error_on_either_side_ends_both(side, error, monkeypatch):
 
 
 def test_groups_store_what_each_of_their_envs_saw():
-    env = GroupedEnv([noise_env("box", "box", count) for count in (2, 1)])
+    env = GroupedVecEnv([noise_env("box", "box", count) for count in (2, 1)])
     model = model_for(env, learning_rate=0.0, n_steps=10)
     spy = toys.Spy(lambda spy: (spy.locals["new_obs"], spy.locals["clipped_actions"]))
     buffer = model.learn(30, spy).rollout_buffer

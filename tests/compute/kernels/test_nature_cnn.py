@@ -17,9 +17,9 @@ from rl_zoo.algorithms.on_policy.kernels.coverage import kernel_obstacle
 from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelActing
 from rl_zoo.algorithms.on_policy.learner import Learner
 from rl_zoo.compute.kernels import nature_cnn, windows
-from rl_zoo.compute.kernels.nature_cnn import ActingCnn, FrameIndex, LearningCnn
+from rl_zoo.compute.kernels.nature_cnn import FrameIndex, InferenceCnn, TrainingCnn
 from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS
-from rl_zoo.compute.kernels.thread_pool import Workers
+from rl_zoo.compute.kernels.thread_pool import ThreadPool
 from rl_zoo.envs.factory import make_env
 
 
@@ -49,7 +49,7 @@ def test_features_and_gradients_equal_torchs(shape, width, count, changed, threa
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nature_cnn, "_PRODUCTS_PER_WORKER", 1)
-        cnn = LearningCnn(extractor, count, Workers(threads))
+        cnn = TrainingCnn(extractor, count, ThreadPool(threads))
         cnn.flat.read(WEIGHTS, torch.Tensor.detach)
         cnn.take(images[:, None])
         np.testing.assert_allclose(cnn.forward(rows), features.detach(), atol=1e-5)
@@ -65,12 +65,12 @@ def test_acting_and_updates_on_real_frames(game, spec_of):
     model = model_for(make_env(spec_of(f"--env {game}-v5 -params n_envs:2").training_env, 0), "CnnPolicy", n_steps=40)
     assert kernel_obstacle(model.policy) is None
     shake(model.policy)
-    rollout = collect(model, partial(KernelActing, workers=Workers(2)))
+    rollout = collect(model, partial(KernelActing, workers=ThreadPool(2)))
     values, log_probs, _ = model.policy.evaluate_actions(*rollout.gather(torch.arange(80)))
     torch.testing.assert_close(rollout.values.flatten(), values.flatten())
     torch.testing.assert_close(rollout.log_probs.flatten(), log_probs)
 
-    kinds = partial(KernelLearner, workers=Workers(2)), Learner
+    kinds = partial(KernelLearner, workers=ThreadPool(2)), Learner
     one = replace(SETTINGS, n_epochs=1, batch_size=80)
     assert_close(*(updated(kind, model.policy, rollout, one) for kind in kinds), 1e-3, ["losses", "gradient"])
     several = replace(SETTINGS, batch_size=32, learning_rate=1e-5)
@@ -81,7 +81,7 @@ def test_hidden_layers_a_gaussian_and_target_kl_above_the_cnn():
     model = model_for(noise_env("image", "box"), "CnnPolicy", policy_kwargs={"net_arch": {"pi": [8], "vf": [5, 6]}})
     rollout, early = collect(model), replace(SETTINGS, n_epochs=30, learning_rate=1e-4, target_kl=1e-4)
     ours, torchs = (
-        updated(kind, model.policy, rollout, early) for kind in (partial(KernelLearner, workers=Workers()), Learner)
+        updated(kind, model.policy, rollout, early) for kind in (partial(KernelLearner, workers=ThreadPool()), Learner)
     )
     assert 2 < len(torchs["losses"][0]) < 90
     assert_close(ours, torchs, 1e-2, ["losses", "change", "step"])
@@ -97,7 +97,7 @@ def test_a_width_that_the_tiles_do_not_divide_is_left_to_torch():
 def test_the_actors_cache_survives_filling_up_and_is_dropped_with_the_weights(monkeypatch):
     monkeypatch.setattr(nature_cnn, "_CACHED_FRAMES", 7)
     extractor = NatureCNN(spaces.Box(0, 255, (2, 44, 50), np.uint8), 32)
-    cnn, random = ActingCnn(extractor, 3, Workers()), np.random.default_rng(0)
+    cnn, random = InferenceCnn(extractor, 3, ThreadPool()), np.random.default_rng(0)
     for step in range(9):
         if step % 5 == 0:
             shake(extractor, by=1)

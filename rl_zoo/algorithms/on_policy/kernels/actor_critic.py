@@ -13,7 +13,7 @@ from rl_zoo.algorithms.on_policy.kernels.coverage import reads_observations_as_t
 from rl_zoo.algorithms.on_policy.rollout import each
 from rl_zoo.compute.kernels.dense import Network
 from rl_zoo.compute.kernels.distributions import Head
-from rl_zoo.compute.kernels.parameters import Flat, aligned
+from rl_zoo.compute.kernels.parameters import Flat, aligned_zeros
 
 
 class Mlp:
@@ -32,7 +32,7 @@ class Mlp:
             parts = [part for layer in layers for part in ((layer.weight, np.transpose), (layer.bias, np.asarray))]
             flat = Flat([*parts, *extra], learns)
             sizes = np.array([layers[0].in_features, *(layer.out_features for layer in layers)])
-            signals, slopes = (aligned(len(sizes), room * sizes.max()) for room in (capacity, capacity * learns))
+            signals, slopes = (aligned_zeros(len(sizes), room * sizes.max()) for room in (capacity, capacity * learns))
             starts = flat.starts[: len(parts) + 1 : 2].copy()
             networks.append(Network(sizes, starts, policy.activation_fn is nn.ReLU, flat.state, signals, slopes))
             self.flats.append(flat)

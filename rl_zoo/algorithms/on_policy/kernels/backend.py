@@ -16,17 +16,17 @@ from rl_zoo.algorithms.on_policy.rollout import Rollout, each
 from rl_zoo.algorithms.ppo import kernels as objective
 from rl_zoo.algorithms.ppo.kernels import Samples, Terms
 from rl_zoo.algorithms.ppo.losses import Losses
-from rl_zoo.compute.kernels.nature_cnn import LearningCnn
+from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.parameters import GRADIENT, MEAN, SQUARE, WEIGHTS, Adam, Flat, adam_step, squared_norm
-from rl_zoo.compute.kernels.thread_pool import Workers, shares
+from rl_zoo.compute.kernels.thread_pool import ThreadPool, split_evenly
 from rl_zoo.compute.optimizers import adam_state
 
 
 class KernelLearner(Learner):
-    def __init__(self, policy: Any, rollout: Rollout, workers: Workers, has_cores_to_itself: bool = True) -> None:
+    def __init__(self, policy: Any, rollout: Rollout, workers: ThreadPool, has_cores_to_itself: bool = True) -> None:
         super().__init__(policy, rollout)
         self._workers, self._mlp = workers, Mlp(policy, 1, learns=True)
-        self._cnn = LearningCnn(policy.features_extractor, len(rollout), workers) if has_nature_cnn(policy) else None
+        self._cnn = TrainingCnn(policy.features_extractor, len(rollout), workers) if has_nature_cnn(policy) else None
         # The two sides wait for each other by spinning, which pays only while each has a core.
         self._sides = 2 if workers.count >= (2 if has_cores_to_itself else 3) else 1
 
@@ -72,7 +72,7 @@ class KernelLearner(Learner):
 
     def _learn_with_cnn(
         self,
-        cnn: LearningCnn,
+        cnn: TrainingCnn,
         order: np.ndarray,
         ends: np.ndarray,
         terms: Terms,
@@ -81,7 +81,7 @@ class KernelLearner(Learner):
     ) -> int:
         cnn.take(each(self.rollout.observations, Tensor.numpy))
         state, samples = cnn.flat.state, self._samples(np.empty(0))
-        columns, squares = shares(state.shape[1], self._workers.count), np.zeros(self._workers.count)
+        columns, squares = split_evenly(state.shape[1], self._workers.count), np.zeros(self._workers.count)
 
         def measure(worker: int) -> None:
             squares[worker] = squared_norm(state[GRADIENT, columns[worker]])

@@ -13,17 +13,17 @@ from rl_zoo.algorithms.on_policy.kernels.coverage import has_nature_cnn
 from rl_zoo.algorithms.on_policy.policy_runner import Acting, Decision, within_bounds
 from rl_zoo.algorithms.on_policy.rollout import Rollout, each
 from rl_zoo.algorithms.ppo.kernels import decide
-from rl_zoo.compute.kernels.nature_cnn import ActingCnn
+from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
 from rl_zoo.compute.kernels.parameters import WEIGHTS
-from rl_zoo.compute.kernels.thread_pool import Workers
+from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
 
 class Player:
     """The policy as it was at the last `refresh`, for up to `n_envs` observations at a time."""
 
-    def __init__(self, policy: Any, n_envs: int, workers: Workers) -> None:
+    def __init__(self, policy: Any, n_envs: int, workers: ThreadPool) -> None:
         self._policy, self._mlp = policy, Mlp(policy, n_envs, learns=False)
-        self._cnn = ActingCnn(policy.features_extractor, n_envs, workers) if has_nature_cnn(policy) else None
+        self._cnn = InferenceCnn(policy.features_extractor, n_envs, workers) if has_nature_cnn(policy) else None
         self._features = self._cnn.features if self._cnn else self._mlp.flatten
         self._is_gaussian, self._shape = isinstance(policy.action_space, spaces.Box), policy.action_space.shape
         self._n_actions = int(np.prod(self._shape))
@@ -61,7 +61,7 @@ class Player:
 
 
 class KernelActing(Acting):
-    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, workers: Workers) -> None:
+    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, workers: ThreadPool) -> None:
         super().__init__(policy, rollout)
         self._player, self._use_sde = Player(policy, rollout.n_envs, workers), policy.use_sde
         self._observations = each(rollout.observations, Tensor.numpy)
