@@ -9,7 +9,7 @@ from typing import Any
 
 from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.config.resolve import resolve_play, split_off
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
@@ -34,6 +34,7 @@ __all__ = [
     "tune",
 ]
 
+_ARGUMENT = Origin(Source.ARGUMENT, "argument")
 _Source = Run | str | os.PathLike[str] | None
 
 
@@ -99,8 +100,8 @@ def _run_settings(
 
 
 def _settings(values: Mapping[str, Any] | None) -> list[Setting]:
-    return [Setting((name,), value, "argument") for name, value in (values or {}).items() if value is not None]
+    return [Setting((name,), value, _ARGUMENT) for name, value in (values or {}).items() if value is not None]
 
 
 def _hyperparams(values: Mapping[str, Any] | None, *path: str) -> list[Setting]:
-    return [Setting(("hp", *path, name), value, "argument") for name, value in (values or {}).items()]
+    return [Setting(("hp", *path, name), value, _ARGUMENT) for name, value in (values or {}).items()]

@@ -7,7 +7,7 @@ from typing import Any
 
 from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
 from rl_zoo.config.resolve import resolve_play
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import DEFAULT_ORIGIN, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import InputError
 
@@ -98,7 +98,9 @@ def parse_agent(
     arguments, settings, words = parser.read(argv)
     if len(words) > 1:
         raise InputError(f"expected one run folder or model file, got {' and '.join(words)}")
-    return resolve_play([*settings, *(Setting(("path",), word, "RUN") for word in words)]), arguments
+    return resolve_play(
+        [*settings, *(Setting(("path",), word, Origin(Source.FLAG, "RUN")) for word in words)]
+    ), arguments
 
 
 def parse_flags(
@@ -106,4 +108,4 @@ def parse_flags(
 ) -> PlaySpec:
     """For a command that takes no RUN."""
     settings = Parser(command, description, [PlaySpec], {command: flags}).read_flags(argv)[1]
-    return resolve_play([*(Setting((name,), value, "default") for name, value in defaults.items()), *settings])
+    return resolve_play([*(Setting((name,), value, DEFAULT_ORIGIN) for name, value in defaults.items()), *settings])

@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn
 
 from rl_zoo.config.literals import literal_or_string
 from rl_zoo.config.resolve import Options, resolve_options
-from rl_zoo.config.settings import KeyPath, Setting
+from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.errors import InputError, blame, nearest
 
 _OVERRIDE = re.compile(r"[+~]{0,2}(hydra/)?[A-Za-z_][\w.]*=|~[A-Za-z_][\w.]*$")
@@ -32,7 +32,9 @@ class Flag:
     def settings(self, given: Any) -> list[Setting]:
         path, name = (self.key,) if self.path is None else self.path, self.names.split()[-1]
         if self.kind != "pairs":
-            return [Setting(path, self.on if self.kind == "switch" else given, name)] if path else []
+            return (
+                [Setting(path, self.on if self.kind == "switch" else given, Origin(Source.FLAG, name))] if path else []
+            )
         settings = []
         for pair in given:
             key, colon, text = pair.partition(":")
@@ -40,7 +42,7 @@ class Flag:
                 raise InputError(f"{name}: expected KEY:VALUE, got {pair}")
             with blame(f"{name}: {key}"):
                 # `policy_kwargs.net_arch:[64]` changes one key of a mapping, as the override does.
-                settings.append(Setting((*path, *key.split(".")), literal_or_string(text), name))
+                settings.append(Setting((*path, *key.split(".")), literal_or_string(text), Origin(Source.FLAG, name)))
         return settings
 
 

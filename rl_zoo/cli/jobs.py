@@ -7,7 +7,7 @@ from typing import Any
 
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.resolve import split_off
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, blame
 
@@ -38,7 +38,10 @@ def make_request(flags: list[Setting], words: Sequence[str], multirun: bool, pri
     swept = _swept(flags, [word for word in words if word not in for_hydra], multirun)
     named = [(name, job) for name, settings in swept for job in _with_seeds(settings)]
     # The runs of an experiment take its name, so that the same command finds them again.
-    jobs = [[Setting(("name",), name, "experiment"), *job] if name and len(named) > 1 else job for name, job in named]
+    jobs = [
+        [Setting(("name",), name, Origin(Source.EXPERIMENT, "experiment")), *job] if name and len(named) > 1 else job
+        for name, job in named
+    ]
     split = [split_off(job, TuneSpec) for job in jobs]
     return Request([job for job, _ in split], split[0][1], launch, print_config)
 
@@ -59,12 +62,13 @@ def _swept(flags: list[Setting], words: Sequence[str], multirun: bool) -> Iterat
 def _with_seeds(settings: list[Setting]) -> list[list[Setting]]:
     """The later of `seed` and `seeds` holds."""
     chosen = [setting for setting in settings if setting.path in (("seed",), ("seeds",))]
-    if {"--seed", "--seeds"} <= {setting.origin for setting in chosen}:
+    if len({setting.path for setting in chosen if setting.origin.source is Source.FLAG}) > 1:
         raise InputError("give --seed or --seeds, not both")
     rest = [setting for setting in settings if setting.path != ("seeds",)]
     if not chosen or chosen[-1].path == ("seed",):
         return [rest]
-    with blame(origin := chosen[-1].origin):
+    origin = chosen[-1].origin
+    with blame(origin.label):
         seeds = coerce(tuple(value) if isinstance(value := chosen[-1].value, list) else value, list[int])
         if not seeds:
             raise InputError("expected at least one seed")

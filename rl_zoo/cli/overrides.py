@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 
 from rl_zoo.cli.flags import is_override
 from rl_zoo.config.data import data_folder
-from rl_zoo.config.settings import REMOVE, KeyPath, Setting
+from rl_zoo.config.settings import REMOVE, KeyPath, Origin, Setting, Source
 from rl_zoo.config.values import MAX_DEPTH
 from rl_zoo.config.yaml_files import read_yaml
 from rl_zoo.errors import InputError, blame, hint
@@ -63,7 +63,10 @@ def _choices(word: str, multirun: bool) -> list[str]:
 def _compose(parsed: Sequence[Override]) -> Composed:
     names = [str(item.value()) for item in parsed if item.key_or_group == _GROUP and not item.is_delete()][-1:]
     values = [item for item in parsed if item.key_or_group != _GROUP]
-    choice, origin = [f"{_GROUP}={_register(name)}" for name in names], f"{_GROUP}={''.join(names)}"
+    choice, origin = (
+        [f"{_GROUP}={_register(name)}" for name in names],
+        Origin(Source.EXPERIMENT, f"{_GROUP}={''.join(names)}"),
+    )
     # The tables are not part of Hydra's config, so no key exists beforehand and none needs a `+`.
     assignments = [f"++{item.key_or_group}={item.get_value_string()}" for item in values if not item.is_delete()]
     with blame(" ".join(str(item.input_line) for item in parsed)[:200]):
@@ -72,7 +75,7 @@ def _compose(parsed: Sequence[Override]) -> Composed:
 
     overrides: list[Setting] = []
     for item in values:
-        path, line = tuple(item.key_or_group.split(".")), str(item.input_line)
+        path, line = tuple(item.key_or_group.split(".")), Origin(Source.OVERRIDE, str(item.input_line))
         overrides += [Setting(path, REMOVE, line)] if item.is_delete() else _leaves(_at(composed, path), path, line)
     sweep = [_options(swept) for swept in _leaves(experiment.pop("sweep", {}), (), origin)]
     return Composed(Path(names[0]).stem if names else None, list(_leaves(experiment, (), origin)), sweep, overrides)
@@ -116,7 +119,7 @@ def _at(tree: Any, path: KeyPath) -> Any:
     return tree
 
 
-def _leaves(value: Any, path: KeyPath, origin: str) -> Iterator[Setting]:
+def _leaves(value: Any, path: KeyPath, origin: Origin) -> Iterator[Setting]:
     """Hydra merges mappings key by key."""
     if isinstance(value, Mapping) and (value or not path):
         for key, inner in value.items():

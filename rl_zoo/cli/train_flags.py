@@ -125,6 +125,6 @@ def parse_tune(argv: Sequence[str]) -> Request:
 def _parse(parser: Parser, argv: Sequence[str]) -> Request:
     arguments, flags, words = parser.read(argv)
     # RL Zoo's way to say "the entry's".
-    flags = [setting for setting in flags if (setting.origin, setting.value) != ("--n-timesteps", "-1")]
+    flags = [setting for setting in flags if (setting.path, setting.value) != (("hp", "n_timesteps"), "-1")]
     given = vars(arguments)
     return make_request(flags, words, bool(given["multirun"]), bool(given.get("print_config")))

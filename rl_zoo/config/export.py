@@ -59,7 +59,10 @@ def annotated_yaml(resolved: ResolvedRun) -> str:
                 yield from rows(value, here)
             else:
                 is_default = here[0] == "hp" and here[1] not in given
-                yield (f"{start} {_inline(plain(value))}", "default" if is_default else resolved.merged.origin(*here))
+                yield (
+                    f"{start} {_inline(plain(value))}",
+                    "default" if is_default else resolved.merged.origin(*here).label,
+                )
 
     lines = [f"{text:<38}  # {' '.join(origin.split())}" if origin else text for text, origin in rows(values, ())]
     if resolved.entry:

@@ -11,7 +11,7 @@ from rl_zoo.config.arguments import Signature
 from rl_zoo.config.coerce import coerce, inside
 from rl_zoo.config.hyperparams import check_hyperparams
 from rl_zoo.config.imports import ImportPath
-from rl_zoo.config.settings import MergedSettings, Setting, SettingError
+from rl_zoo.config.settings import MergedSettings, Origin, Setting, SettingError, Source
 from rl_zoo.config.spec import Hyperparams, PlaySpec, RunSpec
 from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
 from rl_zoo.config.values import EMPTY, Component, FrozenMap
@@ -46,13 +46,12 @@ class ResolvedRun:
 
     @property
     def has_random_seed(self) -> bool:
-        return self.merged.origin("seed") == "random"
+        return self.merged.origin("seed").source is Source.AUTOMATIC
 
     @property
     def overridden(self) -> list[str]:
         """The hyperparameters that the entry does not decide alone."""
-        table = {setting.origin for setting in self.entry.settings} if self.entry else set()
-        return self.merged.keys_not_from({*table, "Atari protocol", "default"}, "hp")
+        return self.merged.keys_not_from((Source.TABLE, Source.DEFAULT), "hp")
 
 
 def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> ResolvedRun:
@@ -72,7 +71,14 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     entry = choose_entry(source, spec.env, env.atari is not None) if source else None
     where = f"{entry.source}, entry {entry.name}" if entry else f"{spec.algo} has no table, so use -conf"
     # The first setting gives a missing key, which has no line of its own, something to be blamed on.
-    merged = MergedSettings([Setting(("hp",), EMPTY, where), *inherited, *(entry.settings if entry else ()), *settings])
+    merged = MergedSettings(
+        [
+            Setting(("hp",), EMPTY, Origin(Source.TABLE, where)),
+            *inherited,
+            *(entry.settings if entry else ()),
+            *settings,
+        ]
+    )
     with _explained(merged):
         with inside("hp"):
             hp = check_hyperparams(coerce(merged.values.get("hp", EMPTY), dict), algorithm, env.signature)
@@ -81,7 +87,7 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
 
     if spec.seed < 0:
         spec = replace(spec, seed=secrets.randbelow(2**31))
-        merged.apply(Setting(("seed",), spec.seed, "random"))
+        merged.apply(Setting(("seed",), spec.seed, Origin(Source.AUTOMATIC, "random")))
     if spec.conf_file and not is_module(spec.conf_file):
         spec = replace(spec, conf_file=str(Path(spec.conf_file).absolute()))
     hp = _with_atari_protocol(hp, env.atari, merged)
@@ -156,5 +162,5 @@ def _with_atari_protocol(hp: Hyperparams, form: AtariForm | None, merged: Merged
     if hp.frame_stack is None:
         implied["frame_stack"] = 4
     for key in implied.keys() - merged.values["hp"].keys():
-        merged.apply(Setting(("hp", key), None, "Atari protocol"))
+        merged.apply(Setting(("hp", key), None, Origin(Source.DEFAULT, "Atari protocol")))
     return replace(hp, **implied)

@@ -10,7 +10,7 @@ from rl_zoo.config.coerce import coerce
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.export import plain
 from rl_zoo.config.literals import format_literal
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import Hyperparams
 from rl_zoo.config.values import Decay, freeze
 from rl_zoo.config.yaml_files import read_yaml
@@ -62,7 +62,7 @@ class Dimension:
         """Where the entry has a schedule, a drawn number is its start."""
         present = entry_value(entry, self.key)
         value = replace(present, start=value) if isinstance(present, Decay) and type(value) is float else value
-        return Setting(("hp", *self.key.split(".")), value, self.origin)
+        return Setting(("hp", *self.key.split(".")), value, Origin(Source.TRIAL, self.origin))
 
     def _encode(self, value: float) -> float:
         if self.kind == "power_of_two":

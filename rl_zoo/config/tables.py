@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.data import data_folder
-from rl_zoo.config.settings import KeyPath, Setting
+from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.yaml_files import LinedDict, read_limited, read_yaml
 from rl_zoo.errors import InputError, blame, nearest
 
@@ -69,7 +69,7 @@ def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
 
 def _settings(source: str, mapping: Mapping[Any, Any], path: KeyPath) -> Iterator[Setting]:
     for key, value in mapping.items():
-        yield Setting((*path, key), value, _where(source, mapping, key))
+        yield Setting((*path, key), value, Origin(Source.TABLE, _where(source, mapping, key)))
         # Set again one by one, so that an error inside a mapping names its own line.
         if isinstance(value, LinedDict) and len(path) < _LINED_LEVELS and len(value) < 100:
             yield from _settings(source, value, (*path, key))

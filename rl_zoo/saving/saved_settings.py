@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.config.resolve import resolve
-from rl_zoo.config.settings import MergedSettings, Setting
+from rl_zoo.config.settings import DEFAULT_ORIGIN, MergedSettings, Origin, Setting, Source
 from rl_zoo.config.tables import choose_entry
 from rl_zoo.console import warn
 from rl_zoo.envs.catalog import describe_env
@@ -23,8 +23,8 @@ class InstalledCatalog:
 
 def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequence[Setting]) -> list[Setting]:
     """A saved agent's env and its hyperparameters `keys`. They are resolved alone first, to see all that they name."""
-    exported, origin, trust = saved.settings, str(saved.path), saved.file.trust
-    with blame(origin):
+    exported, origin, trust = saved.settings, Origin(Source.SAVED, str(saved.path)), saved.file.trust
+    with blame(origin.label):
         keys = set(keys) - _replaced(overrides)
         if (live := keys & set(exported["live"])) and exported["conf_file"] and not trust.in_code:
             raise UntrustedError(f"needs {exported['conf_file']} to be run for its {', '.join(sorted(live))}")
@@ -32,13 +32,17 @@ def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequenc
             trust.check_name(module)
     # The model brings its own policy, and any name lets the settings resolve.
     blanks = {"policy": next(iter(algorithm_class(exported["algo"]).policy_aliases), None), "n_timesteps": 1}
-    inherited = [Setting(("hp", key), value, "default") for key, value in blanks.items()]
+    inherited = [Setting(("hp", key), value, DEFAULT_ORIGIN) for key, value in blanks.items()]
     inherited += saved_settings(exported, origin, keys, ())
     given = MergedSettings(overrides).values
-    own = [Setting((name,), given[name], "flags") for name in ("gym_packages",) if name in given]
+    own = [
+        Setting((name,), given[name], Origin(Source.FLAG, "--gym-packages"))
+        for name in ("gym_packages",)
+        if name in given
+    ]
     with trust.fenced():
         spec = resolve(own, InstalledCatalog, inherited).spec
-        with blame(origin):
+        with blame(origin.label):
             trust.check_spec(spec)
     if folder_name(old_id := saved.trained_as[1]) != folder_name(spec.env):
         warn(f"{old_id} is retired, so this agent gets {spec.env}, which may differ a little")
@@ -47,7 +51,7 @@ def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequenc
 
 def saved_settings(
     exported: Mapping[str, Any],
-    origin: str,
+    origin: Origin,
     keys: Collection[str],
     overrides: Sequence[Setting],
     options: Collection[str] = _ENV_OPTIONS,
@@ -66,7 +70,7 @@ def _replaced(overrides: Sequence[Setting]) -> set[str]:
     return {setting.path[1] for setting in overrides if len(setting.path) == 2 and setting.path[0] == "hp"}
 
 
-def _live_settings(exported: Mapping[str, Any], origin: str, keys: set[str]) -> list[Setting]:
+def _live_settings(exported: Mapping[str, Any], origin: Origin, keys: set[str]) -> list[Setting]:
     """Live objects were saved only by description, so they come from the run's Python config again."""
     with blame(f"{origin} needs its live {', '.join(sorted(keys))} again"):
         if not exported["conf_file"]:

@@ -13,7 +13,7 @@ from rl_zoo.algorithms.build import build_model
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.export import export_spec, table_text
 from rl_zoo.config.resolve import EnvInfo, resolve
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.tables import built_in_table, read_table
 from rl_zoo.config.values import thaw
 from rl_zoo.envs.factory import make_env
@@ -43,7 +43,11 @@ class AnyEnv(InstalledCatalog):
 def resolved(algo, name, catalog, **options):
     env = {"atari": "Pong-v5", "default": "Unlisted-v0"}.get(name, name)
     result = resolve(
-        [Setting((k,), v, "test") for k, v in {"algo": algo, "env": env, "seed": 0, **options}.items()], catalog
+        [
+            Setting((k,), v, Origin(Source.ARGUMENT, "test"))
+            for k, v in {"algo": algo, "env": env, "seed": 0, **options}.items()
+        ],
+        catalog,
     )
     assert result.entry.name == name
     return result.spec

@@ -13,7 +13,7 @@ from rl_zoo.algorithms.build import check_fits
 from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.compute.devices import check_device
 from rl_zoo.config.resolve import resolve
-from rl_zoo.config.settings import Setting
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import EnvSpec, PlaySpec
 from rl_zoo.envs.catalog import find_env, import_package, plays_stochastically
 from rl_zoo.envs.factory import make_env
@@ -74,8 +74,15 @@ def load_agent(choice: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     saved = SavedAgent.read(locate_model(choice), choice.trust_code)
     settings = [
         *overrides,
-        *(Setting(("hp", "env_kwargs", key), value, "--env-kwargs") for key, value in choice.env_kwargs.items()),
-        Setting(("gym_packages",), [*saved.settings["gym_packages"], *choice.gym_packages], "--gym-packages"),
+        *(
+            Setting(("hp", "env_kwargs", key), value, Origin(Source.FLAG, "--env-kwargs"))
+            for key, value in choice.env_kwargs.items()
+        ),
+        Setting(
+            ("gym_packages",),
+            [*saved.settings["gym_packages"], *choice.gym_packages],
+            Origin(Source.FLAG, "--gym-packages"),
+        ),
     ]
     spec = resolve(settings, InstalledCatalog, vetted_settings(saved, _ENV_KEYS, settings)).spec
     deterministic = choice.deterministic

@@ -9,7 +9,7 @@ from rl_zoo.compute.devices import check_device
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import ResolvedRun, resolve
-from rl_zoo.config.settings import MergedSettings, Setting
+from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.catalog import import_package
 from rl_zoo.errors import InputError, blame
@@ -51,7 +51,11 @@ def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> R
     inherited = vetted_settings(saved, saved.settings["hp"], settings)
     if saved.trained_as[1] == given.get("env"):  # A retired id means its successor here too.
         settings = [setting for setting in settings if setting.path != ("env",)]
-    return resolve([*settings, Setting(("trained_agent",), saved.path.absolute(), "-i")], InstalledCatalog, inherited)
+    return resolve(
+        [*settings, Setting(("trained_agent",), saved.path.absolute(), Origin(Source.FLAG, "-i"))],
+        InstalledCatalog,
+        inherited,
+    )
 
 
 def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> ResolvedRun:
@@ -69,7 +73,9 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
     settings = [item for item in settings if item.path != ("trained_agent",) and not _is_random_seed(item)]
     # The last two name files that need not be there any more.
     options = old.keys() - {"hp", "live", "conf_file", "trained_agent"}
-    resolved = resolve(settings, InstalledCatalog, saved_settings(old, str(path), old["hp"], settings, options))
+    resolved = resolve(
+        settings, InstalledCatalog, saved_settings(old, Origin(Source.SAVED, str(path)), old["hp"], settings, options)
+    )
     spec = replace(
         resolved.spec, conf_file=resolved.spec.conf_file or old["conf_file"], trained_agent=old["trained_agent"]
     )

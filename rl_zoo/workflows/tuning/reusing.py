@@ -6,7 +6,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
-from rl_zoo.config.settings import MergedSettings, Setting, split_at_trial
+from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
@@ -38,7 +38,7 @@ def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
     study = storage.load_study(where, name, is_named=bool(options.study_name))
     header = storage.header_of(study)
     trial = _choose(study, str(options.trial_id), is_ours=header is not None)
-    origin = f"trial {trial.number}"
+    origin = Origin(Source.TRIAL, f"trial {trial.number}")
     if header is None:
         own = [Setting(("hp", *path), value, origin) for path, value in convert(trial.params, algo).items()]
     elif given.get("algo", header["identity"]["algo"]) != header["identity"]["algo"]:
@@ -63,7 +63,7 @@ def _choose(study: optuna.Study, trial_id: str, is_ours: bool) -> FrozenTrial:
     return trial
 
 
-def _ours(trial: FrozenTrial, given: Mapping[str, Any], origin: str, settings: Sequence[Setting]) -> list[Setting]:
+def _ours(trial: FrozenTrial, given: Mapping[str, Any], origin: Origin, settings: Sequence[Setting]) -> list[Setting]:
     attributes = trial.user_attrs
     env = given.get("env", next(iter(attributes["settings"])))
     if env not in attributes["settings"]:  # The searched values, on top of that env's own entry.

@@ -11,7 +11,7 @@ from typing import Any
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun
-from rl_zoo.config.settings import Setting, split_at_trial
+from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.envs.catalog import describe_env
 from rl_zoo.envs.factory import make_env
@@ -61,7 +61,9 @@ class Task:
         entry, dimensions = self.entries[env].hp, {item.key: item for item in self.space}
         values = {} if drawn is None else search.fit_to_budget(drawn, entry, self.fixed)
         own = [
-            dimensions[key].setting(value, entry) if key in dimensions else Setting(("hp", key), value, "the budget")
+            dimensions[key].setting(value, entry)
+            if key in dimensions
+            else Setting(("hp", key), value, Origin(Source.TRIAL, "the budget"))
             for key, value in values.items()
         ]
         return plan_run([*self._before, *own, *self._after, *_env(env)])
@@ -107,7 +109,7 @@ def scale_between(random: Scores, good: float) -> list[float]:
 
 
 def _env(env: str | None) -> list[Setting]:
-    return [Setting(("env",), env, "--env")] if env else []
+    return [Setting(("env",), env, Origin(Source.FLAG, "--env"))] if env else []
 
 
 def _overlap(one: str, other: str) -> bool:
