@@ -17,6 +17,7 @@ from rl_zoo.algorithms.ppo.model import CORE_OPTIONS, OWN_ARGUMENTS, PPO, core_o
 from rl_zoo.algorithms.registry import algorithm_class, check_action_space
 from rl_zoo.algorithms.schedules import make_schedule
 from rl_zoo.compute.devices import check_device, is_better_on_cpu
+from rl_zoo.config.roles import core_only_options
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Decay, thaw
 from rl_zoo.errors import InputError, blame
@@ -46,11 +47,11 @@ def check_core_options(spec: RunSpec) -> None:
     """What only our core can do must not be dropped in silence. Turning a shortcut off is harmless anywhere."""
     if not uses_core(spec):
         asked = {
-            "--loop": spec.loop != "sync",
-            "--env-groups": spec.training_env.groups > 1,
-            "--compile": spec.compile,
-            "--bfloat16": spec.bfloat16,
-            "--learner-device": bool(spec.learner_device),
+            **{
+                f"--{name.replace('_', '-')}": getattr(spec, name)
+                not in (getattr(RunSpec, name), 1 if name == "env_groups" else None)
+                for name in core_only_options(RunSpec)
+            },
             **{name: spec.hp.arguments.get(name, default) != default for name, default in OWN_ARGUMENTS.items()},
         }
         if setting := next(filter(asked.get, asked), None):

@@ -11,7 +11,8 @@ from rl_zoo.config.hyperparams import COMPONENT_KEYS
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.resolve import ResolvedRun
-from rl_zoo.config.spec import FIXED_OPTIONS, Hyperparams, RunSpec
+from rl_zoo.config.roles import Role
+from rl_zoo.config.spec import Hyperparams, RunSpec, options_with_role
 from rl_zoo.config.values import Component, FrozenList, Live, walk
 
 
@@ -30,7 +31,10 @@ def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | No
     keys = sorted((old["hp"].keys() | new["hp"].keys()) - {"n_timesteps", *old["live"]})
     # A key that only the new one has came with a later release, and has its default.
     pairs = [(key, old["hp"].get(key, new["hp"].get(key)), new["hp"].get(key)) for key in keys]
-    pairs += [(name, old.get(name, new[name]), new[name]) for name in ("env", *FIXED_OPTIONS)]
+    pairs += [
+        (name, old.get(name, new[name]), new[name])
+        for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING)
+    ]
     return next((f"{name} {before}, not {after}" for name, before, after in pairs if before != after), None)
 
 

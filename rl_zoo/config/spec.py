@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.roles import Role, option, roles_of
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
 VecBackend = Literal["dummy", "subproc"]
-# Besides the hyperparameters, these decide what is learned, and how its score is to be read.
-FIXED_OPTIONS = ("seed", "core", "loop", "env_groups", "bfloat16", "eval_env_kwargs", "eval_episodes", "n_eval_envs")
 
 
 @dataclass(frozen=True)
@@ -54,46 +53,46 @@ class RunSpec:
     """Fields are named after their flags, and are the keys of Hydra overrides."""
 
     hp: Hyperparams
-    algo: str = "ppo"
-    env: str = "CartPole-v1"
-    seed: int = -1
-    name: str | None = None
-    conf_file: str | None = None
-    trained_agent: str | None = None
-    trust_code: bool = False
-    truncate_last_trajectory: bool = True
-    core: Literal["auto", "fast", "sb3"] = "auto"
-    loop: Literal["sync", "sebulba"] = "sync"
-    env_groups: int | None = None
-    kernels: bool = True
-    cuda_graphs: bool = True
-    compile: bool = False
-    bfloat16: bool = False
-    device: str = "auto"
-    learner_device: str | None = None
-    num_threads: int = -1
-    vec_env: VecBackend = "dummy"
-    gym_packages: tuple[str, ...] = ()
-    eval_env_kwargs: FrozenMap = EMPTY
-    eval_freq: int = 25_000
-    eval_episodes: int = 5
-    n_eval_envs: int = 1
-    save_freq: int = -1
-    keep_checkpoints: int | None = None
-    state_interval: float | None = None
-    save_replay_buffer: bool = False
-    log_folder: str = "logs"
-    uuid: bool = False
-    tensorboard_log: str | None = None
-    log_interval: int = -1
-    verbose: int = 1
-    progress: bool = False
-    track: bool = False
-    wandb_project_name: str = "sb3"
-    wandb_entity: str | None = None
-    wandb_group: str | None = None
-    wandb_tags: tuple[str, ...] = ()
-    upload_to: str | None = None
+    algo: str = option("ppo", Role.TASK)
+    env: str = option("CartPole-v1", Role.TASK)
+    seed: int = option(-1, Role.LEARNING)
+    name: str | None = option(None, Role.OUTPUT)
+    conf_file: str | None = option(None, Role.INPUT)
+    trained_agent: str | None = option(None, Role.INPUT)
+    trust_code: bool = option(False, Role.INPUT)
+    truncate_last_trajectory: bool = option(True, Role.INPUT)
+    core: Literal["auto", "fast", "sb3"] = option("auto", Role.LEARNING)
+    loop: Literal["sync", "sebulba"] = option("sync", Role.LEARNING, needs_core=True)
+    env_groups: int | None = option(None, Role.LEARNING, needs_core=True)
+    kernels: bool = option(True, Role.ROUNDING)
+    cuda_graphs: bool = option(True, Role.ROUNDING)
+    compile: bool = option(False, Role.ROUNDING, needs_core=True)
+    bfloat16: bool = option(False, Role.LEARNING, needs_core=True)
+    device: str = option("auto", Role.HARDWARE)
+    learner_device: str | None = option(None, Role.HARDWARE, needs_core=True)
+    num_threads: int = option(-1, Role.HARDWARE)
+    vec_env: VecBackend = option("dummy", Role.HARDWARE)
+    gym_packages: tuple[str, ...] = option((), Role.INPUT)
+    eval_env_kwargs: FrozenMap = option(EMPTY, Role.TASK)
+    eval_freq: int = option(25_000, Role.OUTPUT)
+    eval_episodes: int = option(5, Role.SCORING)
+    n_eval_envs: int = option(1, Role.SCORING)
+    save_freq: int = option(-1, Role.OUTPUT)
+    keep_checkpoints: int | None = option(None, Role.OUTPUT)
+    state_interval: float | None = option(None, Role.OUTPUT)
+    save_replay_buffer: bool = option(False, Role.OUTPUT)
+    log_folder: str = option("logs", Role.OUTPUT)
+    uuid: bool = option(False, Role.OUTPUT)
+    tensorboard_log: str | None = option(None, Role.OUTPUT)
+    log_interval: int = option(-1, Role.OUTPUT)
+    verbose: int = option(1, Role.OUTPUT)
+    progress: bool = option(False, Role.OUTPUT)
+    track: bool = option(False, Role.OUTPUT)
+    wandb_project_name: str = option("sb3", Role.OUTPUT)
+    wandb_entity: str | None = option(None, Role.OUTPUT)
+    wandb_group: str | None = option(None, Role.OUTPUT)
+    wandb_tags: tuple[str, ...] = option((), Role.OUTPUT)
+    upload_to: str | None = option(None, Role.OUTPUT)
 
     @property
     def training_env(self) -> EnvSpec:
@@ -118,6 +117,11 @@ class RunSpec:
     def evaluation_env(self) -> EnvSpec:
         kwargs = self.hp.env_kwargs | self.eval_env_kwargs
         return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, groups=1, training=False)
+
+
+def options_with_role(*roles: Role) -> tuple[str, ...]:
+    """The names of the options of `RunSpec` that have one of `roles`."""
+    return tuple(name for name, role in roles_of(RunSpec).items() if role in roles)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from typing import Any
 
 from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.config.resolve import resolve
+from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import DEFAULT_ORIGIN, MergedSettings, Origin, Setting, Source
+from rl_zoo.config.spec import options_with_role
 from rl_zoo.config.tables import choose_entry
 from rl_zoo.console import warn
 from rl_zoo.envs.catalog import describe_env
@@ -13,7 +15,7 @@ from rl_zoo.errors import InputError, UntrustedError, blame
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.saving.saved_agent import SavedAgent
 
-_ENV_OPTIONS = ("algo", "env", "gym_packages", "eval_env_kwargs")
+_TASK_OPTIONS = options_with_role(Role.TASK)
 
 
 class InstalledCatalog:
@@ -54,11 +56,12 @@ def saved_settings(
     origin: Origin,
     keys: Collection[str],
     overrides: Sequence[Setting],
-    options: Collection[str] = _ENV_OPTIONS,
+    options: Collection[str] = _TASK_OPTIONS,
 ) -> list[Setting]:
     """The hyperparameters `keys` and the `options` of an exported spec, as settings."""
     live = set(exported["live"]) & set(keys)
-    settings = [Setting((name,), exported[name], origin) for name in options]
+    # The env cannot be found without the packages that register it.
+    settings = [Setting((name,), exported[name], origin) for name in dict.fromkeys([*options, "gym_packages"])]
     settings += [
         Setting(("hp", key), value, origin) for key, value in exported["hp"].items() if key in keys and key not in live
     ]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_zoo.config.export import plain
-from rl_zoo.config.spec import FIXED_OPTIONS, RunSpec
+from rl_zoo.config.roles import Role
+from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.config.yaml_files import read_dumped_yaml
 from rl_zoo.errors import InputError
 from rl_zoo.runs.files import check_format
@@ -21,7 +22,7 @@ from rl_zoo.runs.record import FORMAT
 from rl_zoo.runs.scores import Scores, read_evaluations
 
 # Those that only say how precisely a score is measured do not tell runs apart.
-_TELLING_OPTIONS = [name for name in FIXED_OPTIONS if name not in ("seed", "eval_episodes", "n_eval_envs")]
+_TELLING_OPTIONS = [name for name in options_with_role(Role.TASK, Role.LEARNING) if name not in ("algo", "env", "seed")]
 
 
 class Episodes(NamedTuple):

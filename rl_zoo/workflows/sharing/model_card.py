@@ -6,7 +6,8 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from rl_zoo.config.export import plain, table_text, without_unset
 from rl_zoo.config.literals import format_literal
-from rl_zoo.config.spec import PlaySpec, RunSpec
+from rl_zoo.config.roles import Role
+from rl_zoo.config.spec import PlaySpec, RunSpec, options_with_role
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.runs import repo as layout
 from rl_zoo.runs.scores import Scores
@@ -67,7 +68,7 @@ def _commands(*commands: list) -> str:
 def _training_command(agent: Agent) -> str:
     settings = agent._saved.settings
     words = ["train", "--algo", agent.algo, "--env", agent.env_id, "-conf", layout.HYPERPARAMS]
-    for name in ("seed", "core", "loop", "env_groups", "kernels", "bfloat16"):
+    for name in options_with_role(Role.LEARNING, Role.ROUNDING):
         if settings.get(name) not in (None, 1 if name == "env_groups" else getattr(RunSpec, name)):
             words.append(f"{name}={settings[name]}")
     if settings["gym_packages"]:

@@ -5,7 +5,8 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.roles import Role
+from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
 from rl_zoo.runs.files import remove_partial_files
@@ -14,7 +15,10 @@ from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord, now
 from rl_zoo.runs.state_file import SavedState, newest_whole_state
 
-_ROUNDING = ("kernels", "cuda_graphs", "compile", "learner_device")
+# The record has the device and the thread count that were really used, and every env backend takes the same steps.
+_ROUNDING = [
+    name for name in options_with_role(Role.ROUNDING, Role.HARDWARE) if name not in ("device", "num_threads", "vec_env")
+]
 
 
 @dataclass(frozen=True)

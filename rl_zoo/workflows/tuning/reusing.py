@@ -6,8 +6,9 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
+from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source, split_at_trial
-from rl_zoo.config.spec import RunSpec, TuneSpec
+from rl_zoo.config.spec import RunSpec, TuneSpec, options_with_role
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.saving.importers.zoo3_settings import HER_KEYS
@@ -16,10 +17,7 @@ from rl_zoo.workflows.tuning import storage
 from rl_zoo.workflows.tuning.results import winner
 
 # All else that its score depends on.
-_OPTIONS = (
-    *("algo", "env", "gym_packages", "eval_env_kwargs", "eval_episodes", "n_eval_envs"),
-    *("core", "loop", "env_groups", "kernels", "bfloat16"),
-)
+_OPTIONS = [name for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING, Role.ROUNDING) if name != "seed"]
 
 # What the names in RL Zoo's studies stand for.
 _ON_POLICY = ("a2c", "ppo", "ppo_lstm", "trpo")

@@ -11,8 +11,9 @@ from typing import Any
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
-from rl_zoo.config.spec import TuneSpec
+from rl_zoo.config.spec import TuneSpec, options_with_role
 from rl_zoo.envs.catalog import describe_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
@@ -23,7 +24,10 @@ from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.planning import plan_run
 
 _RANDOM_EPISODES = 20
-_FIXED_OPTIONS = ("eval_episodes", "n_eval_envs", "eval_env_kwargs", "loop")
+# Each trial has seeds of its own, and a study may have several envs.
+_FIXED_OPTIONS = [
+    name for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING) if name not in ("seed", "env")
+]
 
 
 class Task:
@@ -80,7 +84,6 @@ class Task:
         """What trials must share for their scores to be comparable."""
         exported = export_spec(self.spec)
         return {
-            "algo": self.spec.algo,
             "env": list(self.entries),
             "seeds_per_trial": self._options.seeds_per_trial,
             **{name: exported[name] for name in _FIXED_OPTIONS},
