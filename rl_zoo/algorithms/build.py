@@ -34,7 +34,7 @@ def choose_class(spec: RunSpec) -> tuple[type[BaseAlgorithm], str | None]:
     if obstacle and spec.core == "fast":
         raise InputError(f"--core fast: {obstacle}")
     if algorithm is PPO and (obstacle or spec.core == "sb3"):
-        return stable_baselines3.PPO, obstacle if spec.core == "auto" else None
+        return stable_baselines3.PPO, obstacle
     return algorithm, obstacle
 
 

@@ -1,5 +1,6 @@
 """The one way from settings, wherever they were written, to a `RunSpec`."""
 
+import copy
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,8 +46,15 @@ class ResolvedRun:
     resume: Path | None = None
 
     @property
-    def has_random_seed(self) -> bool:
-        return self.merged.origin("seed").source is Source.AUTOMATIC
+    def automatic(self) -> list[str]:
+        """The options that the user left to us, such as a random seed or `--core auto`. `spec` has our choices."""
+        return [name for name in self.merged.values if self.merged.origin(name).source is Source.AUTOMATIC]
+
+    def with_choice(self, name: str, value: object) -> "ResolvedRun":
+        """The same run with the option `name`, which was `auto`, settled."""
+        merged = copy.copy(self.merged)
+        merged.apply(Setting((name,), value, Origin(Source.AUTOMATIC, "auto")))
+        return replace(self, spec=replace(self.spec, **{name: cast(Any, value)}), merged=merged)
 
     @property
     def overridden(self) -> list[str]:

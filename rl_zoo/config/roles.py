@@ -6,7 +6,7 @@ Resuming, studies, reports and model cards all ask here which options matter to 
 from collections.abc import Mapping
 from dataclasses import field, fields
 from enum import Enum
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -28,7 +28,7 @@ class Role(Enum):
 
 def option(default: Value, role: Role, *, needs_core: bool = False) -> Value:
     """A dataclass field. With `needs_core`, any value but the default asks for what stock SB3 cannot do."""
-    return cast(Value, field(default=default, metadata={"role": role, "needs_core": needs_core}))
+    return field(default=default, metadata={"role": role, "needs_core": needs_core})
 
 
 def roles_of(spec: "type[DataclassInstance]") -> Mapping[str, Role]:

@@ -82,7 +82,11 @@ class RunRecord:
             version = int(data["format"])
         check_format(path, version, FORMAT)
         with blame(str(path)):
-            return cls(**{item.name: data[item.name] for item in fields(cls) if item.name in data})
+            record = cls(**{item.name: data[item.name] for item in fields(cls) if item.name in data})
+            # Release 0.1 saved `auto` as it was given. What it stands for may have changed since.
+            if record.settings.get("core") == "auto":
+                record.settings["core"] = record.core
+            return record
 
     def has_finished(self, budget: int) -> bool:
         return self.status == "finished" and budget <= self.total_timesteps

@@ -37,7 +37,8 @@ class Job:
         for _, path in reversed(numbered_folders(parent, folder_name(spec.env))):
             with suppress(InputError):
                 record = RunRecord.read(RunFolder.of(path, spec.env).record)
-                own = replace(spec, seed=record.seed) if self.resolved.has_random_seed else spec
+                # What was left to us stays as that run chose it.
+                own = replace(spec, **{name: record.settings[name] for name in self.resolved.automatic})
                 is_alike = not first_difference(record.settings, export_spec(own))
                 if is_alike and (record.name, record.total_timesteps) == (spec.name, spec.hp.n_timesteps):
                     return replace(self.resolved, spec=own, resume=path)
@@ -49,7 +50,7 @@ def plan_jobs(jobs: Sequence[Sequence[Setting]]) -> list[Job]:
     if len(plans) > 1 and any(plan.resume for plan in plans):
         raise InputError("--resume continues one run; give several a --name, and the same command continues them")
     unseeded = [replace(plan.spec, seed=0) for plan in plans]
-    seeds = [None if plan.has_random_seed else plan.spec.seed for plan in plans]
+    seeds = [None if "seed" in plan.automatic else plan.spec.seed for plan in plans]
     planned = []
     for index, plan in enumerate(plans):
         peers = [job for job, other in zip(jobs, plans, strict=True) if other.spec.name == plan.spec.name]

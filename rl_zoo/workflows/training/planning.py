@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rl_zoo.algorithms.build import check_core_options
+from rl_zoo.algorithms.build import check_core_options, uses_core
 from rl_zoo.compute.devices import check_device
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
@@ -29,6 +29,8 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
         resolved = _plan_warm_start(settings, given)
     else:
         resolved = resolve(settings, InstalledCatalog)
+    if resolved.spec.core == "auto":
+        resolved = resolved.with_choice("core", "fast" if uses_core(resolved.spec) else "sb3")
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
     if organization := resolved.spec.upload_to:
@@ -70,7 +72,7 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
                 raise InputError(f"{path} has {name} {old[name]}, not {given[name]}")
         if given.get("trained_agent") and not old["trained_agent"]:
             raise InputError("-i starts a new run; give one or the other")
-    settings = [item for item in settings if item.path != ("trained_agent",) and not _is_random_seed(item)]
+    settings = [item for item in settings if item.path != ("trained_agent",) and not _is_left_to_us(item)]
     # The last two name files that need not be there any more.
     options = old.keys() - {"hp", "live", "conf_file", "trained_agent"}
     resolved = resolve(
@@ -87,5 +89,6 @@ def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> Resol
     return replace(resolved, spec=spec, resume=path)
 
 
-def _is_random_seed(setting: Setting) -> bool:
-    return setting.path == ("seed",) and str(setting.value) == "-1"
+def _is_left_to_us(setting: Setting) -> bool:
+    """Whether it asks for a choice, which a run that is resumed has made already."""
+    return (setting.path, str(setting.value)) in [(("seed",), "-1"), (("core",), "auto")]

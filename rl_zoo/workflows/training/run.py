@@ -148,7 +148,7 @@ def _introduce(resolved: ResolvedRun, record: RunRecord, folder: RunFolder, mode
     core = "the fast PPO core" if record.core == "fast" else "SB3"
     budget = f"{spec.hp.n_timesteps:,} steps"
     say(f"Training {spec.algo} on {spec.env} for {budget} with {core}: seed {spec.seed}, {record.device}")
-    if obstacle := choose_class(spec)[1]:
+    if "core" in resolved.automatic and (obstacle := choose_class(spec)[1]):
         say(f"Using SB3's loop, because {obstacle}")
     if spec.device == "auto" and torch.cuda.is_available() and record.device == "cpu":
         say("Staying on the CPU, where a small MLP trains faster; --device cuda takes the GPU")
