@@ -2,10 +2,11 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
@@ -44,3 +45,20 @@ def ending(process, status):
     errors = process.communicate(timeout=180)[1]
     assert process.returncode == status and "Traceback" not in errors, errors
     return errors
+
+
+def rank_environments():
+    """Return the environment variables of rank 0 and of rank 1, which meet at a free port on loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": loopback}
+    return [os.environ | shared | {"RANK": rank} for rank in ("0", "1")]
+
+
+@contextmanager
+def two_ranks(line, name="train", prelude=""):
+    """Start a command twice, as torchrun would, but with no launcher that stops one rank when the other dies."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(running(name, line, prelude, env=variables)) for variables in rank_environments()]

@@ -3,15 +3,13 @@
 import json
 import os
 import signal
-import socket
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import toys
-from processes import ending, running, wait_for
+from processes import ending, rank_environments, running, two_ranks, wait_for
 from rigs import outcome_of
 
 from rl_zoo import api
@@ -56,52 +54,6 @@ def test_tuning_workers_launch_the_same_way():
     assert Path("logs/a2c/studies/toys-Counter-v0/trials.csv").read_text().count(",complete,") == 4
     saved = list(Path("logs/launches").rglob("*_submitted.pkl"))
     assert len(saved) == 2 and not any(b"hidden.log" in path.read_bytes() for path in saved)
-
-
-def rank_environments():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": "2"}
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    return [os.environ | shared | {"RANK": rank, "GLOO_SOCKET_IFNAME": loopback} for rank in "01"]
-
-
-@contextmanager
-def two_ranks(line, name="train", prelude=""):
-    """Started as torchrun starts them, but with nobody to tidy up after them."""
-    with ExitStack() as stack:
-        yield [stack.enter_context(running(name, line, prelude, env=own)) for own in rank_environments()]
-
-
-UPDATE = """
-import os, sys, numpy as np, torch, toys
-from dataclasses import replace
-from functools import partial
-from rigs import *
-from rl_zoo.algorithms.on_policy.learner import Learner
-from rl_zoo.algorithms.on_policy.rank_learner import TeamLearner
-from rl_zoo.compute.process_group import ProcessGroup
-torch.distributed.init_process_group("gloo")
-team = ProcessGroup(int(os.environ["RANK"]), 2)
-model = model_for(noise_env("box", "box", 4))
-whole, half = collect(model), Rollout(model.policy, 8, 2)
-for name in ("observations", "actions", "log_probs", "values", "advantages", "returns"):
-    getattr(half, name)[:] = getattr(whole, name)[:, 2 * team.rank : 2 * team.rank + 2]
-shake(model.policy, by=0.02)
-# Minibatches of the same rows: a few steps of all envs.
-Learner._order = lambda self: np.arange(len(self.rollout))
-for target_kl in (None, 0.002):
-    settings = replace(SETTINGS, batch_size=12, n_epochs=10, target_kl=target_kl)
-    ours = updated(partial(TeamLearner, team=team), model.policy, half, settings)
-    assert_close(ours, updated(Learner, model.policy, whole, settings), 1e-3)
-    assert (len(ours["losses"][0]) < 30) == bool(target_kl)
-sys.exit()
-"""
-
-
-def test_two_ranks_take_the_steps_of_one_process_on_the_same_data():
-    with two_ranks("", prelude=UPDATE) as ranks:
-        assert [ending(rank, 0) for rank in ranks] == ["", ""]
 
 
 @pytest.mark.parametrize("loop", ["sync", "sebulba"])
