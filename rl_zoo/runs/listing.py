@@ -10,6 +10,7 @@ from rl_zoo.errors import InputError, describe
 from rl_zoo.runs.finding import find_runs
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.lock import has_died
+from rl_zoo.runs.record import RunRecord
 
 _HEADER = ("Run", "Status", "Steps", "Done", "Steps/s", "Best score", "Seed", "Name")
 _TEXT_COLUMNS = ("Run", "Status", "Name")
@@ -21,6 +22,18 @@ def list_runs(choice: ListSpec) -> list[dict[str, Any]]:
     wanted = {key: getattr(choice, key) for key in ("algo", "env", "status", "name") if getattr(choice, key)}
     records = map(summarise, find_runs(root))
     return [own for own in records if all(folder_name(str(own.get(key))) == folder_name(wanted[key]) for key in wanted)]
+
+
+def status_of(run: RunFolder, record: RunRecord | None) -> str:
+    """The status to show for `run`. `record` is None for a folder without a `run.json`, such as one of RL Zoo's.
+
+    A killed process leaves `running` in its record, which is shown as `died`.
+    """
+    if record is None:
+        return "finished" if run.final_model.is_file() else "unknown"
+    if record.status == "running" and has_died(run, {"host": record.host, "pid": record.pid}):
+        return "died"
+    return record.status
 
 
 def summarise(run: RunFolder) -> dict[str, Any]:
