@@ -91,3 +91,13 @@ def test_jobs_of_several_experiments_go_by_their_names():
     assert [job.title for job in plan_jobs(request.jobs)] == [
         f"ppo on Breakout-v5, {name}, seed={seed}" for name in ("cleanrl_atari", "sb3_atari") for seed in (1, 2)
     ]
+
+
+def test_auto_and_the_core_that_it_stands_for_are_two_jobs():
+    request = parse_train(["-m", "algo=trpo", "core=auto,sb3", "seed=1"])
+    assert [job.resolved.spec.core for job in plan_jobs(request.jobs)] == ["sb3", "sb3"]
+
+
+def test_a_named_job_on_auto_does_not_take_the_run_of_the_job_beside_it(zoo):
+    zoo("train --env Counter-v0 -n 16 --name cores --seed 1 -m core=sb3,auto kernels=false hp.n_steps=16")
+    assert [record["core"] for record in records()] == ["sb3", "fast"]

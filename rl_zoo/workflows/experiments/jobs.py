@@ -10,6 +10,7 @@ from pathlib import Path
 from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.settings import Setting
+from rl_zoo.config.spec import RunSpec
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import InputError, TrainingError, describe
 from rl_zoo.runs.files import numbered_folders
@@ -27,6 +28,8 @@ from rl_zoo.workflows.training.run import train
 class Job:
     resolved: ResolvedRun
     title: str
+    # The options that were left to us, such as a random seed, and that stay as an earlier try chose them.
+    inherited_options: tuple[str, ...]
 
     def continuing_earlier_run(self) -> ResolvedRun:
         """A named job goes on in the folder of an earlier try, if there is one."""
@@ -37,8 +40,7 @@ class Job:
         for _, path in reversed(numbered_folders(parent, folder_name(spec.env))):
             with suppress(InputError):
                 record = RunRecord.read(RunFolder.of(path, spec.env).record)
-                # What was left to us stays as that run chose it.
-                own = replace(spec, **{name: record.settings[name] for name in self.resolved.automatic})
+                own = replace(spec, **{name: record.settings[name] for name in self.inherited_options})
                 is_alike = not first_difference(record.settings, export_spec(own))
                 if is_alike and (record.name, record.total_timesteps) == (spec.name, spec.hp.n_timesteps):
                     return replace(self.resolved, spec=own, resume=path)
@@ -49,17 +51,25 @@ def plan_jobs(jobs: Sequence[Sequence[Setting]]) -> list[Job]:
     plans = [plan_run(settings) for settings in jobs]
     if len(plans) > 1 and any(plan.resume for plan in plans):
         raise InputError("--resume continues one run; give several a --name, and the same command continues them")
-    unseeded = [replace(plan.spec, seed=0) for plan in plans]
-    seeds = [None if "seed" in plan.automatic else plan.spec.seed for plan in plans]
+    requests = [_as_requested(plan) for plan in plans]
     planned = []
     for index, plan in enumerate(plans):
         peers = [job for job, other in zip(jobs, plans, strict=True) if other.spec.name == plan.spec.name]
         words = [str(plan.spec.name)] if len(peers) < len(jobs) else []
         title = ", ".join([f"{plan.spec.algo} on {plan.spec.env}", *words, *_peculiarities(jobs[index], peers)])
-        if (unseeded[index], seeds[index]) in zip(unseeded[:index], seeds[:index], strict=True):
+        if requests[index] in requests[:index]:
             raise InputError(f"{title} would be run twice")
-        planned.append(Job(plan, title))
+        inherited = plan.automatic
+        if "core" in inherited and any(replace(requests[index], core=core) in requests for core in ("fast", "sb3")):
+            # In a sweep such as core=sb3,auto, an earlier run on the other core belongs to the other job.
+            inherited.remove("core")
+        planned.append(Job(plan, title, tuple(inherited)))
     return planned
+
+
+def _as_requested(plan: ResolvedRun) -> RunSpec:
+    """The spec as the user asked for it, before we chose a random seed or a core."""
+    return replace(plan.spec, **{name: getattr(RunSpec, name) for name in plan.automatic})
 
 
 def _peculiarities(job: Sequence[Setting], peers: Sequence[Sequence[Setting]]) -> list[str]:
