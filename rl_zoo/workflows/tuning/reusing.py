@@ -14,6 +14,8 @@ from rl_zoo.runs.folder import StudyFolder
 from rl_zoo.saving.importers.zoo3_settings import HER_KEYS
 from rl_zoo.saving.saved_settings import saved_settings
 from rl_zoo.workflows.tuning import storage
+from rl_zoo.workflows.tuning.header import StudyHeader
+from rl_zoo.workflows.tuning.migration import upgrade_trial_settings
 from rl_zoo.workflows.tuning.results import winner
 
 # All else that its score depends on.
@@ -34,16 +36,18 @@ def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
     name = options.study_name or env
     where = storage.open_storage(options.storage, StudyFolder.of(log_folder, algo, name), create=False)
     study = storage.load_study(where, name, is_named=bool(options.study_name))
-    header = storage.header_of(study)
+    header = StudyHeader.read(study)
     trial = _choose(study, str(options.trial_id), is_ours=header is not None)
     origin = Origin(Source.TRIAL, f"trial {trial.number}")
     if header is None:
         own = [Setting(("hp", *path), value, origin) for path, value in convert(trial.params, algo).items()]
-    elif given.get("algo", header["identity"]["algo"]) != header["identity"]["algo"]:
-        raise InputError(f"study {study.study_name} has algo {header['identity']['algo']}, not {algo}")
+    elif given.get("algo", header.identity["algo"]) != header.identity["algo"]:
+        raise InputError(f"study {study.study_name} has algo {header.identity['algo']}, not {algo}")
     else:
         own = _ours(trial, given, origin, settings)
     before, after = split_at_trial(settings)
+    # `--core auto` leaves the choice to us, and the trial has made it.
+    after = [setting for setting in after if (setting.path, setting.value) != (("core",), "auto")]
     return [*before, *own, *after]
 
 
@@ -67,7 +71,7 @@ def _ours(trial: FrozenTrial, given: Mapping[str, Any], origin: Origin, settings
     if env not in attributes["settings"]:  # The searched values, on top of that env's own entry.
         values = attributes["values"].items()
         return [Setting(("hp", *key.split(".")), value, origin) for key, value in values if value is not None]
-    exported = attributes["settings"][env]
+    exported = upgrade_trial_settings(attributes["settings"][env])
     own = saved_settings(exported, origin, exported["hp"], settings, _OPTIONS)
     runs = [run for run in attributes.get("runs", ()) if str(run["seed"]) == str(given.get("seed"))]
     return [*own, *(Setting(("num_threads",), run["num_threads"], origin) for run in runs[:1])]

@@ -25,6 +25,7 @@ from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run
 from rl_zoo.workflows.tuning import sampling
+from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.results import CONFIRMATION, finalists
 from rl_zoo.workflows.tuning.task import Task, normalised
 from rl_zoo.workflows.tuning.trial_queue import TrialQueue
@@ -42,12 +43,12 @@ class Search:
         ledger: TrialQueue,
         folder: StudyFolder,
         options: TuneSpec,
-        header: Mapping[str, Any],
+        header: StudyHeader,
         deadline: float,
         on_trial: Callable[[int], None],
     ) -> None:
         self._task, self._ledger, self._folder, self._options = task, ledger, folder, options
-        self._seed, self._scales, self._deadline, self._on_trial = header["seed"], header["scales"], deadline, on_trial
+        self._seed, self._scales, self._deadline, self._on_trial = header.seed, header.scales, deadline, on_trial
         self._lock, self._trials_left, self._own_trials = threading.Lock(), options.n_trials, list[int]()
         self._run_seconds: list[float] = []
         self._to_confirm: list[tuple[FrozenTrial, int]] | None = None

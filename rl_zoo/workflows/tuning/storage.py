@@ -13,11 +13,7 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
 from rl_zoo.errors import InputError, blame, hint
-from rl_zoo.runs.files import check_format
 from rl_zoo.runs.folder import StudyFolder
-
-FORMAT = 1
-HEADER = "rl_zoo"
 
 _ATTEMPTS = 4
 
@@ -71,10 +67,3 @@ def load_study(storage: BaseStorage, name: str, is_named: bool) -> optuna.Study:
     if name not in names and (is_named or len(names) != 1):
         raise InputError(f"--study-name: there is no study {name}{hint(name, names)}")
     return optuna.load_study(study_name=name if name in names else names[0], storage=storage)
-
-
-def header_of(study: optuna.Study) -> dict[str, Any] | None:
-    """What a study of ours was started with."""
-    if header := study.user_attrs.get(HEADER):
-        check_format(f"study {study.study_name}", header["format"], FORMAT)
-    return header

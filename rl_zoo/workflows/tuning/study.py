@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import optuna
 from optuna.trial import TrialState
@@ -25,6 +24,7 @@ from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import run_side_by_side
 from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.tuning import storage, views
+from rl_zoo.workflows.tuning.header import Scale, StudyHeader
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.results import write_results
 from rl_zoo.workflows.tuning.sampling import make_pruner
@@ -100,7 +100,7 @@ def _work(settings: Sequence[Setting], options: TuneSpec) -> Study:
     return tune(settings, replace(options, storage=os.environ[_STORAGE]))
 
 
-def _open(task: Task, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:
+def _open(task: Task, options: TuneSpec) -> tuple[optuna.Study, StudyHeader]:
     name, folder = task.name, task.folder
     # The default storage is made in the folder. Any other is tried first, so that a bad one leaves no folder.
     given = storage.open_storage(options.storage, folder, create=True) if options.storage else None
@@ -117,34 +117,44 @@ def _open(task: Task, options: TuneSpec) -> tuple[optuna.Study, dict[str, Any]]:
         )
         if header := _check_can_continue(study, task, options):
             return study, header
-        header = {"format": storage.FORMAT, "identity": task.identity(), "space": export_space(task.space)}
-        header |= {"seed": task.spec.seed, "scales": _scales(task, folder)}
-        study.set_user_attr(storage.HEADER, header)
+        header = StudyHeader(
+            identity=task.identity(),
+            cores=task.cores,
+            space=export_space(task.space),
+            seed=task.spec.seed,
+            scales=_scales(task, folder),
+        )
+        header.write(study)
         # The sampler takes the entry for the nearest point of the space, but it runs as it is.
         nearest = {item.name: item.nearest(entry_value(task.spec.hp, item.key)) for item in task.space}
         study.enqueue_trial(nearest, {"is_entry": True}, skip_if_exists=True)
         return study, header
 
 
-def _check_can_continue(study: optuna.Study, task: Task, options: TuneSpec) -> dict[str, Any] | None:
-    """Returns the header of a study that has been started, and makes `task` use its search space."""
+def _check_can_continue(study: optuna.Study, task: Task, options: TuneSpec) -> StudyHeader | None:
+    """Returns the header of a study that has been started, and makes `task` use its cores and its search space."""
     name, advice = study.study_name, "choose another --study-name"
     has_trials = bool(study.get_trials(deepcopy=False))
-    if (header := storage.header_of(study)) is None:
+    if (header := StudyHeader.read(study)) is None:
         if has_trials or study.directions != [optuna.study.StudyDirection.MAXIMIZE]:
             raise InputError(f"study {name} was made by RL Zoo or another tool, and takes no trials of ours; {advice}")
         return None
     for key, value in task.identity().items():
-        if (before := header["identity"].get(key, value)) != value:
+        if (before := header.identity.get(key, value)) != value:
             raise InputError(f"study {name} has {key} {before}, not {value}; {advice}")
+    for env, core in header.cores.items():
+        if task.is_core_automatic:
+            task.cores[env] = core
+        elif task.cores[env] != core:
+            raise InputError(f"study {name} has core {core}, not {task.cores[env]}; {advice}")
     if not options.search_space:
-        task.use_space(parse_space(header["space"], f"study {name}"))
-    if export_space(task.space) != header["space"]:
+        task.use_space(parse_space(header.space, f"study {name}"))
+    if export_space(task.space) != header.space:
         raise InputError(f"study {name} has another search space, or fixes other keys; {advice}")
     return header
 
 
-def _scales(task: Task, folder: StudyFolder) -> dict[str, list[float]]:
+def _scales(task: Task, folder: StudyFolder) -> dict[str, Scale]:
     """With several envs. A good score is the one at which Gymnasium calls the env solved, or else the entry's."""
     scales = {}
     for env, spec in task.entries.items() if len(task.entries) > 1 else ():

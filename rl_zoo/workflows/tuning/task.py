@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -22,11 +22,12 @@ from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.planning import plan_run
+from rl_zoo.workflows.tuning.header import Scale
 
 _RANDOM_EPISODES = 20
-# Each trial has seeds of its own, and a study may have several envs.
+# Each trial has seeds of its own, and a study may have several envs, each with its core.
 _FIXED_OPTIONS = [
-    name for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING) if name not in ("seed", "env")
+    name for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING) if name not in ("seed", "env", "core")
 ]
 
 
@@ -38,7 +39,10 @@ class Task:
         if any(setting.path in [("resume",), ("upload_to",)] for setting in settings):
             raise InputError("a study takes neither --resume nor --upload-to; the same command continues it")
         envs: Sequence[str | None] = options.envs or [None]
-        specs = [plan_run([*settings, *_env(env)]).spec for env in envs]
+        plans = [plan_run([*settings, *_env(env)]) for env in envs]
+        specs = [plan.spec for plan in plans]
+        self.is_core_automatic = "core" in plans[0].automatic
+        self.cores: dict[str, str] = {spec.env: spec.core for spec in specs}
         self.entries = {spec.env: spec for spec in specs}
         self.spec = specs[0]
         self.name = options.study_name or "+".join(options.envs or [self.spec.env])
@@ -70,7 +74,7 @@ class Task:
             else Setting(("hp", key), value, Origin(Source.TRIAL, "the budget"))
             for key, value in values.items()
         ]
-        return plan_run([*self._before, *own, *self._after, *_env(env)])
+        return _plan_on_core([*self._before, *own, *self._after, *_env(env)], self.cores[env])
 
     def n_evaluations(self) -> int:
         return self._options.n_evaluations or min(max(self.spec.hp.n_timesteps // 100_000, 4), 20)
@@ -106,9 +110,19 @@ def normalised(score: float, scale: Sequence[float] | None) -> float:
     return score if scale is None else (score - scale[0]) / scale[1]
 
 
-def scale_between(random: Scores, good: float) -> list[float]:
+def scale_between(random: Scores, good: float) -> Scale:
     """Random play becomes 0, and `good` 1. If that is no better, the unit is random play's own spread."""
-    return [random.mean_reward, max(good - random.mean_reward, random.std_reward) or 1.0]
+    return Scale(random.mean_reward, max(good - random.mean_reward, random.std_reward) or 1.0)
+
+
+def _plan_on_core(settings: Sequence[Setting], core: str) -> ResolvedRun:
+    """Plan a run in which `--core auto` stands for the study's `core`, whatever it would choose today."""
+    plan = plan_run(settings)
+    if plan.spec.core != core:
+        # A drawn value may rule that core out, as a custom `rollout_buffer_class` does ours. Then `auto` decides.
+        with suppress(InputError):
+            return plan_run([*settings, Setting(("core",), core, Origin(Source.SAVED, "the study"))])
+    return plan
 
 
 def _env(env: str | None) -> list[Setting]:

@@ -1,0 +1,59 @@
+"""What a study was started with. It is stored in the study, so that every later command and worker agrees on it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import optuna
+
+from rl_zoo.runs.files import check_format
+from rl_zoo.workflows.tuning.migration import upgrade_header
+
+FORMAT = 1
+
+_ATTRIBUTE = "rl_zoo"
+
+
+class Scale(NamedTuple):
+    """Makes one env's scores comparable with another's: a score counts as `(score - zero) / unit`."""
+
+    zero: float
+    unit: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyHeader:
+    """The part of a study that never changes.
+
+    - `identity`: the settings that trials must share for their scores to be comparable, as JSON data.
+    - `cores`: for each env, the core that its entry ran on, `fast` or `sb3`.
+    - `space`: the search space, as `export_space` writes it.
+    - `seed`: the seed from which those of all draws and runs are derived.
+    - `scales`: for each env, the scale of its scores. It is empty if there is only one env.
+    """
+
+    identity: Mapping[str, object]
+    cores: Mapping[str, str]
+    space: Mapping[str, Any]
+    seed: int
+    scales: Mapping[str, Scale]
+
+    @classmethod
+    def read(cls, study: optuna.Study) -> "StudyHeader | None":
+        """Return None for a study that is still empty, or that another tool made."""
+        stored = study.user_attrs.get(_ATTRIBUTE)
+        if not stored:
+            return None
+        check_format(f"study {study.study_name}", stored["format"], FORMAT)
+        stored = upgrade_header(stored, study)
+        return cls(
+            identity=stored["identity"],
+            cores=stored["cores"],
+            space=stored["space"],
+            seed=stored["seed"],
+            scales={env: Scale(*scale) for env, scale in stored["scales"].items()},
+        )
+
+    def write(self, study: optuna.Study) -> None:
+        """Store the header in `study`."""
+        study.set_user_attr(_ATTRIBUTE, {"format": FORMAT, **asdict(self)})

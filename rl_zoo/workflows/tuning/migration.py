@@ -1,0 +1,47 @@
+"""Brings the studies of release 0.1 up to date as they are read. What is stored stays as it is.
+
+That release saved `--core auto` as it was given, and left the core, `env_groups` and `bfloat16` out of a study's
+header. What `auto` stands for changes whenever an algorithm gets a core of ours, so its old meaning is fixed here.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import optuna
+
+_OPTIONS_ADDED_TO_IDENTITY = ("env_groups", "bfloat16")
+_SB3_ROLLOUT_BUFFERS = ("RolloutBuffer", "DictRolloutBuffer")
+
+
+def upgrade_header(header: Mapping[str, Any], study: optuna.Study) -> Mapping[str, Any]:
+    """Complete a stored header with the settings of the study's first trial."""
+    if "cores" in header:
+        return header
+    for trial in study.get_trials(deepcopy=False):
+        if "settings" in trial.user_attrs:
+            settings_by_env = trial.user_attrs["settings"]
+            break
+    else:
+        # No trial ever started, so there is no score that later ones have to be comparable with.
+        return {**header, "cores": {}}
+
+    cores = {env: upgrade_trial_settings(settings)["core"] for env, settings in settings_by_env.items()}
+    first_env = header["identity"]["env"][0]
+    options = {name: settings_by_env[first_env][name] for name in _OPTIONS_ADDED_TO_IDENTITY}
+    return {**header, "cores": cores, "identity": header["identity"] | options}
+
+
+def upgrade_trial_settings(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Replace `core: auto` in a trial's exported spec by the core that the trial ran on."""
+    if settings["core"] != "auto":
+        return settings
+    if settings["algo"] == "ppo" and not _is_custom_buffer(settings["hp"].get("rollout_buffer_class")):
+        return {**settings, "core": "fast"}
+    return {**settings, "core": "sb3"}
+
+
+def _is_custom_buffer(import_path: str | None) -> bool:
+    if import_path is None:
+        return False
+    module, _, class_name = import_path.rpartition(".")
+    return not (module.startswith("stable_baselines3.") and class_name in _SB3_ROLLOUT_BUFFERS)
