@@ -48,6 +48,10 @@ def test_the_round_trip_and_the_commands_on_the_card(hub, files, zoo):
     assert all(torch.equal(original, other) for other in others)
 
 
+def test_the_card_links_to_the_video(files):
+    assert b"[Watch it play](replay.mp4)" in files["README.md"]
+
+
 def test_rl_zoo_fetches_and_plays_what_we_push(files, python, monkeypatch):
     monkeypatch.setenv("TRUST_REMOTE_CODE", "True")
     python("-m", "rl_zoo3.load_from_hub", "--algo", "ppo", "--env", "Pendulum-v1", "-orga", "me", "-f", "theirs")

@@ -49,7 +49,7 @@ def model_card(agent: Agent, choice: PlaySpec, repo: str, scores: Scores, has_vi
         f"Trained for {agent.timesteps:,} steps with {'rl_zoo' if agent._saved.is_ours else 'RL Baselines3 Zoo'}.",
         f"**Mean reward {reward}** (standard deviation) over {scores.episodes} whole episodes, with {actions} actions.",
         markdown_text(describe_protocol(agent._env_spec)),
-        f"[VecEpisodeReporter it play]({layout.VIDEO})" if has_video else "",
+        f"[Watch it play]({layout.VIDEO})" if has_video else "",
         "## Play it",
         code_block(playing, "bash"),
         "## Train it again",
