@@ -7,6 +7,7 @@ Run nothing else meanwhile.
 """
 
 import argparse
+import math
 import multiprocessing
 import re
 import statistics
@@ -22,14 +23,19 @@ from rl_zoo import api
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.text_tables import markdown_table
-from rl_zoo.workflows.reporting import plotting
-from rl_zoo.workflows.reporting.reading import RunData
+from rl_zoo.workflows.reporting import figures
+from rl_zoo.workflows.reporting.curves import training_curve
+from rl_zoo.workflows.reporting.reading import read_run
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 EPISODES = 300
+PLOT_COLUMNS = 4
+MARKDOWN_TABLE = re.compile(r"(^\|.*\n)+", re.MULTILINE)
 
 
 class Entry(NamedTuple):
+    """An entry of a hyperparameter table, the score to compare it with, and the seeds to train it on."""
+
     algo: str
     env: str
     published: float | None
@@ -37,9 +43,14 @@ class Entry(NamedTuple):
 
 
 class Result(NamedTuple):
+    """A finished run, and the mean score of its final model."""
+
     run: api.Run
     score: float
 
+
+Results = Mapping[Entry, Sequence[Result]]
+"""For each entry, the result of each of its seeds."""
 
 # The published scores are from the benchmark of RL Baselines3 Zoo's trained agents.
 ENTRIES = [
@@ -64,49 +75,83 @@ ENTRIES = [
 ]
 
 
-def measure(entry: Entry, seed: int, folder: Path) -> Result:
-    quiet = {"verbose": 0, "num_threads": 1, "device": "cpu"}
-    run = api.train(entry.algo, entry.env, seed=seed, name="results", log_folder=folder, eval_freq=-1, **quiet)  # type: ignore[arg-type]
-    if not (kept := run.path / "score.txt").is_file():
-        kept.write_text(str(api.evaluate(run, episodes=EPISODES, n_envs=10, **quiet).mean_reward), encoding="utf-8")
-    score = float(kept.read_text(encoding="utf-8"))
+def train_and_score(entry: Entry, seed: int, log_folder: Path) -> Result:
+    """Train one seed of an entry on one core and score it, unless an earlier call has done so."""
+    # A run with a name is continued, or skipped if it has finished.
+    run = api.train(
+        entry.algo,
+        entry.env,
+        seed=seed,
+        name="results",
+        log_folder=log_folder,
+        eval_freq=-1,
+        verbose=0,
+        num_threads=1,
+        device="cpu",
+    )
+    score_file = run.path / "score.txt"
+    if not score_file.is_file():
+        scores = api.evaluate(run, episodes=EPISODES, n_envs=10, verbose=0, num_threads=1, device="cpu")
+        score_file.write_text(str(scores.mean_reward), encoding="utf-8")
+    score = float(score_file.read_text(encoding="utf-8"))
     print(f"{entry.algo} on {entry.env}, seed {seed}: {score:.1f}", file=sys.stderr, flush=True)
     return Result(run, score)
 
 
-def table(results: Mapping[Entry, Sequence[Result]]) -> str:
-    rows = []
-    for entry, own in results.items():
-        scores = [result.score for result in own]
-        seconds = statistics.mean(result.run.timesteps / result.run.steps_per_second for result in own)
-        each = ", ".join(f"{score:.1f}" for score in scores) if len(scores) > 1 else ""
-        published = "none" if entry.published is None else f"{entry.published:.1f}"
-        steps, mean = f"{own[0].run.timesteps:,}", f"{statistics.mean(scores):.1f}"
-        rows.append([entry.algo, entry.env, steps, mean, each, published, f"{seconds:.0f}"])
-    return markdown_table(["Algorithm", "Env", "Steps", "Score", "By seed", "Published", "Seconds a run"], rows)
-
-
-def picture(results: Mapping[Entry, Sequence[Result]]) -> bytes:
-    with plotting.plain_style(8):
-        figure = Figure((10, 2.2 * (rows := -(-len(results) // 4))), layout="constrained")
-        for place, (entry, own) in enumerate(results.items(), start=1):
-            runs = [RunData.read(RunFolder.at(result.run.path)) for result in own]
-            curves = [plotting.training_curve(run, "steps", "reward", None) for run in runs]
-            axes = figure.add_subplot(rows, 4, place, title=entry.env)
-            plotting.draw_curves(axes, {"": curves}, {"": {"color": "C0"}}, "steps", "reward")
-            axes.axhline(entry.published or 0, color="C1", linestyle="--", linewidth=1)
-        return plotting.png(figure)
-
-
-def regenerate(entries: Sequence[Entry], folder: Path, docs: Path) -> None:
+def measure_all(entries: Sequence[Entry], log_folder: Path) -> Results:
+    """Train and score all seeds of all entries, with a process for each core."""
     with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("spawn")) as pool:
-        futures = {entry: [pool.submit(measure, entry, seed, folder) for seed in entry.seeds] for entry in entries}
-        results = {entry: [future.result() for future in own] for entry, own in futures.items()}
+        futures = {}
+        for entry in entries:
+            futures[entry] = [pool.submit(train_and_score, entry, seed, log_folder) for seed in entry.seeds]
+        return {entry: [future.result() for future in futures[entry]] for entry in entries}
+
+
+def results_table(results: Results) -> str:
+    header = ["Algorithm", "Env", "Steps", "Score", "By seed", "Published", "Seconds a run"]
+    return markdown_table(header, [table_row(entry, seed_results) for entry, seed_results in results.items()])
+
+
+def table_row(entry: Entry, seed_results: Sequence[Result]) -> list[str]:
+    scores = [result.score for result in seed_results]
+    seconds = [result.run.timesteps / result.run.steps_per_second for result in seed_results]
+    scores_by_seed = ", ".join(f"{score:.1f}" for score in scores)
+    return [
+        entry.algo,
+        entry.env,
+        f"{seed_results[0].run.timesteps:,}",
+        f"{statistics.mean(scores):.1f}",
+        scores_by_seed if len(scores) > 1 else "",
+        "none" if entry.published is None else f"{entry.published:.1f}",
+        f"{statistics.mean(seconds):.0f}",
+    ]
+
+
+def curves_png(results: Results) -> bytes:
+    """A plot of the training curve for each entry, with its published score as a dashed line."""
+    n_rows = math.ceil(len(results) / PLOT_COLUMNS)
+    with figures.plain_style(fontsize=8):
+        figure = Figure(figsize=(10, 2.2 * n_rows), layout="constrained")
+        for position, (entry, seed_results) in enumerate(results.items(), start=1):
+            runs = [read_run(RunFolder.at(result.run.path)) for result in seed_results]
+            curves = {entry.algo: [training_curve(run, "steps", "reward") for run in runs]}
+            styles = {entry.algo: figures.LineStyle(color="C0")}
+            axes = figure.add_subplot(n_rows, PLOT_COLUMNS, position, title=entry.env)
+            figures.draw_curves(axes, curves, styles, "steps", figures.Y_LABELS["reward"])
+            axes.axhline(entry.published or 0, color="C1", linestyle="--", linewidth=1)
+        return figures.to_png(figure)
+
+
+def regenerate(entries: Sequence[Entry], log_folder: Path, docs: Path) -> None:
+    """Measure `entries`, and replace the first table of `results.md` in `docs` and its plot of PPO's curves."""
+    results = measure_all(entries, log_folder)
     page = docs / "results.md"
-    text = re.sub(r"(?m)(^\|.*\n)+", lambda _: table(results), page.read_text(encoding="utf-8"), count=1)
+    table = results_table(results)
+    # With a function as the replacement, backslashes in the table are not read as escapes.
+    text = MARKDOWN_TABLE.sub(lambda _: table, page.read_text(encoding="utf-8"), count=1)
     page.write_text(text, encoding="utf-8")
-    of_ppo = {entry: own for entry, own in results.items() if entry.algo == "ppo"}
-    (docs / "images" / "results.png").write_bytes(picture(of_ppo))
+    ppo_results = {entry: results[entry] for entry in entries if entry.algo == "ppo"}
+    (docs / "images" / "results.png").write_bytes(curves_png(ppo_results))
 
 
 def main() -> None:

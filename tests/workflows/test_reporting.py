@@ -1,7 +1,10 @@
+"""Tests `report`, `plot_train` and `runs` on run folders that are made up, and on RL Baselines3 Zoo's."""
+
 import csv
 import json
 import os
 import subprocess
+from contextlib import chdir
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -12,149 +15,422 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+from rl_zoo.__main__ import main
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import Scores, write_evaluations
-from rl_zoo.workflows.reporting import grouping, plotting
+from rl_zoo.workflows.reporting import figures
+from rl_zoo.workflows.reporting.curves import training_curve
+from rl_zoo.workflows.reporting.reading import read_run
+from rl_zoo.workflows.reporting.results import compute_results
 
 PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()
-RECORD = RunRecord(algo="", env="", seed=0, core="sb3", device="cpu", num_threads=1, total_timesteps=100, settings={})
+needs_published_agents = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs RL_ZOO_PUBLISHED_AGENTS")
+
+FINISHED_RECORD = RunRecord(
+    algo="",
+    env="",
+    seed=0,
+    core="sb3",
+    device="cpu",
+    num_threads=1,
+    status="finished",
+    timesteps=100,
+    total_timesteps=100,
+    settings={},
+)
 
 
-def fake_run(score, seed, env="CartPole-v1", algo="a2c", hp=None, root="logs", **changes):
-    """Evaluations of half the score and of the score, and ten training episodes that rise to it, 6 s apart."""
+def fake_run(score, seed, env="CartPole-v1", algo="a2c", hp=None, options=None, root="logs", **record_changes):
+    """Write the folder of a run of 100 steps, whose scores rise evenly from 0 to `score`, and return its path.
+
+    It is evaluated every 50 steps, and ends a training episode every 10 steps and 6 seconds.
+    """
+    hp = hp or {}
+    settings = {"hp": {"n_timesteps": 100, "gamma": 0.99, **hp}, **(options or {})}
+    record = replace(FINISHED_RECORD, algo=algo, env=env, seed=seed, settings=settings, overridden=list(hp))
+    record = replace(record, **record_changes)
     folder = RunFolder.of(claim_folder(Path(root, algo), folder_name(env)), env)
-    settings = {"hp": {"n_timesteps": 100, "gamma": 0.99, **(hp or {})}}
-    fields = {"status": "finished", "timesteps": 100, "overridden": list(hp or ()), "settings": settings} | changes
-    replace(RECORD, algo=algo, env=env, seed=seed, **fields).write(folder.record)
-    scores = {step: Scores((score * step / 100,), (1,), (False,)) for step in (50, 100) if step <= fields["timesteps"]}
-    write_evaluations(folder.evaluations, scores)
-    rows = "".join(f"{score * step / 10},10,{6 * step}\n" for step in range(1, fields["timesteps"] // 10 + 1))
-    (folder.path / "0.monitor.csv").write_text(f'#{{"t_start": 0}}\nr,l,t\n{rows}')
+    record.write(folder.record)
+
+    evaluations = {}
+    for step in range(50, record.timesteps + 1, 50):
+        evaluations[step] = Scores(returns=(score * step / 100,), lengths=(1,), truncated=(False,))
+    write_evaluations(folder.evaluations, evaluations)
+
+    monitor_lines = ['#{"t_start": 0}', "r,l,t"]
+    for episode in range(1, record.timesteps // 10 + 1):
+        monitor_lines.append(f"{score * episode / 10},10,{6 * episode}")
+    (folder.path / "0.monitor.csv").write_text("\n".join(monitor_lines) + "\n")
     return folder.path
 
 
-@pytest.fixture
-def report(zoo):
-    def run(flags=""):
-        zoo(f"report -o out {flags}")
-        data = json.loads(Path("out/report.json").read_text(encoding="utf-8"))
-        data["groups"] = {(group["env"], group["label"]): group for group in data["groups"]}
-        return data | {"notes": {note["what"]: note["why"] for note in data["notes"]}}
+class Report:
+    """The files that `report` writes when it is run in `directory`. Drawing is slow, so tests share reports."""
 
-    return run
+    def __init__(self, directory, flags=""):
+        with chdir(directory):
+            main(["report", "-o", "out", *flags.split()])
+        self.folder = Path(directory, "out")
+        self.data = json.loads(self.text_of("report.json"))
+        self.groups = {(group["env"], group["label"]): group for group in self.data["groups"]}
+        self.notes = {note["what"]: note["why"] for note in self.data["notes"]}
 
-
-def test_unlike_runs_are_never_pooled(report):
-    for seed, score in enumerate([1, 2, 6]):
-        fake_run(score, seed)
-        fake_run(10 * score, seed, hp={"gamma": 0.5})
-    fake_run(7, 0, algo="dqn")
-    groups = report()["groups"]
-    assert {label: own["mean"] for (_, label), own in groups.items()} == {"a2c": 3, "a2c (gamma=0.5)": 30, "dqn": 7}
-    assert groups["CartPole-v1", "a2c"]["high"] == pytest.approx(9.572, abs=1e-3)
-    assert groups["CartPole-v1", "dqn"]["high"] is None
-    assert "| gamma | 0.99 | 0.5 |" in Path("out/report.md").read_text()
-    assert report("-k training")["groups"]["CartPole-v1", "dqn"]["mean"] == 7
+    def text_of(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
 
 
-def test_missing_short_and_failed_runs_are_named_and_never_zero(report):
-    good, twin = fake_run(10, 1), fake_run(10, 1)
-    failed = fake_run(10, 2, status="failed", timesteps=60, error="a mishap")
-    short = fake_run(10, 3, timesteps=50)
-    unreadable = fake_run(10, 4)
-    (unreadable / "run.json").write_text("{")
-    fake_run(10, 1, algo="dqn", status="interrupted", timesteps=20)
-    fake_run(1, 1, root="logs/a2c/studies/one/trials/0")
-    data = report("-e CartPole-v1 Pendulum-v1")
-    assert data["groups"]["CartPole-v1", "a2c"]["paths"] == [str(twin)]
-    assert data["groups"]["CartPole-v1", "dqn"]["mean"] is None
-    assert "| CartPole-v1 | dqn | 0 (1 left out) | no data |" in Path("out/report.md").read_text()
-    notes = data["notes"]
-    assert notes[str(failed)] == "failed, at 60 of 100 steps: a mishap" and notes["Pendulum-v1"] == "no data"
-    assert notes[str(short)].startswith("short") and "has the seed of" in notes[str(good)]
-    assert "cannot be read" in notes[str(unreadable)] and notes["dqn on CartPole-v1"] == "has no run with seed 2, 3"
-    assert report("-max 50")["groups"]["CartPole-v1", "a2c"]["scores"] == [5, 5, 5]
+def labels(**spec_fields):
+    """The label of each group under `logs`, by env and algorithm."""
+    return [group.label for group in compute_results(ReportSpec(**spec_fields)).groups]
 
 
-def test_across_envs_with_human_normalised_atari(report):
-    for seed in (1, 2):
-        for algo, breakout, pong in [("a2c", 30.5, -20.7), ("dqn", 59.3, 14.6)]:
-            fake_run(breakout, seed, "Breakout-v5", algo)
-            fake_run(pong, seed, "ALE/Pong-v5", algo, hp={"gamma": 0.9}, overridden=[])
-    fake_run(1, 1, "Breakout-v5", "qrdqn")
-    data = report()
-    assert data["groups"]["Breakout-v5", "dqn"]["human_normalised"] == pytest.approx(2)
-    means = data["across_envs"]["interquartile_means"]
+# Groups and their labels
+
+
+@pytest.fixture(scope="module")
+def three_methods(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("three_methods")
+    with chdir(directory):
+        for seed, score in enumerate([1, 2, 6]):
+            fake_run(score, seed)
+            fake_run(10 * score, seed, hp={"gamma": 0.5})
+        fake_run(7, seed=0, algo="dqn")
+    return Report(directory)
+
+
+def test_unlike_runs_are_never_pooled(three_methods):
+    means = {group["label"]: group["mean"] for group in three_methods.groups.values()}
+    assert means == {"a2c": 3, "a2c (gamma=0.5)": 30, "dqn": 7}
+
+
+def test_several_seeds_get_an_interval(three_methods):
+    assert three_methods.groups["CartPole-v1", "a2c"]["high"] == pytest.approx(9.572, abs=1e-3)
+
+
+def test_a_single_seed_gets_no_interval(three_methods):
+    assert three_methods.groups["CartPole-v1", "dqn"]["high"] is None
+
+
+def test_the_settings_that_differ_are_listed(three_methods):
+    assert "| gamma | 0.99 | 0.5 |" in three_methods.text_of("report.md")
+
+
+def test_runs_can_be_scored_by_their_last_training_episodes():
+    fake_run(7, seed=0)
+    assert Report(".", "-k training").groups["CartPole-v1", "a2c"]["mean"] == 7
+
+
+@pytest.mark.parametrize("core", ["fast", "sb3"])
+def test_a_core_that_all_runs_share_is_not_in_their_labels(core):
+    fake_run(1, seed=0, core=core)
+    fake_run(1, seed=0, core=core, hp={"gamma": 0.5})
+    assert labels() == ["a2c", "a2c (gamma=0.5)"]
+
+
+def test_cores_that_are_compared_on_one_env_are_named_on_all():
+    fake_run(1, seed=0, env="Acrobot-v1", core="fast")
+    fake_run(1, seed=0, env="CartPole-v1", core="fast")
+    fake_run(1, seed=0, env="CartPole-v1", core="sb3")
+    assert labels() == ["a2c (core=fast)", "a2c (core=fast)", "a2c (core=sb3)"]
+
+
+def test_an_option_that_the_user_set_is_in_the_label():
+    fake_run(1, seed=0, options={"loop": "sync", "env_groups": 1})
+    fake_run(1, seed=0, options={"loop": "sebulba", "env_groups": 2})
+    assert labels() == ["a2c", "a2c (loop=sebulba)"]
+
+
+def test_a_zoo3_run_is_told_from_ours_without_naming_a_core():
+    fake_run(1, seed=0, core="fast")
+    zoo3_run = RunFolder.of(fake_run(1, seed=0), "CartPole-v1")
+    zoo3_run.record.unlink()
+    zoo3_run.config.parent.mkdir()
+    zoo3_run.config.write_text("n_timesteps: 100\ngamma: 0.99\n")
+    assert labels() == ["a2c", "a2c (trained_with=RL Zoo)"]
+
+
+# Runs that are left out
+
+
+@pytest.fixture(scope="module")
+def flawed_runs(tmp_path_factory):
+    """Of the runs of a2c, which are numbered from 1, only the second counts."""
+    directory = tmp_path_factory.mktemp("flawed_runs")
+    with chdir(directory):
+        fake_run(10, seed=1)
+        fake_run(10, seed=1)
+        fake_run(10, seed=2, status="failed", timesteps=60, error="a mishap")
+        fake_run(10, seed=3, timesteps=50)
+        (fake_run(10, seed=4) / "run.json").write_text("{")
+        fake_run(10, seed=1, algo="dqn", status="interrupted", timesteps=20)
+        fake_run(1, seed=1, root="logs/a2c/studies/one/trials/0")
+    return Report(directory, "-e CartPole-v1 Pendulum-v1")
+
+
+def test_only_complete_runs_with_distinct_seeds_count(flawed_runs):
+    assert flawed_runs.groups["CartPole-v1", "a2c"]["paths"] == ["logs/a2c/CartPole-v1_2"]
+
+
+def test_a_group_without_scores_has_no_mean_rather_than_zero(flawed_runs):
+    assert flawed_runs.groups["CartPole-v1", "dqn"]["mean"] is None
+    assert "| CartPole-v1 | dqn | 0 (1 left out) | no data |" in flawed_runs.text_of("report.md")
+
+
+@pytest.mark.parametrize(
+    ("what", "why"),
+    [
+        ("logs/a2c/CartPole-v1_1", "has the seed of logs/a2c/CartPole-v1_2, which counts instead"),
+        ("logs/a2c/CartPole-v1_3", "failed, at 60 of 100 steps: a mishap"),
+        ("logs/a2c/CartPole-v1_4", "short, at 50 of 100 steps"),
+        ("dqn on CartPole-v1", "has no run with seed 2, 3"),
+        ("Pendulum-v1", "no data"),
+    ],
+)
+def test_what_is_missing_or_left_out_is_noted(flawed_runs, what, why):
+    assert flawed_runs.notes[what] == why
+
+
+def test_an_unreadable_run_is_noted(flawed_runs):
+    assert flawed_runs.notes["logs/a2c/CartPole-v1_5"].startswith("cannot be read")
+
+
+def test_unfinished_runs_count_up_to_a_step_that_they_reached():
+    fake_run(10, seed=1)
+    fake_run(10, seed=2, status="failed", timesteps=60)
+    fake_run(10, seed=3, timesteps=50)
+    assert Report(".", "-max 50").groups["CartPole-v1", "a2c"]["scores"] == [5, 5, 5]
+
+
+# Across envs
+
+
+@pytest.fixture(scope="module")
+def two_games(tmp_path_factory):
+    """In human-normalised scores, a2c has 1 on Breakout and 0 on Pong, and dqn has 2 and 1."""
+    directory = tmp_path_factory.mktemp("two_games")
+    with chdir(directory):
+        for seed in (1, 2):
+            for algo, breakout_score, pong_score in [("a2c", 30.5, -20.7), ("dqn", 59.3, 14.6)]:
+                fake_run(breakout_score, seed, "Breakout-v5", algo)
+                fake_run(pong_score, seed, "ALE/Pong-v5", algo, hp={"gamma": 0.9}, overridden=[])
+        fake_run(1, seed=1, env="Breakout-v5", algo="qrdqn")
+    return Report(directory)
+
+
+def test_atari_scores_are_human_normalised(two_games):
+    assert two_games.groups["Breakout-v5", "dqn"]["human_normalised"] == pytest.approx(2)
+
+
+def test_each_method_gets_an_interquartile_mean_across_envs(two_games):
+    means = two_games.data["across_envs"]["interquartile_means"]
     assert means == {"a2c": pytest.approx([0.5] * 3), "dqn": pytest.approx([1.5] * 3)}
-    assert data["across_envs"]["improvements"] == [["a2c", "dqn", 0, 0, 0]]
-    assert "no data on ALE/Pong-v5" in data["notes"]["qrdqn"] and Image.open("out/across_envs.png").width == 1000
 
 
-def test_labels_stay_text_and_the_page_stands_alone(report):
-    label, env = "=1+1<script>$x^$", "_<i>Toy</i>-v0"
-    (videos := fake_run(1, 1, env) / "videos").mkdir()
-    (videos / "a #1.mp4").touch()
-    fake_run(1, 1, env, root="other")
-    assert len(report(f"-f logs other -l {label} _b")["groups"]) == 2
-    tags, texts = [], []
-    parser = HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, pairs: tags.append((tag, dict(pairs))), texts.append
-    parser.feed(Path("out/index.html").read_text(encoding="utf-8"))
-    assert {env, f"{label} a2c"} <= set(texts) and not {"script", "i", "link"} & {tag for tag, _ in tags}
-    assert all(own["src"].startswith("data:image/png") for tag, own in tags if tag == "img")
-    (link,) = (own["href"] for tag, own in tags if tag == "a" and not own["href"].startswith("#"))
-    assert Path("out", unquote(link)).is_file()
-    assert next(csv.DictReader(Path("out/scores.csv").read_text().splitlines()))["label"] == f"'{label} a2c"
+def test_each_pair_of_methods_gets_a_probability_of_improvement(two_games):
+    assert two_games.data["across_envs"]["improvements"] == [["a2c", "dqn", 0, 0, 0]]
 
 
-def test_curves_and_bands():
-    for seed, score in enumerate([10, 30]):
-        fake_run(score, seed)
-    (group,) = grouping.collect(ReportSpec()).groups
-    curves = [plotting.training_curve(run, "time", "reward", 40, window=2) for run in group.members]
-    np.testing.assert_allclose(curves[0][1:], [[0.1, 0.2, 0.3, 0.4], [1, 1.5, 2.5, 3.5]])
-    for count, bands in [(1, 0), (2, 1)]:
-        axes = Figure().subplots()
-        (line,) = plotting.draw_curves(axes, {"a2c": curves[:count]}, plotting.styles_for([group]), "time", "reward")
-        assert len(axes.collections) == bands and line.get_ydata()[-1] == 3.5 * count
+def test_a_method_that_lacks_an_env_is_noted(two_games):
+    assert "no data on ALE/Pong-v5" in two_games.notes["qrdqn"]
 
 
-def test_choosing_envs_and_plotting_without_a_display(zoo, refused, report):
-    fake_run(1, 1, "MountainCar-v0")
-    fake_run(2, 1, "MountainCarContinuous-v0")
-    for word in ("MountainCar-v0", "MountainCar"):
-        assert list(report(f"-e {word} -a A2C")["groups"]) == [("MountainCar-v0", "a2c")]
+def test_the_comparison_across_envs_is_plotted(two_games):
+    assert Image.open(two_games.folder / "across_envs.png").width == 1000
+
+
+# The page
+
+ODD_LABEL = "=1+1<script>$x^$"
+ODD_ENV = "_<i>Toy</i>-v0"
+
+
+class Page(HTMLParser):
+    """The tags and the texts of an HTML page."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags = []
+        self.texts = []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+    def values_of(self, tag, attribute):
+        return [attributes[attribute] for name, attributes in self.tags if name == tag]
+
+
+@pytest.fixture(scope="module")
+def odd_names(tmp_path_factory):
+    """Its labels, env and video have names that would mean something in HTML, a URL, a plot or a spreadsheet."""
+    directory = tmp_path_factory.mktemp("odd_names")
+    with chdir(directory):
+        videos = fake_run(1, seed=1, env=ODD_ENV) / "videos"
+        videos.mkdir()
+        (videos / "a #1.mp4").touch()
+        fake_run(1, seed=1, env=ODD_ENV, root="other")
+    return Report(directory, f"-f logs other -l {ODD_LABEL} _b")
+
+
+@pytest.fixture
+def page(odd_names):
+    return Page(odd_names.text_of("index.html"))
+
+
+def test_folders_with_different_labels_are_not_pooled(odd_names):
+    assert len(odd_names.groups) == 2
+
+
+def test_names_stay_text_on_the_page(page):
+    assert {ODD_ENV, f"{ODD_LABEL} a2c"} <= set(page.texts)
+    assert not {"script", "i"} & {tag for tag, _ in page.tags}
+
+
+def test_the_page_loads_no_other_file(page):
+    assert "link" not in {tag for tag, _ in page.tags}
+    assert all(source.startswith("data:image/png") for source in page.values_of("img", "src"))
+
+
+def test_the_page_links_to_the_runs_videos(odd_names, page):
+    (link,) = [target for target in page.values_of("a", "href") if not target.startswith("#")]
+    assert (odd_names.folder / unquote(link)).is_file()
+
+
+def test_a_label_is_no_formula_in_a_spreadsheet(odd_names):
+    first_row = next(csv.DictReader(odd_names.text_of("scores.csv").splitlines()))
+    assert first_row["label"] == f"'{ODD_LABEL} a2c"
+
+
+# Curves
+
+
+def curve_over_time(score):
+    run = read_run(RunFolder.at(fake_run(score, seed=0)))
+    return training_curve(run, "time", "reward", max_timesteps=40, window=2)
+
+
+def draw(curves):
+    axes = Figure().subplots()
+    figures.draw_curves(axes, {"a2c": curves}, {"a2c": figures.LineStyle("C0")}, "time", "Reward")
+    return axes
+
+
+def test_a_training_curve_is_a_moving_average():
+    curve = curve_over_time(score=10)
+    np.testing.assert_allclose(curve.x, [0.1, 0.2, 0.3, 0.4])
+    np.testing.assert_allclose(curve.y, [1, 1.5, 2.5, 3.5])
+
+
+def test_one_run_is_drawn_without_a_band():
+    axes = draw([curve_over_time(score=10)])
+    (line,) = axes.lines
+    assert line.get_ydata()[-1] == 3.5
+    assert len(axes.collections) == 0
+
+
+def test_two_runs_are_drawn_as_their_mean_with_a_band():
+    axes = draw([curve_over_time(score=10), curve_over_time(score=30)])
+    (line,) = axes.lines
+    assert line.get_ydata()[-1] == 7
+    assert len(axes.collections) == 1
+
+
+# Choosing runs, and the commands that plot
+
+
+@pytest.fixture
+def mountain_cars():
+    fake_run(1, seed=1, env="MountainCar-v0")
+    fake_run(2, seed=1, env="MountainCarContinuous-v0")
+
+
+@pytest.mark.parametrize("env", ["MountainCar-v0", "MountainCar"])
+def test_an_env_is_not_confused_with_one_whose_name_contains_it(mountain_cars, env):
+    assert list(Report(".", f"-e {env} -a A2C").groups) == [("MountainCar-v0", "a2c")]
+
+
+def test_plot_train_saves_a_picture_where_there_is_no_display(mountain_cars, zoo):
     assert "logs/training_curves.png" in zoo("plot_train -a a2c -e MountainCar-v0 -x time -w 3 --figsize 4 3").out
     assert Image.open("logs/training_curves.png").size == (400, 300)
+
+
+def test_plot_train_refuses_an_env_without_runs(mountain_cars, refused):
     assert "no data: no runs of Acrobot-v1" in refused("plot_train -e Acrobot-v1")
+
+
+def test_plot_train_refuses_to_plot_successes_that_were_never_reported(mountain_cars, zoo):
     assert "no data" in zoo("plot_train -y success", status=2).err
+
+
+def test_plot_from_file_points_to_report(refused):
     assert "rl_zoo.report" in refused("plot_from_file -i results.pkl")
-    assert zoo("all_plots -a a2c -e MountainCar -f logs/ -o out --no-display")
 
 
-@pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs RL_ZOO_PUBLISHED_AGENTS")
-def test_rl_zoos_runs(report, zoo):
-    groups = report(f"-f {PUBLISHED}")["groups"]
+def test_all_plots_writes_a_report(mountain_cars, zoo):
+    zoo("all_plots -a a2c -e MountainCar -f logs/ -o out --no-display")
+    assert Path("out/index.html").is_file()
+
+
+# RL Baselines3 Zoo's runs
+
+
+@needs_published_agents
+def test_a_zoo3_run_is_scored_by_its_last_evaluation():
+    groups = Report(".", f"-f {PUBLISHED}").groups.values()
     for run in PUBLISHED.glob("*/*_1"):
-        (group,) = (own for own in groups.values() if own["paths"] == [str(run)])
-        assert group["mean"] == pytest.approx(np.load(run / "evaluations.npz")["results"][-1].mean())
+        (group,) = [group for group in groups if group["paths"] == [str(run)]]
+        last_evaluation = np.load(run / "evaluations.npz")["results"][-1]
+        assert group["mean"] == pytest.approx(last_evaluation.mean())
+
+
+@needs_published_agents
+def test_zoo3_runs_are_listed_as_finished(zoo):
     assert zoo(f"runs -f {PUBLISHED}").out.count("finished") == 10
 
 
-def test_runs_lists_filters_and_tells_the_dead(zoo, refused, python):
-    with subprocess.Popen(["true"]) as gone:
+# The command `runs`
+
+
+@pytest.fixture
+def finished_dead_and_live_runs():
+    with subprocess.Popen(["true"]) as ended_process:
         pass
-    fake_run(1, 1, best_mean_reward=1234.5, name="mine")
-    fake_run(1, 2, status="running", timesteps=50, pid=gone.pid)
-    fake_run(1, 3, algo="dqn", status="running")
-    lines = [line.split() for line in zoo("runs").out.splitlines()]
-    assert lines[1] == ["logs/a2c/CartPole-v1_1", "finished", "100", "100%", "0", "1,234.50", "1", "mine"]
-    assert [line[1:4] for line in lines[2:]] == [["died", "50", "50%"], ["running", "100", "100%"]]
-    (died,) = json.loads(zoo("runs --json --algo a2c --env CartPole-v1 --status died").out)
-    assert (died["seed"], died["path"]) == (2, "logs/a2c/CartPole-v1_2")
+    fake_run(1, seed=1, best_mean_reward=1234.5, name="mine")
+    fake_run(1, seed=2, status="running", timesteps=50, pid=ended_process.pid)
+    fake_run(1, seed=3, algo="dqn", status="running")
+
+
+def listed_rows(zoo):
+    _header, *lines = zoo("runs").out.splitlines()
+    return [line.split() for line in lines]
+
+
+def test_runs_has_a_row_for_a_run(finished_dead_and_live_runs, zoo):
+    assert listed_rows(zoo)[0] == ["logs/a2c/CartPole-v1_1", "finished", "100", "100%", "0", "1,234.50", "1", "mine"]
+
+
+def test_runs_tells_a_dead_run_from_a_live_one(finished_dead_and_live_runs, zoo):
+    _finished, dead, live = listed_rows(zoo)
+    assert dead[1:4] == ["died", "50", "50%"]
+    assert live[1:4] == ["running", "100", "100%"]
+
+
+def test_runs_filters_its_json(finished_dead_and_live_runs, zoo):
+    (record,) = json.loads(zoo("runs --json --algo a2c --env CartPole-v1 --status died").out)
+    assert (record["seed"], record["path"]) == (2, "logs/a2c/CartPole-v1_2")
+
+
+def test_runs_refuses_a_missing_folder(refused):
     assert "no folder nowhere" in refused("runs -f nowhere")
-    done = python("-X", "importtime", "-m", "rl_zoo.runs", "--name", "mine")
-    assert done.stdout.count("\n") == 2 and " numpy" not in done.stderr
+
+
+def test_runs_finds_a_name_without_importing_numpy(finished_dead_and_live_runs, python):
+    process = python("-X", "importtime", "-m", "rl_zoo.runs", "--name", "mine")
+    assert process.stdout.count("\n") == 2
+    assert " numpy" not in process.stderr

@@ -1,180 +1,142 @@
-"""Finds the chosen runs, and groups those that differ only in their seed."""
+"""Groups the runs that differ only in their seed, and gives each group a label that tells it from the others."""
 
 import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
+from rl_zoo.workflows.reporting.run_data import RunData
 
-from rl_zoo.config.spec import ReportSpec
-from rl_zoo.errors import InputError, describe
-from rl_zoo.runs.finding import find_runs
-from rl_zoo.runs.folder import folder_name
-from rl_zoo.workflows.reporting.reading import RunData
+_MAX_LABEL_LENGTH = 90
 
-_LAST_SHARE = 0.1
-_MAX_LABEL = 90
+
+class FoundRun(NamedTuple):
+    """A run, and what `--labels` calls the folder under which it was found."""
+
+    data: RunData
+    folder_label: str = ""
+
+
+class Note(NamedTuple):
+    """Something that is missing from a comparison or was left out of it, and the reason."""
+
+    what: str
+    why: str
 
 
 @dataclass
 class Group:
-    """Groups of several envs that have one `label` count as one method. `scores` has one item for each of `runs`."""
+    """The runs of one algorithm on one env with equal settings.
+
+    Groups on different envs that share a `label` count as one method.
+    """
 
     algo: str
     env: str
-    source: str
-    settings: Mapping[str, Any]
-    members: list[RunData]
-    label: str = ""
+    folder_label: str
+    settings: Mapping[str, object]
     runs: list[RunData] = field(default_factory=list)
+    label: str = ""
+    # `final_scores.score_groups` fills these two: the runs that count, and the score of each.
+    scored_runs: list[RunData] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
 
 
 @dataclass
 class Comparison:
-    """`notes` name what is missing or left out, and why."""
+    """The groups that are compared. Each stage of a report adds notes on what it had to leave out."""
 
     groups: list[Group]
-    notes: list[tuple[str, str]]
+    notes: list[Note] = field(default_factory=list)
 
     def by_env(self) -> dict[str, list[Group]]:
-        envs = dict.fromkeys(group.env for group in self.groups)
-        return {env: [group for group in self.groups if group.env == env] for env in envs}
+        groups_by_env: dict[str, list[Group]] = {}
+        for group in self.groups:
+            groups_by_env.setdefault(group.env, []).append(group)
+        return groups_by_env
+
+    def add_note(self, what: object, why: str) -> None:
+        self.notes.append(Note(str(what), why))
 
 
-def collect(choice: ReportSpec) -> Comparison:
-    if choice.labels and len(choice.labels) != len(choice.folders):
-        raise InputError(f"--labels: expected one for each folder, so {len(choice.folders)}, got {len(choice.labels)}")
-    found: dict[Path, tuple[RunData, str]] = {}
-    notes = []
-    for folder, source in zip(choice.folders, choice.labels or [""] * len(choice.folders), strict=True):
-        if not (root := Path(folder).expanduser()).is_dir():
-            raise InputError(f"--exp-folders: there is no folder {root}")
-        for run in find_runs(root):
-            try:
-                found.setdefault(run.path.resolve(), (RunData.read(run), source))
-            except Exception as error:
-                notes.append((str(run.path), f"cannot be read: {describe(error)}"))
-    runs = [(run, source) for run, source in found.values() if choice.name in (None, run.name)]
-    for wanted, attribute in ((choice.algos, "algo"), (choice.envs, "env")):
-        present = {getattr(run, attribute) for run, _ in runs}
-        matches = {word: _matching(word, present) for word in wanted}
-        notes += [(word, "no data") for word in wanted if not matches[word]]
-        runs = [pair for pair in runs if not wanted or getattr(pair[0], attribute) in set().union(*matches.values())]
-    if not runs:
-        chosen = " ".join([*choice.algos, *choice.envs, choice.name or ""]).strip()
-        which = f"runs of {chosen}" if chosen else "runs"
-        reasons = "".join(f"; {path} {why}" for path, why in notes[:1] if why != "no data")
-        raise InputError(f"no data: no {which} under {', '.join(choice.folders)}{reasons}")
-    return Comparison(group_runs(runs), notes)
+def group_runs(runs: Iterable[FoundRun]) -> list[Group]:
+    """Pool the runs that differ only in their seed. The groups come labelled, and sorted by env and algorithm."""
+    groups_by_key: dict[tuple[str, ...], Group] = {}
+    for run, folder_label in runs:
+        key = (run.env, run.algo, folder_label, json.dumps(run.settings, sort_keys=True))
+        if key not in groups_by_key:
+            groups_by_key[key] = Group(run.algo, run.env, folder_label, run.settings)
+        groups_by_key[key].runs.append(run)
+    groups = sorted(groups_by_key.values(), key=lambda group: (group.env, group.algo, group.folder_label))
 
-
-def _matching(word: str, names: set[str]) -> set[str]:
-    """The exact name; else those that differ only in version; else, as in RL Zoo, those that contain it."""
-    word, spelt = folder_name(word).lower(), {name: folder_name(name).lower() for name in names}
-    patterns = [re.escape(word), rf"{re.escape(word)}-v\d+"]
-    if "-v" not in word:
-        patterns.append(rf".*{re.escape(word)}.*-v\d+")
-    for pattern in patterns:
-        if matches := {name for name in names if re.fullmatch(pattern, spelt[name])}:
-            return matches
-    return set()
-
-
-def group_runs(runs: Iterable[tuple[RunData, str]]) -> list[Group]:
-    alike: dict[tuple[str, ...], Group] = {}
-    for run, source in runs:
-        key = run.env, run.algo, source, json.dumps(run.settings, sort_keys=True)
-        alike.setdefault(key, Group(run.algo, run.env, source, run.settings, [])).members.append(run)
-    groups = sorted(alike.values(), key=lambda group: (group.env, group.algo, group.source))
-    _label(groups)
+    for algo in {group.algo for group in groups}:
+        _label_groups([group for group in groups if group.algo == algo])
     return groups
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:
-    keys = dict.fromkeys(key for group in groups for key in group.settings)
-    return [key for key in keys if any(group.settings.get(key) != groups[0].settings.get(key) for group in groups)]
+    """The keys of the settings on which `groups` do not all agree."""
+    all_keys = dict.fromkeys(key for group in groups for key in group.settings)
+    first = groups[0].settings
+    return [key for key in all_keys if any(group.settings.get(key) != first.get(key) for group in groups)]
 
 
-def _label(groups: Sequence[Group]) -> None:
-    """By what was set on purpose, since the entries of two envs differ anyway. If that is not enough, by more."""
-    rivals = defaultdict(list)
+def _label_groups(groups: Sequence[Group]) -> None:
+    """Label the groups of one algorithm, for instance as `ppo` and `ppo (gamma=0.9)`.
+
+    Variants are the groups that share an env and a folder label, so that only their settings tell them apart.
+    """
+    variants_by_place = defaultdict(list)
     for group in groups:
-        rivals[group.algo, group.source, group.env].append(group)
-    varied = defaultdict[str, set[str]](set)
-    for (algo, *_), own in rivals.items():
-        varied[algo] |= set(differing_keys(own))
-    for (algo, source, _), own in rivals.items():
-        stem, names = f"{source} {algo}".strip(), [{run.name for run in group.members} for group in own]
-        options = [
-            [_words(group, varied[algo] & set().union(*(run.chosen for run in group.members))) for group in own],
-            [_words(group, differing_keys(own)) for group in own],
-            [f"variant {number}" for number in range(1, len(own) + 1)],
-        ]
-        if len(own) > 1 and all(len(name) == 1 and None not in name for name in names):
-            options.insert(0, [str(*name) for name in names])
-        labels = next(words for words in options if len(set(words)) == len(own) and max(map(len, words)) < _MAX_LABEL)
-        for group, words in zip(own, labels, strict=True):
-            group.label = f"{stem} ({words})" if words else stem
+        variants_by_place[group.folder_label, group.env].append(group)
+
+    # What is varied on one env is named on all, so that a method has the same label on each.
+    varied_keys: set[str] = set()
+    compares_cores = False
+    for variants in variants_by_place.values():
+        varied_keys.update(differing_keys(variants))
+        cores = {group.settings["core"] for group in variants if "core" in group.settings}
+        if len(cores) > 1:
+            compares_cores = True
+
+    for variants in variants_by_place.values():
+        for descriptions in _candidate_descriptions(variants, varied_keys, compares_cores):
+            are_distinct = len(set(descriptions)) == len(variants)
+            if are_distinct and max(map(len, descriptions)) < _MAX_LABEL_LENGTH:
+                break
+        for group, description in zip(variants, descriptions, strict=True):
+            group.label = f"{group.folder_label} {group.algo}".strip()
+            if description:
+                group.label += f" ({description})"
 
 
-def _words(group: Group, keys: Iterable[str]) -> str:
+def _candidate_descriptions(
+    variants: Sequence[Group], varied_keys: set[str], compares_cores: bool
+) -> Iterator[list[str]]:
+    """Ways to describe each of `variants`, from the most telling to a last resort that always tells them apart."""
+    names = [_experiment_name(group) for group in variants]
+    if len(variants) > 1 and None not in names:
+        yield [str(name) for name in names]
+
+    # What the user set comes before all that differs, since the tables' entries for two envs differ anyway.
+    descriptions = []
+    for group in variants:
+        keys = {key for run in group.runs for key in run.overridden if key in varied_keys}
+        if compares_cores and "core" in group.settings:
+            keys.add("core")
+        descriptions.append(_describe_settings(group, keys))
+    yield descriptions
+
+    yield [_describe_settings(group, differing_keys(variants)) for group in variants]
+    yield [f"variant {number}" for number in range(1, len(variants) + 1)]
+
+
+def _experiment_name(group: Group) -> str | None:
+    """The `--name` of the group's runs, if they all have the same."""
+    names = {run.name for run in group.runs}
+    return names.pop() if len(names) == 1 else None
+
+
+def _describe_settings(group: Group, keys: Iterable[str]) -> str:
     return ", ".join(f"{key}={group.settings.get(key)}" for key in sorted(keys))
-
-
-def score(comparison: Comparison, key: str, max_timesteps: int | None) -> None:
-    """Give each group its final scores. A run that has none is named in the notes, and never counts as 0."""
-    for group in comparison.groups:
-        by_seed: dict[Any, tuple[RunData, float]] = {}
-        for run in group.members:
-            try:
-                final, seed = _final_score(run, key, max_timesteps), run.path if run.seed is None else run.seed
-            except Exception as error:
-                comparison.notes.append((str(run.path), describe(error)))
-                continue
-            if seed in by_seed:
-                comparison.notes.append(
-                    (str(by_seed[seed][0].path), f"has the seed of {run.path}, which counts instead")
-                )
-            by_seed[seed] = run, final
-        group.runs, group.scores = [run for run, _ in by_seed.values()], [final for _, final in by_seed.values()]
-    for env, groups in comparison.by_env().items():
-        counts = Counter(seed for group in groups for seed in {run.seed for run in group.members})
-        shared = {seed for seed, count in counts.items() if count > 1 or len(groups) == 2} - {None}
-        for group in groups:
-            seeds = {run.seed for run in group.members}
-            if seeds < shared:
-                missing = ", ".join(map(str, sorted(shared - seeds, key=str)))
-                comparison.notes.append((f"{group.label} on {env}", f"has no run with seed {missing}"))
-
-
-def _final_score(run: RunData, key: str, max_timesteps: int | None) -> float:
-    end = min(filter(None, [run.budget, max_timesteps]), default=run.timesteps)
-    is_cut = max_timesteps is not None and max_timesteps <= run.timesteps
-    if not is_cut and (run.status != "finished" or run.timesteps < end):
-        status = "short" if run.status == "finished" else run.status
-        reason = f": {run.error}" if status == "failed" else ""
-        raise InputError(f"{status}, at {run.timesteps:,} of {end:,} steps{reason}")
-    if key == "training":
-        end = end if is_cut else run.timesteps
-        steps, rewards = run.episodes.steps, run.episodes.reward
-        if not len(late := rewards[(steps > (1 - _LAST_SHARE) * end) & (steps <= end)]):
-            raise InputError("no training episode ended in its last tenth")
-        return float(late.mean())
-    evaluations = evaluation_curve(run, key, max_timesteps if is_cut and max_timesteps != run.budget else None)
-    if not evaluations:
-        raise InputError(
-            "its env reports no success" if key == "successes" and run.evaluations else "no evaluation; try -k training"
-        )
-    if not np.isfinite(final := evaluations[max(evaluations)]):
-        raise InputError("its score is not a number")
-    return final
-
-
-def evaluation_curve(run: RunData, key: str, max_timesteps: int | None) -> dict[int, float]:
-    values = {step: own.successes if key == "successes" else own.returns for step, own in run.evaluations.items()}
-    return {step: float(np.mean(own)) for step, own in values.items() if own and step <= (max_timesteps or step)}

@@ -1,61 +1,103 @@
-"""Statistics across seeds, and across envs after Agarwal et al., 2021. All intervals are of 95%.
+"""Computes statistics across seeds and across envs, with 95% confidence intervals.
 
-Across envs, the scores of a method are one array of runs per env.
+Those across envs follow Agarwal et al., "Deep Reinforcement Learning at the Edge of the Statistical Precipice", 2021.
+In their formulas, there are M envs, and x[m, i] is the score of run i of the N[m] runs on env m.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.stats
 
-PerEnv = Sequence[np.ndarray]
+ScoresPerEnv = Sequence[np.ndarray]
+"""The scores of one method: for each env, an array of shape (..., n_runs). A leading axis holds bootstrap resamples."""
 
-_RESAMPLES = 5000
+Value = TypeVar("Value")
+
+_N_RESAMPLES = 5000
 
 
-def mean_and_margin(values: Sequence[float] | np.ndarray) -> tuple[Any, Any]:
-    """Along the first axis: the mean, and half the width of its Student's t interval, or None for one value."""
-    if len(values) < 2:
-        return np.mean(values, 0), None
-    standard_error = np.std(values, 0, ddof=1) / len(values) ** 0.5
-    return np.mean(values, 0), scipy.stats.t.ppf(0.975, len(values) - 1) * standard_error
+class Estimate(NamedTuple, Generic[Value]):
+    """A statistic and the ends of its interval, which are None where there are too few runs for one."""
+
+    value: Value
+    low: Value | None
+    high: Value | None
+
+
+def mean_and_margin(values: Sequence[float] | np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The mean along the first axis, and half the width of its interval, which is None for a single value."""
+    n = len(values)
+    mean = np.mean(values, axis=0)
+    if n < 2:
+        return mean, None
+    # margin = t(0.975, n - 1) s / sqrt(n), where t is Student's quantile and s the sample standard deviation.
+    standard_error = np.std(values, axis=0, ddof=1) / n**0.5
+    return mean, scipy.stats.t.ppf(0.975, n - 1) * standard_error
 
 
 def describe_mean(values: Sequence[float]) -> str:
+    """The mean and its margin as text, such as "3.00 +/- 6.57"."""
     mean, margin = mean_and_margin(values)
-    return f"{mean:,.2f}" + ("" if margin is None else f" +/- {margin:,.2f}")
+    if margin is None:
+        return f"{mean:,.2f}"
+    return f"{mean:,.2f} +/- {margin:,.2f}"
 
 
-def interquartile_mean(scores: PerEnv) -> np.ndarray:
-    """The mean of the middle half of all runs, where each env weighs the same, however many runs it has."""
-    pooled = np.concatenate(scores, -1)
-    weights = np.concatenate([np.full(own.shape[-1], 1 / own.shape[-1] / len(scores)) for own in scores])
-    order = pooled.argsort(-1)
-    ends = weights[order].cumsum(-1)
-    inside = ends.clip(0.25, 0.75) - (ends - weights[order]).clip(0.25, 0.75)
-    return 2 * (np.take_along_axis(pooled, order, -1) * inside).sum(-1)
+def interquartile_mean(scores: ScoresPerEnv) -> np.ndarray:
+    """The mean of the middle half of all runs, with shape (...). Each env weighs the same, however many runs it has."""
+    # Run i of env m has the weight 1 / (M N[m]). Sorted by score, the runs lie end to end on [0, 1], and
+    #   IQM = sum of x[m, i] * (the length of its stretch that lies within [1/4, 3/4]) / (1/2).
+    n_envs = len(scores)
+    run_counts = [env_scores.shape[-1] for env_scores in scores]
+    weights = np.concatenate([np.full(n_runs, 1 / n_runs / n_envs) for n_runs in run_counts])  # (all_runs,)
+    pooled = np.concatenate(scores, axis=-1)  # (..., all_runs), like all that follow
+    order = pooled.argsort(axis=-1)
+    sorted_scores = np.take_along_axis(pooled, order, axis=-1)
+    sorted_weights = weights[order]
+    ends = sorted_weights.cumsum(axis=-1)
+    starts = ends - sorted_weights
+    weights_within = ends.clip(0.25, 0.75) - starts.clip(0.25, 0.75)
+    return 2 * (sorted_scores * weights_within).sum(axis=-1)
 
 
-def performance_profile(scores: PerEnv, thresholds: np.ndarray) -> np.ndarray:
-    """For each threshold, the share of runs above it."""
-    return np.mean([(own[..., None] > thresholds).mean(-2) for own in scores], 0)
+def performance_profile(scores: ScoresPerEnv, thresholds: np.ndarray) -> np.ndarray:
+    """The share of runs that score above each threshold, with shape (..., n_thresholds)."""
+    # F(tau) = 1/M sum_m 1/N[m] sum_i [x[m, i] > tau]
+    shares_per_env = []
+    for env_scores in scores:
+        is_above = env_scores[..., None] > thresholds  # (..., n_runs, n_thresholds)
+        shares_per_env.append(is_above.mean(axis=-2))
+    return np.mean(shares_per_env, axis=0)
 
 
-def probability_of_improvement(scores: PerEnv, others: PerEnv) -> np.ndarray:
-    """That a run beats one of `others` on a random env. A tie counts half."""
-    signs = (np.sign(own[..., :, None] - other[..., None, :]) for own, other in zip(scores, others, strict=True))
-    return (1 + np.mean([sign.mean((-2, -1)) for sign in signs], 0)) / 2
+def probability_of_improvement(scores: ScoresPerEnv, other_scores: ScoresPerEnv) -> np.ndarray:
+    """The probability that a run beats one of the other method on a random env, with shape (...)."""
+    # P(X > Y) = 1/M sum_m mean_ij S(x[m, i], y[m, j]), where S is 1 for a win, 1/2 for a tie and 0 for a loss,
+    # so S(x, y) = (1 + sign(x - y)) / 2.
+    mean_signs = []
+    for x, y in zip(scores, other_scores, strict=True):
+        signs = np.sign(x[..., :, None] - y[..., None, :])  # (..., n_runs, n_other_runs)
+        mean_signs.append(signs.mean(axis=(-2, -1)))
+    return (1 + np.mean(mean_signs, axis=0)) / 2
 
 
-def with_interval(statistic: Callable[..., np.ndarray], *methods: PerEnv) -> tuple[Any, Any, Any]:
-    """The estimate and the ends of its bootstrap interval, resampling the runs within each env.
+def bootstrap(statistic: Callable[..., np.ndarray], *methods: ScoresPerEnv) -> Estimate[Any]:
+    """Estimate `statistic(*methods)` with a stratified bootstrap, as floats or, for a profile, as lists of floats.
 
-    There is none if an env has a single run, which would seem to have no spread at all.
+    There is no interval if an env has a single run, which would seem to have no spread at all.
     """
-    if any(len(own) < 2 for scores in methods for own in scores):
-        return statistic(*methods).tolist(), None, None
-    random = np.random.default_rng(0)
-    resampled = [[random.choice(own, (_RESAMPLES, len(own))) for own in scores] for scores in methods]
-    low, high = np.percentile(statistic(*resampled), [2.5, 97.5], axis=0).tolist()
-    return statistic(*methods).tolist(), low, high
+    value = statistic(*methods).tolist()
+    fewest_runs = min(len(env_scores) for scores in methods for env_scores in scores)
+    if fewest_runs < 2:
+        return Estimate(value, low=None, high=None)
+
+    # Each resample draws N[m] runs with replacement from each env m.
+    # The interval runs from the 2.5th to the 97.5th percentile of the statistic over the resamples.
+    rng = np.random.default_rng(0)
+    resampled_methods = []
+    for scores in methods:
+        resampled_methods.append([rng.choice(env_scores, (_N_RESAMPLES, len(env_scores))) for env_scores in scores])
+    low, high = np.percentile(statistic(*resampled_methods), [2.5, 97.5], axis=0).tolist()
+    return Estimate(value, low, high)

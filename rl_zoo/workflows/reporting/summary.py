@@ -1,24 +1,34 @@
-"""What an experiment prints at its end."""
+"""Summarises the scores of an experiment's runs in a few lines, for the end of its output."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from rl_zoo.runs.folder import RunFolder
-from rl_zoo.workflows.reporting import grouping
-from rl_zoo.workflows.reporting.reading import RunData
+from rl_zoo.workflows.reporting.final_scores import score_groups
+from rl_zoo.workflows.reporting.grouping import Comparison, FoundRun, Group, group_runs
+from rl_zoo.workflows.reporting.reading import read_run
 from rl_zoo.workflows.reporting.statistics import describe_mean
 
 
 def summary(paths: Sequence[Path]) -> str:
-    runs = [RunData.read(RunFolder.at(path)) for path in paths]
-    comparison = grouping.Comparison(grouping.group_runs((run, "") for run in runs), [])
-    has_evaluations = all(run.evaluations for run in runs)
-    grouping.score(comparison, "results" if has_evaluations else "training", None)
-    lines = [
-        f"{'Final evaluations' if has_evaluations else 'Last training episodes'}, mean across seeds and 95% interval:"
-    ]
-    for group in comparison.groups:
-        count = len(group.scores)
-        result = f"{describe_mean(group.scores)} over {count} run{'s' * (count > 1)}" if count else "no data"
-        lines.append(f"  {group.label} on {group.env}: {result}")
-    return "\n".join([*lines, *(f"  {what}: {why}" for what, why in comparison.notes)])
+    """A line for each group of the runs in `paths`, with its mean across seeds, and one for each run left out."""
+    runs = [read_run(RunFolder.at(path)) for path in paths]
+    comparison = Comparison(group_runs(FoundRun(run) for run in runs))
+    if all(run.evaluations for run in runs):
+        title = "Final evaluations"
+        score_groups(comparison, "results", max_timesteps=None)
+    else:
+        title = "Last training episodes"
+        score_groups(comparison, "training", max_timesteps=None)
+
+    lines = [f"{title}, mean across seeds and 95% interval:"]
+    lines += [f"  {group.label} on {group.env}: {_describe_scores(group)}" for group in comparison.groups]
+    lines += [f"  {note.what}: {note.why}" for note in comparison.notes]
+    return "\n".join(lines)
+
+
+def _describe_scores(group: Group) -> str:
+    if not group.scores:
+        return "no data"
+    noun = "run" if len(group.scores) == 1 else "runs"
+    return f"{describe_mean(group.scores)} over {len(group.scores)} {noun}"

@@ -1,0 +1,146 @@
+"""Lays out the results of a report as sections of text, tables and plots."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from rl_zoo.workflows.reporting import figures
+from rl_zoo.workflows.reporting.aggregating import Aggregate
+from rl_zoo.workflows.reporting.grouping import Group, Note, differing_keys
+from rl_zoo.workflows.reporting.page import Link, Picture, Section, Table
+from rl_zoo.workflows.reporting.results import GroupResult, Results
+
+_SCORE_DEFINITIONS = {
+    "results": "the mean reward of its last evaluation",
+    "successes": "the success rate of its last evaluation",
+    "training": "the mean reward of the training episodes in its last tenth",
+}
+_MAX_ENV_NAME_LENGTH = 80  # In the name of a picture's file.
+
+
+def build_sections(results: Results, output_folder: Path) -> list[Section]:
+    """The final scores, what was left out, the comparison across envs, and then a section for each env.
+
+    Links to videos are relative to `output_folder`.
+    """
+    comparison = results.comparison
+    styles = figures.styles_for(comparison.groups)
+    sections = [_final_scores_section(results)]
+    if comparison.notes:
+        sections.append(_notes_section(comparison.notes))
+    with figures.plain_style():
+        if results.across_envs:
+            sections.append(_across_envs_section(results.across_envs, styles))
+        for number, (env, groups) in enumerate(comparison.by_env().items(), start=1):
+            figure = figures.env_figure(env, groups, styles, results.key, results.max_timesteps)
+            section = Section(
+                title=env,
+                picture=Picture(_curves_file_name(number, env), figures.to_png(figure)),
+                tables=_settings_tables(groups),
+                links=_video_links(groups, output_folder),
+            )
+            sections.append(section)
+    return sections
+
+
+def _final_scores_section(results: Results) -> Section:
+    definition = _SCORE_DEFINITIONS[results.key]
+    if results.max_timesteps:
+        definition += f", up to step {results.max_timesteps:,}"
+    text = (
+        f"A run's score is {definition}. Intervals are Student's t, of the mean across seeds."
+        " The curves' bands are the same, cut to the range of the runs."
+    )
+    return Section("Final scores", text, tables=[_final_scores_table(results.groups)])
+
+
+def _final_scores_table(groups: Sequence[GroupResult]) -> Table:
+    header = ["Env", "Method", "Runs", "Mean score", "95% interval"]
+    has_atari = any(group.human_normalised is not None for group in groups)
+    if has_atari:
+        header.append("Human-normalised")
+
+    rows = []
+    for group in groups:
+        runs = str(group.runs)
+        if group.left_out:
+            runs += f" ({group.left_out} left out)"
+        row = [group.env, group.label, runs, *_estimate_cells(group.mean, group.low, group.high)]
+        if group.human_normalised is not None:
+            row.append(f"{group.human_normalised:.1%}")
+        elif has_atari:
+            row.append("")
+        rows.append(row)
+    return Table(header, rows)
+
+
+def _notes_section(notes: Sequence[Note]) -> Section:
+    return Section("Missing or left out", tables=[Table(["What", "Why"], notes)])
+
+
+def _across_envs_section(aggregate: Aggregate, styles: figures.Styles) -> Section:
+    means = Table(
+        header=["Method", "Interquartile mean", "95% interval"],
+        rows=[[label, *_estimate_cells(*mean)] for label, mean in aggregate.interquartile_means.items()],
+    )
+    improvements = Table(
+        header=["Method", "Against", "Probability of improvement", "95% interval"],
+        rows=[[pair.method, pair.other_method, *_estimate_cells(*pair.probability)] for pair in aggregate.improvements],
+    )
+    scales = Table(
+        header=["Env", "Score 0", "Score 1", "Normalised by"],
+        rows=[
+            [env, f"{scale.zero:,.2f}", f"{scale.one:,.2f}", scale.source] for env, scale in aggregate.scales.items()
+        ],
+    )
+    return Section(
+        title="Across envs",
+        text=(
+            "Each env weighs the same."
+            " Intervals come from a stratified bootstrap, and are too narrow for under five runs."
+        ),
+        picture=Picture("across_envs.png", figures.to_png(figures.aggregate_figure(aggregate, styles))),
+        tables=[table for table in (means, improvements, scales) if table.rows],
+    )
+
+
+def _estimate_cells(value: float | None, low: float | None, high: float | None) -> tuple[str, str]:
+    """A table's cell for the value, and one for its interval."""
+    if value is None:
+        return "no data", ""
+    if low is None:
+        return f"{value:,.2f}", "needs two runs"
+    return f"{value:,.2f}", f"{low:,.2f} to {high:,.2f}"
+
+
+def _curves_file_name(number: int, env: str) -> str:
+    """A name that is safe on any file system. The number keeps apart envs whose ids come out the same."""
+    safe_env = re.sub(r"[^A-Za-z0-9-]+", "-", env)[:_MAX_ENV_NAME_LENGTH]
+    return f"curves_{number}_{safe_env}.png"
+
+
+def _settings_tables(groups: Sequence[Group]) -> list[Table]:
+    """For each algorithm with several groups on one env, a table of the settings in which they differ."""
+    tables = []
+    for algo in dict.fromkeys(group.algo for group in groups):
+        variants = [group for group in groups if group.algo == algo]
+        rows = []
+        for key in differing_keys(variants):
+            values = [str(group.settings.get(key, "")) for group in variants]
+            rows.append([key, *values])
+        if rows:
+            labels = [group.label for group in variants]
+            tables.append(Table(["Setting", *labels], rows))
+    return tables
+
+
+def _video_links(groups: Sequence[Group], output_folder: Path) -> list[Link]:
+    links = []
+    for group in groups:
+        for run in group.runs:
+            for video in sorted(run.folder.videos.glob("*.mp4")):
+                url = quote(os.path.relpath(video, output_folder))
+                links.append(Link(f"{run.path.name}: {video.name}", url))
+    return links

@@ -1,0 +1,67 @@
+"""Reads a run's training episodes from SB3's Monitor files, of which each env has one."""
+
+import csv
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+# A Monitor file has `is_success` in whichever type the env reported it.
+_SUCCESS_VALUES = {"True": 1.0, "1.0": 1.0, "1": 1.0, "False": 0.0, "0.0": 0.0, "0": 0.0}
+
+
+class TrainingEpisodes(NamedTuple):
+    """The episodes of all envs of a run, in the order in which they ended. Each array has shape (n_episodes,)."""
+
+    steps: np.ndarray  # The run's timestep at the episode's end.
+    time: np.ndarray  # The seconds from the run's start to the episode's end.
+    reward: np.ndarray
+    length: np.ndarray
+    success: np.ndarray  # 1 or 0, and NaN where the env reported none.
+
+
+class _MonitorFile(NamedTuple):
+    """The episodes of one env. Each array has shape (n_episodes,)."""
+
+    start_time: float
+    time: np.ndarray  # In seconds since `start_time`.
+    reward: np.ndarray
+    length: np.ndarray
+    success: np.ndarray
+
+
+def read_training_episodes(paths: Sequence[Path]) -> TrainingEpisodes:
+    """Merge the Monitor files of one run into a single sequence of episodes."""
+    files = [_read_monitor_file(path) for path in paths]
+    if not files:
+        empty = np.empty(0)
+        return TrainingEpisodes(steps=empty, time=empty, reward=empty, length=empty, success=empty)
+
+    # The envs step together, so the run has taken n_envs steps for each step of one env.
+    n_envs = len(files)
+    steps = np.concatenate([file.length.cumsum() * n_envs for file in files])
+    order = steps.argsort(kind="stable")
+    run_start_time = min(file.start_time for file in files)
+    time = np.concatenate([file.time + file.start_time - run_start_time for file in files])
+    return TrainingEpisodes(
+        steps=steps[order],
+        time=np.sort(time),  # Sorted apart from the rest, so that it never runs backwards.
+        reward=np.concatenate([file.reward for file in files])[order],
+        length=np.concatenate([file.length for file in files])[order],
+        success=np.concatenate([file.success for file in files])[order],
+    )
+
+
+def _read_monitor_file(path: Path) -> _MonitorFile:
+    header, *lines = path.read_text(encoding="utf-8-sig").split("\n")
+    whole_lines = lines[:-1]  # What follows the last newline is empty, or is still being written.
+    rows = list(csv.DictReader(whole_lines))
+    return _MonitorFile(
+        start_time=json.loads(header[1:])["t_start"],  # The header is "#" followed by JSON.
+        time=np.array([float(row["t"]) for row in rows]),
+        reward=np.array([float(row["r"]) for row in rows]),
+        length=np.array([float(row["l"]) for row in rows]),
+        success=np.array([_SUCCESS_VALUES.get(row.get("is_success", ""), np.nan) for row in rows]),
+    )
