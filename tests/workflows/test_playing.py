@@ -1,3 +1,5 @@
+"""Tests choosing and loading a saved agent, `evaluate` and `enjoy`."""
+
 import json
 import shutil
 from pathlib import Path
@@ -14,40 +16,92 @@ from rl_zoo.envs.factory import make_env
 from rl_zoo.workflows.playing.scoring import score_episodes
 from rl_zoo.workflows.playing.window import Window
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1_RUN = Path(__file__).parents[1] / "fixtures" / "format_1" / "Pendulum-v1_1"
+RUN = Path("logs/a2c/CartPole-v1_1")
 
 
 def train(env="CartPole-v1", **options):
-    options = {"n_timesteps": 100, "hyperparams": {"n_envs": 1}, "eval_episodes": 1, "verbose": 0, **options}
-    return api.train("a2c", env, **options)
+    defaults = {"n_timesteps": 100, "hyperparams": {"n_envs": 1}, "eval_episodes": 1, "num_threads": 1, "verbose": 0}
+    return api.train("a2c", env, **(defaults | options))
 
 
-def test_choosing_a_model(zoo, refused):
-    run = train(save_freq=10)
-
-    def loaded(flags):
-        return Path(zoo(f"enjoy --algo a2c -n 1 --no-render --custom-objects {flags}").out.split()[1].rstrip(":"))
-
-    assert loaded("") == loaded("-f logs --exp-id 1") == loaded(str(run.path)) == run.path / "CartPole-v1.zip"
-    assert loaded("--load-best") == loaded(str(run.path / "best_model.zip")) == run.path / "best_model.zip"
-    assert loaded("--load-checkpoint 90").name == "rl_model_90_steps.zip"
-    assert loaded("--load-last-checkpoint").name == "rl_model_100_steps.zip"
-    assert "it has 10, 20, 30" in refused("enjoy --algo a2c --load-checkpoint 777")
-    assert "there are runs 1" in refused("enjoy --algo a2c --exp-id 4")
-    assert "only one of" in refused("enjoy --algo a2c --load-best --load-last-checkpoint")
-    assert "no saved agent for CartPole-v1 in logs/ppo or rl-trained-agents/ppo" in refused("enjoy")
-    assert "there are runs of CartPole-v1" in refused("enjoy --algo a2c --env cartpole-v1")
-    shutil.copytree(run.path, "flat/a2c")
-    assert loaded("-f flat --exp-id -1") == loaded("flat/a2c") == Path("flat/a2c/CartPole-v1.zip")
+@pytest.fixture(scope="module")
+def cartpole_run(tmp_path_factory):
+    """A normalised run with a checkpoint every 10 steps. Tests share it, so they must not change it."""
+    hyperparams = {"n_envs": 1, "normalize": True}
+    return train(hyperparams=hyperparams, save_freq=10, log_folder=tmp_path_factory.mktemp("logs"))
 
 
-def test_latest_is_the_newest_run_with_a_model():
-    train()
-    newest = train(uuid=True, save_freq=40)
+@pytest.fixture
+def copied_run(cartpole_run):
+    """A copy of `cartpole_run` at `RUN`."""
+    shutil.copytree(cartpole_run.path, RUN)
+
+
+@pytest.fixture(scope="module")
+def counter_run(tmp_path_factory):
+    """A normalised run on an env whose episodes have five steps, each with a reward of 1."""
+    return train("Counter-v0", hyperparams={"normalize": True}, log_folder=tmp_path_factory.mktemp("logs"))
+
+
+# Choosing a model
+
+
+def model_loaded_by(zoo, flags):
+    """The file that `enjoy` names in its first line, "Loaded PATH: ..."."""
+    output = zoo(f"enjoy --algo a2c -n 1 --no-render --custom-objects {flags}").out
+    return Path(output.split()[1].removesuffix(":"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("", "CartPole-v1.zip"),
+        ("-f logs --exp-id 1", "CartPole-v1.zip"),
+        (f"{RUN}", "CartPole-v1.zip"),
+        ("--load-best", "best_model.zip"),
+        (f"{RUN}/best_model.zip", "best_model.zip"),
+        ("--load-checkpoint 90", "rl_model_90_steps.zip"),
+        ("--load-last-checkpoint", "rl_model_100_steps.zip"),
+    ],
+)
+def test_flags_choose_the_model(copied_run, zoo, flags, model):
+    assert model_loaded_by(zoo, flags) == RUN / model
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--algo a2c --load-checkpoint 777", "it has 10, 20, 30"),
+        ("--algo a2c --exp-id 4", "there are runs 1"),
+        ("--algo a2c --load-best --load-last-checkpoint", "only one of"),
+        ("", "no saved agent for CartPole-v1 in logs/ppo or rl-trained-agents/ppo"),
+        ("--algo a2c --env cartpole-v1", "there are runs of CartPole-v1"),
+    ],
+)
+def test_flags_that_choose_no_model_are_refused(copied_run, refused, flags, message):
+    assert message in refused(f"enjoy {flags}")
+
+
+@pytest.mark.parametrize("flags", ["-f flat --exp-id -1", "flat/a2c"])
+def test_a_model_may_lie_straight_in_the_algorithms_folder(cartpole_run, zoo, flags):
+    shutil.copytree(cartpole_run.path, "flat/a2c")
+    assert model_loaded_by(zoo, flags) == Path("flat/a2c/CartPole-v1.zip")
+
+
+def test_the_latest_run_is_the_newest_that_has_a_model(copied_run):
+    newest = train(uuid=True, n_timesteps=10)
     Path("logs/a2c/CartPole-v1_3").mkdir()
     assert api.load_agent(algo="a2c").path.parent == newest.path
-    (newest.path / "CartPole-v1.zip").unlink()  # As after SIGKILL.
+
+
+def test_a_killed_run_is_played_from_its_last_checkpoint():
+    run = train(save_freq=40)
+    (run.path / "CartPole-v1.zip").unlink()
     assert api.load_agent(algo="a2c").timesteps == 80
+
+
+# Model files
 
 
 def test_one_zip_is_a_whole_agent():
@@ -58,37 +112,76 @@ def test_one_zip_is_a_whole_agent():
     assert api.evaluate("alone.zip", episodes=2) == expected
 
 
-def test_files_that_would_play_wrongly_are_refused(refused):
-    path = train(hyperparams={"normalize": True}).path / "best_model.zip"
-    rewrite(path, lambda members: members.pop("rl_zoo/normalization.npz"))
-    assert "statistics for returns are missing" in refused("enjoy", path)
-    rewrite(path, lambda members: members.update({"rl_zoo/agent.json": '{"format": 2}'}))
-    assert "has format 2" in refused("enjoy", path)
+def test_a_normalised_model_without_its_statistics_is_refused(copied_run, refused):
+    rewrite(RUN / "best_model.zip", lambda members: members.pop("rl_zoo/normalization.npz"))
+    assert "statistics for returns are missing" in refused("enjoy", RUN / "best_model.zip")
+
+
+def test_a_model_of_a_later_format_is_refused(copied_run, refused):
+    rewrite(RUN / "best_model.zip", lambda members: members.update({"rl_zoo/agent.json": '{"format": 2}'}))
+    assert "has format 2" in refused("enjoy", RUN / "best_model.zip")
+
+
+def test_a_model_without_settings_is_refused(refused):
     stable_baselines3.A2C("MlpPolicy", "CartPole-v1").save("plain.zip")
     assert "holds no settings" in refused("enjoy plain.zip")
+
+
+def test_a_file_that_is_no_zip_is_refused(refused):
     Path("plain.zip").write_text("not a zip")
     assert "not a zip file" in refused("evaluate plain.zip")
 
 
-def test_evaluate_json(zoo):
-    run = train()
-    result = json.loads(zoo("evaluate --json --episodes 7 --n-envs 3 --seed 4 --stochastic", run.path).out)
-    assert result["episodes"] == len(result["truncated"]) == 7 and result["returns"] == result["lengths"]
-    assert (result["mean_reward"], result["std_reward"]) == (np.mean(result["returns"]), np.std(result["returns"]))
-    same, other = (api.evaluate(run, episodes=7, n_envs=3, seed=seed, deterministic=False) for seed in (4, 5))
-    assert list(same.returns) == result["returns"] != list(other.returns)
+def test_a_run_of_format_1_scores_as_it_did():
+    expected = json.loads((FORMAT_1_RUN.parent / "scores.json").read_text())
+    assert api.evaluate(FORMAT_1_RUN, episodes=2).returns == pytest.approx(expected["returns"], rel=1e-3)
 
 
-def test_scores_equal_a_plain_gymnasium_loop():
+def test_a_run_of_format_1_can_be_trained_further():
+    assert api.train(trained_agent=FORMAT_1_RUN, n_timesteps=1, verbose=0).timesteps == 64
+
+
+# Scoring
+
+
+@pytest.fixture
+def evaluation_json(cartpole_run, zoo):
+    return json.loads(zoo("evaluate --json --episodes 7 --n-envs 3 --seed 4 --stochastic", cartpole_run.path).out)
+
+
+def sampled_returns(run, seed):
+    return list(api.evaluate(run, episodes=7, n_envs=3, seed=seed, deterministic=False).returns)
+
+
+def test_the_json_of_evaluate_has_each_episode(evaluation_json):
+    assert evaluation_json["episodes"] == len(evaluation_json["truncated"]) == 7
+    assert evaluation_json["returns"] == evaluation_json["lengths"]  # CartPole pays 1 for each step.
+
+
+def test_the_json_of_evaluate_sums_up_its_episodes(evaluation_json):
+    assert evaluation_json["mean_reward"] == np.mean(evaluation_json["returns"])
+    assert evaluation_json["std_reward"] == np.std(evaluation_json["returns"])
+
+
+def test_the_seed_decides_the_scores(cartpole_run, evaluation_json):
+    assert sampled_returns(cartpole_run, seed=4) == evaluation_json["returns"]
+    assert sampled_returns(cartpole_run, seed=5) != evaluation_json["returns"]
+
+
+def test_scores_equal_those_of_a_plain_gymnasium_loop():
     agent = api.load_agent(train("Pendulum-v1"))
+    normalize = agent.make_env().normalize_obs
     env = gym.make("Pendulum-v1")
-    normalize, expected = agent.make_env().normalize_obs, []
-    for seed in (3, None):
-        (seen, _), total, ended = env.reset(seed=seed), 0.0, False
-        while not ended:
-            seen, reward, _, ended, _ = env.step(agent.model.predict(normalize(seen), deterministic=True)[0])
-            total += reward
-        expected.append(total)
+    expected = []
+    for seed in (3, None):  # Only the first episode is seeded.
+        observation, _ = env.reset(seed=seed)
+        score = 0.0
+        truncated = False
+        while not truncated:
+            action, _ = agent.model.predict(normalize(observation), deterministic=True)
+            observation, reward, _, truncated, _ = env.step(action)
+            score += reward
+        expected.append(score)
     assert api.evaluate(agent, episodes=2, seed=3).returns == pytest.approx(expected)
 
 
@@ -99,30 +192,44 @@ def test_several_envs_do_not_favour_short_episodes():
     assert sorted(scores.lengths) == [1, 1, 5, 5]
 
 
-def test_enjoy_always_prints_a_result(zoo):
-    path = train("Counter-v0", hyperparams={"normalize": True}).path
-    out = zoo("enjoy -n 11 --n-envs 2 --norm-reward --reward-log rewards", path).out
-    assert "no display" in out and "Episode 4: reward 5.00 (normalised " in out
-    assert "Result: mean reward 5.00 +/- 0.00 over 4 episodes" in out
-    assert len(Path("rewards/1.monitor.csv").read_text().splitlines()) == 4
-    assert zoo("enjoy -n 3 --verbose 0", path).out == "Result: no episode ended in 3 steps; reward so far 3.00\n"
+# The command `enjoy`
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["no display", "Episode 4: reward 5.00 (normalised ", "Result: mean reward 5.00 +/- 0.00 over 4 episodes"],
+)
+def test_what_enjoy_prints(counter_run, zoo, text):
+    assert text in zoo("enjoy -n 11 --n-envs 2 --norm-reward", counter_run.path).out
+
+
+def test_enjoy_logs_the_episodes_of_each_env(counter_run, zoo):
+    zoo("enjoy -n 11 --n-envs 2 --reward-log rewards", counter_run.path)
+    _header, _columns, *episodes = Path("rewards/1.monitor.csv").read_text().splitlines()
+    assert len(episodes) == 2
+
+
+def test_enjoy_prints_a_result_even_if_no_episode_ended(counter_run, zoo):
+    output = zoo("enjoy -n 3 --verbose 0", counter_run.path).out
+    assert output == "Result: no episode ended in 3 steps; reward so far 3.00\n"
 
 
 def test_enjoy_draws_every_step(zoo, monkeypatch):
     import pygame
 
+    colours = []
+    draw = Window.draw
+
+    def draw_and_read_a_pixel(window):
+        draw(window)
+        colours.append(pygame.display.get_surface().get_at((9, 9))[:3])
+
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    draw, pixels = Window.draw, []
-    monkeypatch.setattr(
-        Window, "draw", lambda self: (draw(self), pixels.append(pygame.display.get_surface().get_at((9, 9))[:3]))[0]
-    )
+    monkeypatch.setattr(Window, "draw", draw_and_read_a_pixel)
     zoo("enjoy -n 4", train("Lamp-v0").path)
-    assert pixels == [(count, 0, 200) for count in (1, 2, 3, 4)]
-    assert "Counter-v0 does not render" in zoo("enjoy -n 1", train("Counter-v0").path).out
+    assert colours == [(step, 0, 200) for step in (1, 2, 3, 4)]
 
 
-def test_a_run_folder_of_format_1_still_opens():
-    run = FIXTURES / "format_1" / "Pendulum-v1_1"
-    expected = json.loads((run.parent / "scores.json").read_text())
-    assert api.evaluate(run, episodes=2).returns == pytest.approx(expected["returns"], rel=1e-3)
-    assert api.train(trained_agent=run, n_timesteps=1, verbose=0).timesteps == 64
+def test_enjoy_says_that_an_env_does_not_render(counter_run, zoo, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    assert "Counter-v0 does not render" in zoo("enjoy -n 1", counter_run.path).out

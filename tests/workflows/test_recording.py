@@ -1,4 +1,9 @@
+"""Tests `record_video` and `record_training`, by decoding the videos that they write."""
+
+import io
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from typing import NamedTuple
 
 import imageio_ffmpeg
 import numpy as np
@@ -6,98 +11,205 @@ import pytest
 from PIL import Image, ImageSequence
 
 from rl_zoo import api
+from rl_zoo.__main__ import main
 from rl_zoo.errors import WriteError
 from rl_zoo.workflows.playing.video import video_file
 
+CAPTION_HEIGHT = 32
+
 
 def train(env="toys:Clock-v0", algo="a2c", **options):
-    options = {"n_timesteps": 10, "hyperparams": {"n_envs": 1}, "eval_episodes": 1, "verbose": 0, **options}
-    return api.train(algo, env, **options).path
+    defaults = {"n_timesteps": 10, "hyperparams": {"n_envs": 1}, "eval_episodes": 1, "num_threads": 1, "verbose": 0}
+    return api.train(algo, env, **(defaults | options)).path
+
+
+class Video(NamedTuple):
+    fps: float
+    size: tuple[int, int]  # Width and height.
+    pixel_format: str
+    frames: list[np.ndarray]
 
 
 def decode(path):
     reader = imageio_ffmpeg.read_frames(str(path), output_params=["-fps_mode", "passthrough"])
-    about = next(reader)
-    return about, [np.frombuffer(frame, np.uint8).reshape(*about["size"][::-1], 3) for frame in reader]
+    metadata = next(reader)
+    width, height = metadata["size"]
+    frames = [np.frombuffer(frame, np.uint8).reshape(height, width, 3) for frame in reader]
+    return Video(metadata["fps"], metadata["size"], metadata["pix_fmt"], frames)
 
 
-def shown(frame):
-    """The number on a frame of `Clock-v0`."""
-    return int(((np.asarray(frame)[-10, 4:128:8, 0] > 128) << np.arange(16)).sum())
+def step_shown_on(frame):
+    """Read the step count that `Clock-v0` draws as 16 stripes, the lowest bit first."""
+    bits = np.asarray(frame)[-10, 4:128:8, 0] > 128
+    return int((bits << np.arange(16)).sum())
 
 
-def test_every_frame_is_there_once_with_no_display_and_no_system_ffmpeg(zoo, monkeypatch):
-    run = train()
-    monkeypatch.setenv("PATH", "")
-    zoo("record_video -n 300 --gif --no-render", run)
-    path = run / "videos/final-model-a2c-toys-Clock-v0-step-0-to-step-300.mp4"
-    about, frames = decode(path)
-    assert (about["fps"], about["size"], about["pix_fmt"][:7]) == (25, (130, 302), "yuv420p")
-    assert [shown(frame) for frame in frames] == list(range(1, 301))
-    with Image.open(path.with_suffix(".gif")) as gif:
-        seen = [(shown(frame.convert("RGB")), frame.info["duration"]) for frame in ImageSequence.Iterator(gif)]
-    assert seen == [(number, 40) for number in range(1, 301)]
+@pytest.fixture(scope="module")
+def clock_run(tmp_path_factory):
+    """A run with checkpoints at 45 and 90 steps, a final and a best model."""
+    return train(n_timesteps=100, save_freq=45, log_folder=tmp_path_factory.mktemp("logs"))
 
 
-def test_a_runs_models_are_joined_in_order_with_captions_and_other_files_stay(zoo):
-    run = train(n_timesteps=100, save_freq=45)
-    Path("out").mkdir()
-    others = {Path("out", name): name for name in ("holiday.mp4", "final-model-other.mp4", "tmp.txt")}
-    for path, text in others.items():
-        path.write_text(text)
-    out = zoo("record_training -n 7 -g -o out", run).out
-    names = [f"{kind}-a2c-toys-Clock-v0-step-0-to-step-7.mp4" for kind in ("checkpoint-45", "checkpoint-90")]
-    names += [names[0].replace("checkpoint-45", kind) for kind in ("final-model", "best-model")]
-    assert [line.removeprefix("Saved out/") for line in out.splitlines()[:4]] == names
-    assert {path.name for path in Path("out").iterdir()} == {*names, "training.mp4", "training.gif", *others.values()}
-    assert all(path.read_text() == text for path, text in others.items())
-
-    joined = decode("out/training.mp4")[1]
-    assert [shown(frame) for frame in joined] == list(range(1, 8)) * 4
-    captions = np.array([frame[:32].mean(-1) for frame in joined])
-    for part, name in enumerate(names):
-        own = decode(Path("out", name))[1][0][:32].mean(-1)
-        assert np.abs(captions - own).mean((1, 2)).argmin() == 7 * part
+# One agent
 
 
-def test_atari_is_in_colour_crisp_tiled_and_at_game_speed(zoo):
-    run = train("Breakout-v5", eval_freq=-1)
-    zoo("record_video -n 5 --n-envs 4 -o out", run)
-    about, frames = decode(next(Path("out").iterdir()))
-    assert (about["fps"], about["size"], len(frames)) == (15, (640, 840), 5)
-    frame = frames[0].astype(int)
-    assert np.ptp(frame, axis=-1).max() > 100 and np.abs(frame[::2, ::2] - frame[1::2, 1::2]).mean() < 1
+@pytest.fixture(scope="module")
+def clock_video(clock_run):
+    """The path of 300 steps that were recorded with no display and no ffmpeg on the system."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("PATH", "")
+        for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
+            monkeypatch.delenv(name, raising=False)
+        main(["record_video", str(clock_run), "-n", "300", "--gif", "--no-render", "--num-threads", "1"])
+    return clock_run / "videos/final-model-a2c-toys-Clock-v0-step-0-to-step-300.mp4"
 
 
-def test_a_recurrent_policy_with_several_envs(zoo):
+def test_a_video_has_every_frame_once(clock_video):
+    assert [step_shown_on(frame) for frame in decode(clock_video).frames] == list(range(1, 301))
+
+
+def test_a_video_has_the_envs_speed_in_a_format_for_any_player(clock_video):
+    video = decode(clock_video)
+    assert video.fps == 25
+    assert video.size == (130, 302)  # Both of the env's sizes are odd.
+    assert video.pixel_format.startswith("yuv420p")
+
+
+def test_a_gif_has_every_frame_once_at_the_envs_speed(clock_video):
+    with Image.open(clock_video.with_suffix(".gif")) as gif:
+        frames = ImageSequence.Iterator(gif)
+        steps_and_milliseconds = [(step_shown_on(frame.convert("RGB")), frame.info["duration"]) for frame in frames]
+    assert steps_and_milliseconds == [(step, 40) for step in range(1, 301)]
+
+
+def test_a_recurrent_policy_is_recorded_on_several_envs(zoo):
     run = train(algo="ppo_lstm", hyperparams={"n_envs": 1, "n_steps": 10, "batch_size": 10, "n_epochs": 1})
     zoo("record_video -n 3 --n-envs 2 --load-best", run)
-    assert decode(next(run.glob("videos/best-model-ppo_lstm-*")))[0]["size"] == (258, 302)
+    (video,) = run.glob("videos/best-model-ppo_lstm-*")
+    assert decode(video).size == (258, 302)
 
 
-def test_what_cannot_be_recorded_is_refused(refused):
-    assert "cannot be recorded" in refused("record_video", train("Counter-v0"))
-    assert "plays all of a run's models" in refused("record_training --load-best", run := train())
-    Path("file").touch()
-    assert "--output-folder" in refused("record_video -o file", run)
-
-
-def test_a_failure_of_ffmpeg_is_reported_and_the_earlier_file_stays():
-    Path("old.mp4").write_text("old")
-    with pytest.raises(WriteError, match="ffmpeg said"), video_file(Path("old.mp4"), rate=-1) as add:
-        add(np.zeros((4, 4, 3), np.uint8))
-    assert [path.read_text() for path in Path().iterdir()] == ["old"]
-
-
-PEAKS = """
+PRINT_PEAK_MEMORY = """
 import resource, sys
 from rl_zoo.record_video import record_video
-for frames in ("1000", "10000"):
-    record_video([sys.argv[1], "-n", frames, "--verbose", "0"])
+for n_frames in ("1000", "10000"):
+    record_video([sys.argv[1], "-n", n_frames, "-o", "out", "--verbose", "0"])
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 
-def test_memory_is_flat(python):
-    short, long = map(int, python("-c", PEAKS, train()).stdout.split())
-    assert long < 1.1 * short
+def test_memory_does_not_grow_with_a_videos_length(clock_run, python):
+    short_peak, long_peak = map(int, python("-c", PRINT_PEAK_MEMORY, clock_run).stdout.split())
+    assert long_peak < 1.1 * short_peak
+
+
+# Atari
+
+
+@pytest.fixture(scope="module")
+def breakout_video(tmp_path_factory):
+    """Five steps of four games."""
+    run = train("Breakout-v5", eval_freq=-1, log_folder=tmp_path_factory.mktemp("logs"))
+    main(["record_video", str(run), "-n", "5", "--n-envs", "4", "--num-threads", "1"])
+    (path,) = run.glob("videos/*")
+    return decode(path)
+
+
+def test_atari_is_recorded_at_game_speed(breakout_video):
+    assert breakout_video.fps == 15
+    assert len(breakout_video.frames) == 5
+
+
+def test_atari_games_are_tiled_at_twice_their_size(breakout_video):
+    assert breakout_video.size == (2 * 2 * 160, 2 * 2 * 210)
+
+
+def test_atari_is_recorded_in_colour(breakout_video):
+    spread_of_channels = np.ptp(breakout_video.frames[0], axis=-1)
+    assert spread_of_channels.max() > 100
+
+
+def test_enlarged_pixels_stay_crisp(breakout_video):
+    frame = breakout_video.frames[0].astype(int)
+    differences_within_pixels = np.abs(frame[::2, ::2] - frame[1::2, 1::2])
+    assert differences_within_pixels.mean() < 1
+
+
+# All models of a run
+
+MODEL_VIDEOS = [
+    f"{model}-a2c-toys-Clock-v0-step-0-to-step-7.mp4"
+    for model in ("checkpoint-45", "checkpoint-90", "final-model", "best-model")
+]
+OTHER_FILES = ("holiday.mp4", "final-model-other.mp4", "tmp.txt")
+
+
+class TrainingVideos(NamedTuple):
+    folder: Path
+    printed_lines: list[str]
+
+
+@pytest.fixture(scope="module")
+def training_videos(clock_run, tmp_path_factory):
+    """Seven steps of each model, recorded into a folder that had `OTHER_FILES`, each with its name as its content."""
+    folder = tmp_path_factory.mktemp("training_videos") / "out"
+    folder.mkdir()
+    for name in OTHER_FILES:
+        (folder / name).write_text(name)
+    with chdir(folder.parent), redirect_stdout(io.StringIO()) as output:
+        main(["record_training", str(clock_run), "-n", "7", "-g", "-o", "out", "--num-threads", "1"])
+    return TrainingVideos(folder, output.getvalue().splitlines())
+
+
+def test_a_runs_models_are_recorded_in_order(training_videos):
+    assert training_videos.printed_lines[:4] == [f"Saved out/{name}" for name in MODEL_VIDEOS]
+
+
+def test_record_training_adds_only_its_videos(training_videos):
+    names = {path.name for path in training_videos.folder.iterdir()}
+    assert names == {*MODEL_VIDEOS, "training.mp4", "training.gif", *OTHER_FILES}
+
+
+def test_record_training_leaves_other_files_as_they_were(training_videos):
+    for name in OTHER_FILES:
+        assert (training_videos.folder / name).read_text() == name
+
+
+def test_the_joined_video_has_the_frames_of_each_model(training_videos):
+    frames = decode(training_videos.folder / "training.mp4").frames
+    assert [step_shown_on(frame) for frame in frames] == list(range(1, 8)) * len(MODEL_VIDEOS)
+
+
+def test_each_models_caption_starts_its_part_of_the_joined_video(training_videos):
+    def grey_captions(name):
+        frames = decode(training_videos.folder / name).frames
+        return np.array([frame[:CAPTION_HEIGHT].mean(axis=-1) for frame in frames])
+
+    joined_captions = grey_captions("training.mp4")
+    for index, name in enumerate(MODEL_VIDEOS):
+        first_caption = grey_captions(name)[0]
+        distances = np.abs(joined_captions - first_caption).mean(axis=(1, 2))
+        assert distances.argmin() == 7 * index
+
+
+# Failures
+
+
+def test_an_env_that_does_not_render_is_refused(refused):
+    assert "cannot be recorded" in refused("record_video", train("Counter-v0"))
+
+
+def test_record_training_refuses_to_play_a_single_model(clock_run, refused):
+    assert "plays all of a run's models" in refused("record_training --load-best", clock_run)
+
+
+def test_an_output_folder_that_is_a_file_is_refused(clock_run, refused):
+    Path("file").touch()
+    assert "--output-folder" in refused("record_video -o file", clock_run)
+
+
+def test_a_failure_of_ffmpeg_leaves_only_the_earlier_file():
+    Path("old.mp4").write_text("old")
+    with pytest.raises(WriteError, match="ffmpeg said"), video_file(Path("old.mp4"), fps=-1) as video:
+        video.add(np.zeros((4, 4, 3), np.uint8))
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]

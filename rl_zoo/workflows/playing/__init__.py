@@ -1,1 +1,1 @@
-"""Loading a saved agent, and scoring, watching or recording it."""
+"""Loads a saved agent, and scores it, shows it in a window or records it."""

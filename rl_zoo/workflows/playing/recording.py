@@ -1,14 +1,15 @@
-"""Videos of one agent, and of a run's progress."""
+"""Carries out `record_video`, which films one agent, and `record_training`, which films all models of a run."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.config.spec import PlaySpec
+from rl_zoo.config.spec import EnvSpec, PlaySpec
 from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env, render_modes
 from rl_zoo.errors import InputError, blame
@@ -16,102 +17,153 @@ from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
 from rl_zoo.workflows.playing.scoring import play
-from rl_zoo.workflows.playing.sessions import is_deterministic, session
-from rl_zoo.workflows.playing.video import video_file
+from rl_zoo.workflows.playing.sessions import is_deterministic, play_session
+from rl_zoo.workflows.playing.video import VideoEncoder, video_file
 
 
-def record_video(choice: PlaySpec) -> None:
-    frames.prepare_to_render()
-    agent = load_agent(choice)
-    path = _output_folder(agent._saved.folder, choice) / _file_name(agent, choice)
-    paths = _formats(path, choice)
-    record(agent, choice, paths)
-    make_printer(choice.verbose)(f"Saved {' and '.join(map(str, paths))}")
+class _FilmedStep(NamedTuple):
+    """What an env looks like after one step."""
+
+    frame: np.ndarray  # (height, width, 3)
+    fps: float
+    score: float  # Of the episode so far, averaged over the envs.
 
 
-def record(agent: Agent, choice: PlaySpec, paths: list[Path]) -> None:
-    with ExitStack() as stack:
-        files = _Files(paths, stack)
-        for frame, rate, _ in stack.enter_context(closing(_film(agent, choice))):
-            files.add(frame, rate)
+class _VideoFiles(ExitStack):
+    """Writes the same frames to several files in one folder, and finishes them when its `with` block ends.
 
+    The files are opened at the first frame, so that an env which cannot draw leaves no folder behind.
+    """
 
-def record_training(choice: PlaySpec) -> None:
-    """Each checkpoint, then the final and the best model, from the same seed."""
-    frames.prepare_to_render()
-    if choice.load_best or choice.load_last_checkpoint or choice.load_checkpoint is not None:
-        raise InputError("record_training plays all of a run's models; record_video plays one")
-    run, say = RunFolder.holding(locate_model(choice)), make_printer(choice.verbose)
-    models = [*map(run.checkpoint, run.checkpoint_steps()), run.final_model, run.best_model]
-    choices = [replace(choice, path=str(model), verbose=0) for model in models if model.is_file()]
-    if not choices:
-        raise InputError(f"{run.path} is not a run folder")
-    folder = _output_folder(run, choice)
-    joined = _formats(folder / "training.mp4", choice)
-    with ExitStack() as whole:
-        all_parts = _Files(joined, whole)
-        for own in choices:
-            agent = load_agent(own)
-            with ExitStack() as stack:
-                part = _Files([path := folder / _file_name(agent, choice)], stack)
-                for frame, rate, score in stack.enter_context(closing(_film(agent, own))):
-                    frame = frames.captioned(
-                        frame, _title(agent), f"{'Mean score' if own.n_envs > 1 else 'Score'} {score:z,.0f}"
-                    )
-                    part.add(frame, rate)
-                    all_parts.add(frame, rate)
-            say(f"Saved {path}")
-    say(f"Saved {' and '.join(map(str, joined))}")
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__()
+        self._paths = paths
+        self._encoders: list[VideoEncoder] = []
 
-
-class _Files:
-    """Opened at the first frame, so that an env which cannot draw leaves no folder behind."""
-
-    def __init__(self, paths: list[Path], stack: ExitStack) -> None:
-        self._paths, self._stack = paths, stack
-        self._writers: list[Callable[[np.ndarray], None]] = []
-
-    def add(self, frame: np.ndarray, rate: float) -> None:
-        if not self._writers:
+    def add(self, frame: np.ndarray, fps: float) -> None:
+        if not self._encoders:
             with blame("--output-folder"):
                 self._paths[0].parent.mkdir(parents=True, exist_ok=True)
-                self._writers = [self._stack.enter_context(video_file(path, rate)) for path in self._paths]
-        for write in self._writers:
-            write(frame)
+                self._encoders = [self.enter_context(video_file(path, fps)) for path in self._paths]
+        for encoder in self._encoders:
+            encoder.add(frame)
 
 
-def _film(agent: Agent, choice: PlaySpec) -> Generator[tuple[np.ndarray, float, float], None, None]:
-    """After each step: the picture, the frame rate, and the score of the episode so far."""
-    spec = agent._env_spec
-    if "rgb_array" not in render_modes(spec.id, spec.packages):
-        raise InputError(f"{spec.id} has no render mode rgb_array, so it cannot be recorded")
-    if "mujoco" in str(find_env(spec.id, spec.packages).entry_point) and not frames.can_draw_3d():
+def record_video(spec: PlaySpec) -> None:
+    """Load the agent that `spec` names, and save a video of it in its run's folder or in `--output-folder`."""
+    echo = make_printer(spec.verbose)
+    frames.prepare_to_render()
+    agent = load_agent(spec)
+    folder = _output_folder(agent._saved.folder, spec)
+    paths = _with_gif_if_asked(folder / _video_name(agent, spec), spec)
+    record(agent, spec, paths)
+    echo(_saved_message(paths))
+
+
+def record(agent: Agent, spec: PlaySpec, paths: Sequence[Path]) -> None:
+    """Film a loaded agent for `spec.n_timesteps` steps, into each of `paths`."""
+    with _VideoFiles(paths) as videos, closing(_film(agent, spec)) as steps:
+        for step in steps:
+            videos.add(step.frame, step.fps)
+
+
+def record_training(spec: PlaySpec) -> None:
+    """Film each model of a run from the same seed, into a video of its own and into one that joins them all."""
+    echo = make_printer(spec.verbose)
+    frames.prepare_to_render()
+    if spec.load_best or spec.load_last_checkpoint or spec.load_checkpoint is not None:
+        raise InputError("record_training plays all of a run's models; record_video plays one")
+    run = RunFolder.holding(locate_model(spec))
+    models = _saved_models(run)
+    if not models:
+        raise InputError(f"{run.path} is not a run folder")
+
+    folder = _output_folder(run, spec)
+    joined_paths = _with_gif_if_asked(folder / "training.mp4", spec)
+    with _VideoFiles(joined_paths) as joined_videos:
+        for model in models:
+            model_spec = replace(spec, path=str(model), verbose=0)
+            agent = load_agent(model_spec)
+            path = folder / _video_name(agent, spec)
+            _record_with_captions(agent, model_spec, path, joined_videos)
+            echo(_saved_message([path]))
+    echo(_saved_message(joined_paths))
+
+
+def _saved_models(run: RunFolder) -> list[Path]:
+    """The run's checkpoints in order, then its final and its best model."""
+    checkpoints = [run.checkpoint(steps) for steps in run.checkpoint_steps()]
+    return [path for path in [*checkpoints, run.final_model, run.best_model] if path.is_file()]
+
+
+def _record_with_captions(agent: Agent, spec: PlaySpec, path: Path, joined_videos: _VideoFiles) -> None:
+    """Film one model under its title and running score, both into `path` and onto the end of `joined_videos`."""
+    title = _title(agent)
+    score_label = "Mean score" if spec.n_envs > 1 else "Score"
+    with _VideoFiles([path]) as video, closing(_film(agent, spec)) as steps:
+        for step in steps:
+            frame = frames.add_caption(step.frame, title, f"{score_label} {step.score:z,.0f}")
+            video.add(frame, step.fps)
+            joined_videos.add(frame, step.fps)
+
+
+def _film(agent: Agent, spec: PlaySpec) -> Generator[_FilmedStep, None, None]:
+    """Play `spec.n_timesteps` steps, and yield a frame after each. Closing the generator closes the env."""
+    _check_recordable(agent._env_spec)
+    with play_session(agent, spec, spec.n_envs, render_mode="rgb_array") as env:
+        fps = frames.frames_per_second(env, agent._env_spec)
+        steps = play(agent.model, env, is_deterministic(agent, spec))
+        for _ in islice(steps, spec.n_timesteps):
+            frame = frames.render_frame(env)
+            score = float(np.mean(env.get_attr("running_score")))
+            yield _FilmedStep(frame, fps, score)
+
+
+def _check_recordable(env_spec: EnvSpec) -> None:
+    if "rgb_array" not in render_modes(env_spec.id, env_spec.packages):
+        raise InputError(f"{env_spec.id} has no render mode rgb_array, so it cannot be recorded")
+    is_mujoco = "mujoco" in str(find_env(env_spec.id, env_spec.packages).entry_point)
+    if is_mujoco and not frames.can_draw_3d():
         raise InputError("with no display, MuJoCo draws through OSMesa or EGL; on Debian, run: apt install libosmesa6")
-    with session(agent, choice, choice.n_envs, "rgb_array") as env:
-        rate = frames.frames_per_second(env, spec)
-        for _ in islice(play(agent.model, env, is_deterministic(agent, choice)), choice.n_timesteps):
-            yield frames.picture(env), rate, float(np.mean(env.get_attr("running_score")))
 
 
-def _formats(video: Path, choice: PlaySpec) -> list[Path]:
-    return [video, video.with_suffix(".gif")] if choice.gif else [video]
+def _output_folder(run: RunFolder, spec: PlaySpec) -> Path:
+    if spec.output_folder:
+        return Path(spec.output_folder).expanduser()
+    return run.videos
 
 
-def _output_folder(run: RunFolder, choice: PlaySpec) -> Path:
-    return Path(choice.output_folder).expanduser() if choice.output_folder else run.videos
+def _with_gif_if_asked(video: Path, spec: PlaySpec) -> list[Path]:
+    if spec.gif:
+        return [video, video.with_suffix(".gif")]
+    return [video]
 
 
-def _file_name(agent: Agent, choice: PlaySpec) -> str:
-    steps, (algo, env_id) = checkpoint_step(agent.path), agent._saved.trained_as
-    kind = f"checkpoint-{steps}" if steps else "best-model" if _is_best(agent) else "final-model"
-    return folder_name(f"{kind}-{algo}-{env_id}-step-0-to-step-{choice.n_timesteps}.mp4")
+def _video_name(agent: Agent, spec: PlaySpec) -> str:
+    """The name of an agent's video, such as `best-model-ppo-CartPole-v1-step-0-to-step-1000.mp4`."""
+    steps = checkpoint_step(agent.path)
+    if steps:
+        kind = f"checkpoint-{steps}"
+    elif _is_best_model(agent):
+        kind = "best-model"
+    else:
+        kind = "final-model"
+    algo, env_id = agent._saved.trained_as
+    return folder_name(f"{kind}-{algo}-{env_id}-step-0-to-step-{spec.n_timesteps}.mp4")
 
 
 def _title(agent: Agent) -> str:
-    if steps := checkpoint_step(agent.path):
+    """The caption that says which of a run's models is playing."""
+    steps = checkpoint_step(agent.path)
+    if steps:
         return f"Step {steps:,}"
-    return f"{'Best' if _is_best(agent) else 'Final'}, step {agent.timesteps:,}"
+    kind = "Best" if _is_best_model(agent) else "Final"
+    return f"{kind}, step {agent.timesteps:,}"
 
 
-def _is_best(agent: Agent) -> bool:
+def _is_best_model(agent: Agent) -> bool:
     return agent.path == agent._saved.folder.best_model
+
+
+def _saved_message(paths: Sequence[Path]) -> str:
+    return "Saved " + " and ".join(str(path) for path in paths)

@@ -1,7 +1,7 @@
-"""Plays a model in an env and scores whole episodes."""
+"""Plays a model in a vector env, and scores whole episodes without favouring short ones."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,87 +16,117 @@ from rl_zoo.runs.scores import Scores
 
 @dataclass(frozen=True)
 class Episode:
-    """A whole episode, in raw reward. `paid` sums the rewards as the env gave them, normalised or clipped."""
+    """A whole episode, which on Atari is a game with all its lives."""
 
     env_index: int
-    score: float
+    score: float  # The sum of the raw rewards.
+    wrapped_return: float  # The sum of the rewards after all wrappers, which may have normalised or clipped them.
     length: int
     truncated: bool
-    success: bool | None
-    paid: float
+    success: bool | None  # None if the env does not report it.
 
 
 class RandomPlayer:
-    def __init__(self, env: VecEnv) -> None:
-        self._space, self._n_envs = copy.deepcopy(env.action_space), env.num_envs
-        self._space.seed(0)
+    """Stands in for a model, and takes random actions from a fixed seed."""
 
-    def predict(self, *_: Any) -> tuple[np.ndarray, None]:
-        actions = [self._space.sample() for _ in range(self._n_envs)]
-        return np.fromiter(actions, object) if is_composite(self._space) else np.array(actions), None
+    def __init__(self, env: VecEnv) -> None:
+        self._n_envs = env.num_envs
+        self._action_space = copy.deepcopy(env.action_space)  # A copy, so that seeding it leaves the env's alone.
+        self._action_space.seed(0)
+
+    def predict(self, *_: object) -> tuple[np.ndarray, None]:
+        actions = [self._action_space.sample() for _ in range(self._n_envs)]
+        if is_composite(self._action_space):
+            return np.fromiter(actions, dtype=object), None  # One dict or tuple for each env.
+        return np.array(actions), None
 
 
 Player = BaseAlgorithm | RandomPlayer
 
 
 def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
-    """Reset, then step without end, yielding the episodes that each step completes."""
+    """Reset the env, then step it without end, and yield the episodes that each step completes."""
     observations: Any = env.reset()
-    state, starts = None, np.ones(env.num_envs, dtype=bool)
-    paid = np.zeros(env.num_envs)
-    quick = quick_predictor(model, env.num_envs, deterministic)
+    episode_starts = np.ones(env.num_envs, dtype=bool)
+    wrapped_returns = np.zeros(env.num_envs)
+    state = None
+    quick_predict = quick_predictor(model, env.num_envs, deterministic)
     while True:
-        actions, state = (
-            (quick(observations), None) if quick else model.predict(observations, state, starts, deterministic)
-        )
-        observations, rewards, starts, infos = env.step(actions)
-        paid += rewards
-        finished = []
-        for index, info in enumerate(infos):
-            if starts[index] and "episode" in info:
-                score, length, success = info["episode"]["r"], info["episode"]["l"], info.get("is_success")
-                truncated = bool(info.get("episode_truncated"))
-                finished.append(Episode(index, float(score), int(length), truncated, success, float(paid[index])))
-                paid[index] = 0
-        yield finished
+        if quick_predict:
+            actions = quick_predict(observations)
+        else:
+            actions, state = model.predict(observations, state, episode_starts, deterministic)
+        observations, rewards, dones, infos = env.step(actions)
+        episode_starts = dones
+        wrapped_returns += rewards
+        finished_episodes = []
+        for env_index, info in enumerate(infos):
+            # A lost Atari life is done too, but only the end of the game has "episode".
+            if dones[env_index] and "episode" in info:
+                finished_episodes.append(_finished_episode(env_index, info, float(wrapped_returns[env_index])))
+                wrapped_returns[env_index] = 0
+        yield finished_episodes
+
+
+def _finished_episode(env_index: int, info: Mapping[str, Any], wrapped_return: float) -> Episode:
+    return Episode(
+        env_index=env_index,
+        score=float(info["episode"]["r"]),
+        wrapped_return=wrapped_return,
+        length=int(info["episode"]["l"]),
+        truncated=bool(info.get("episode_truncated")),
+        success=info.get("is_success"),
+    )
 
 
 def score_episodes(
     model: Player, env: VecEnv, count: int, deterministic: bool, on_step: Callable[[], None] | None = None
 ) -> Scores:
-    """Each env owes a fixed share of the episodes; taking the first to end would favour short ones."""
-    owed = [len(range(index, count, env.num_envs)) for index in range(env.num_envs)]
+    """Score `count` episodes, calling `on_step` after each step.
+
+    Each env contributes a fixed share, since taking the first episodes to end would favour short ones.
+    """
+    # Env i plays the episodes i, i + n_envs, i + 2 n_envs, ..., which makes ceil((count - i) / n_envs).
+    episodes_left = [len(range(env_index, count, env.num_envs)) for env_index in range(env.num_envs)]
     episodes: list[Episode] = []
     steps = play(model, env, deterministic)
     while len(episodes) < count:
         for episode in next(steps):
-            if owed[episode.env_index]:
-                owed[episode.env_index] -= 1
+            if episodes_left[episode.env_index] > 0:
+                episodes_left[episode.env_index] -= 1
                 episodes.append(episode)
         if on_step:
             on_step()
     return to_scores(episodes)
 
 
-def score_steps(model: BaseAlgorithm, env: VecEnv, steps: int, deterministic: bool) -> Scores:
-    """Episodes under way after `steps` are played out; dropping them would favour short ones."""
+def score_steps(model: BaseAlgorithm, env: VecEnv, min_timesteps: int, deterministic: bool) -> Scores:
+    """Score the episodes that start within `min_timesteps`, counted over all envs.
+
+    Those that are under way by then are played to their end, since dropping them would favour short ones.
+    """
     episodes: list[Episode] = []
-    playing = set(range(env.num_envs))
-    for step, finished in enumerate(play(model, env, deterministic), start=1):
-        episodes += [episode for episode in finished if episode.env_index in playing]
-        if step * env.num_envs >= steps:
-            playing -= {episode.env_index for episode in finished}
-        if not playing:
+    active_envs = set(range(env.num_envs))
+    for n_steps, finished_episodes in enumerate(play(model, env, deterministic), start=1):
+        has_played_enough = n_steps * env.num_envs >= min_timesteps
+        for episode in finished_episodes:
+            if episode.env_index in active_envs:
+                episodes.append(episode)
+                if has_played_enough:
+                    active_envs.remove(episode.env_index)
+        if not active_envs:
             break
     return to_scores(episodes)
 
 
-def to_scores(episodes: Iterable[Episode]) -> Scores:
-    episodes = list(episodes)
-    reports_success = any(episode.success is not None for episode in episodes)
+def to_scores(episodes: Sequence[Episode]) -> Scores:
+    """Gather episodes into `Scores`. If any of them reports success, those that do not count as failures."""
+    successes: tuple[bool, ...] = ()
+    if any(episode.success is not None for episode in episodes):
+        successes = tuple(bool(episode.success) for episode in episodes)
     return Scores(
         returns=tuple(episode.score for episode in episodes),
         lengths=tuple(episode.length for episode in episodes),
         truncated=tuple(episode.truncated for episode in episodes),
-        successes=tuple(bool(episode.success) for episode in episodes if reports_success),
+        successes=successes,
     )

@@ -1,4 +1,4 @@
-"""Scoring a loaded agent, and watching it."""
+"""Sets up a loaded agent to play, and carries out `evaluate`, which scores it, and `enjoy`, which shows it."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -17,70 +17,107 @@ from rl_zoo.errors import blame
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.scoring import Episode, play, score_episodes, to_scores
-from rl_zoo.workflows.playing.window import Window, choose_render_mode
+from rl_zoo.workflows.playing.window import Window, choose_rendering
+
+_STEPS_PER_PROGRESS_UPDATE = 50
 
 
-def evaluate(agent: Agent, choice: PlaySpec) -> Scores:
-    with session(agent, choice, min(choice.n_envs, choice.episodes)) as env:
-        return score_episodes(agent.model, env, choice.episodes, is_deterministic(agent, choice))
-
-
-def enjoy(agent: Agent, choice: PlaySpec) -> None:
-    """Play a fixed number of steps, and print scores however it ends."""
-    say = make_printer(choice.verbose)
-    render_mode, obstacle = (None, None) if choice.no_render else choose_render_mode(agent._env_spec)
-    if obstacle:
-        say(f"Playing without a window: {obstacle}")
-    episodes: list[Episode] = []
-    steps = 0
-    with ExitStack() as stack:
-        env = stack.enter_context(session(agent, choice, choice.n_envs, render_mode))
-        normalizer = unwrap_vec_normalize(env) if choice.norm_reward else None
-        if normalizer:
-            normalizer.norm_reward = True
-        if choice.reward_log:
-            with blame("--reward-log"):
-                log_episodes(env, Path(choice.reward_log).expanduser(), agent._env_spec)
-        window = stack.enter_context(closing(Window(env, agent._env_spec))) if render_mode == "rgb_array" else None
-        stack.callback(lambda: print(_result(episodes, env, steps)))
-        show = stack.enter_context(progress_bar(choice.n_timesteps, choice.progress))
-        for finished in islice(play(agent.model, env, is_deterministic(agent, choice)), choice.n_timesteps):
-            steps += 1
-            for episode in finished:
-                episodes.append(episode)
-                normalised = f" (normalised {episode.paid:.2f})" if normalizer else ""
-                say(f"Episode {len(episodes)}: reward {episode.score:.2f}{normalised}, length {episode.length}")
-            if steps % 50 == 0 or steps == choice.n_timesteps:
-                show(steps, "")
-            if window and not window.draw():
-                break
-
-
-def is_deterministic(agent: Agent, choice: PlaySpec) -> bool:
-    return agent.deterministic if choice.deterministic is None else choice.deterministic
+def is_deterministic(agent: Agent, spec: PlaySpec) -> bool:
+    """Whether to take the most likely actions: as the flags say, or else as is usual for the agent's env."""
+    if spec.deterministic is None:
+        return agent.deterministic
+    return spec.deterministic
 
 
 @contextmanager
-def session(agent: Agent, choice: PlaySpec, n_envs: int, render_mode: str | None = None) -> Iterator[VecEnv]:
-    say = make_printer(choice.verbose)
-    with ExitStack() as stack:
-        stack.enter_context(torch_threads(choice.num_threads))
-        stack.enter_context(own_randomness(agent.model, choice.seed))
-        env = agent.make_env(n_envs, choice.seed, render_mode)
-        stack.callback(env.close)
+def play_session(agent: Agent, spec: PlaySpec, n_envs: int, render_mode: str | None = None) -> Iterator[VecEnv]:
+    """Yield the agent's env, with torch's threads and all random generators set as `spec` says until it is closed."""
+    with (
+        torch_threads(spec.num_threads),
+        own_randomness(agent.model, spec.seed),
+        closing(agent.make_env(n_envs, spec.seed, render_mode)) as env,
+    ):
         if agent.model.use_sde:
+            # gSDE's noise is drawn again, so that it depends on the seed alone.
             agent.model.policy.reset_noise()  # type: ignore[operator]
-        actions = "deterministic" if is_deterministic(agent, choice) else "sampled"
-        say(f"Loaded {agent.path}: {agent.algo} on {agent.env_id} at {agent.timesteps:,} steps, {actions} actions")
-        if protocol := describe_protocol(agent._env_spec):
-            say(protocol)
+        _announce(agent, spec)
         yield env
 
 
-def _result(episodes: list[Episode], env: VecEnv, steps: int) -> str:
+def _announce(agent: Agent, spec: PlaySpec) -> None:
+    echo = make_printer(spec.verbose)
+    actions = "deterministic" if is_deterministic(agent, spec) else "sampled"
+    echo(f"Loaded {agent.path}: {agent.algo} on {agent.env_id} at {agent.timesteps:,} steps, {actions} actions")
+    protocol = describe_protocol(agent._env_spec)
+    if protocol:
+        echo(protocol)
+
+
+def evaluate(agent: Agent, spec: PlaySpec) -> Scores:
+    """Score the agent on `spec.episodes` whole episodes."""
+    n_envs = min(spec.n_envs, spec.episodes)
+    with play_session(agent, spec, n_envs) as env:
+        return score_episodes(agent.model, env, spec.episodes, is_deterministic(agent, spec))
+
+
+def enjoy(agent: Agent, spec: PlaySpec) -> None:
+    """Play `spec.n_timesteps` steps, in a window if there can be one, and print the scores however play ends."""
+    echo = make_printer(spec.verbose)
+    render_mode = _choose_render_mode(agent, spec)
+    episodes: list[Episode] = []
+    n_steps = 0
+    with ExitStack() as stack:
+        env = stack.enter_context(play_session(agent, spec, spec.n_envs, render_mode))
+        normalizer = unwrap_vec_normalize(env) if spec.norm_reward else None
+        if normalizer:
+            normalizer.norm_reward = True
+        if spec.reward_log:
+            with blame("--reward-log"):
+                log_episodes(env, Path(spec.reward_log).expanduser(), agent._env_spec)
+        window = None
+        if render_mode == "rgb_array":
+            window = stack.enter_context(closing(Window(env, agent._env_spec)))
+        # This runs on Ctrl-C too, after the progress bar has ended and while the env is still open.
+        stack.callback(lambda: print(_describe_result(episodes, env, n_steps)))
+        show_progress = stack.enter_context(progress_bar(spec.n_timesteps, spec.progress))
+
+        steps = play(agent.model, env, is_deterministic(agent, spec))
+        for finished_episodes in islice(steps, spec.n_timesteps):
+            n_steps += 1
+            for episode in finished_episodes:
+                episodes.append(episode)
+                echo(_describe_episode(episode, number=len(episodes), is_normalised=normalizer is not None))
+            if n_steps % _STEPS_PER_PROGRESS_UPDATE == 0 or n_steps == spec.n_timesteps:
+                show_progress(n_steps, "")
+            if window:
+                window.draw()
+                if window.was_closed():
+                    break
+
+
+def _choose_render_mode(agent: Agent, spec: PlaySpec) -> str | None:
+    """The render mode for `enjoy`. If a window is wanted but cannot be had, this says why."""
+    if spec.no_render:
+        return None
+    rendering = choose_rendering(agent._env_spec)
+    if rendering.obstacle:
+        echo = make_printer(spec.verbose)
+        echo(f"Playing without a window: {rendering.obstacle}")
+    return rendering.mode
+
+
+def _describe_episode(episode: Episode, number: int, is_normalised: bool) -> str:
+    reward = f"{episode.score:.2f}"
+    if is_normalised:
+        reward += f" (normalised {episode.wrapped_return:.2f})"
+    return f"Episode {number}: reward {reward}, length {episode.length}"
+
+
+def _describe_result(episodes: list[Episode], env: VecEnv, n_steps: int) -> str:
     if episodes:
         return f"Result: {to_scores(episodes)}"
-    text = f"Result: no episode ended in {steps:,} steps"
+    text = f"Result: no episode ended in {n_steps:,} steps"
     with suppress(Exception):  # After an error or Ctrl-C, the env may be in no state to answer.
-        text += f"; reward so far {', '.join(f'{score:.2f}' for score in env.get_attr('running_score'))}"
+        running_scores = [f"{score:.2f}" for score in env.get_attr("running_score")]
+        text += f"; reward so far {', '.join(running_scores)}"
     return text

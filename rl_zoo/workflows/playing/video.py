@@ -1,10 +1,10 @@
 """Streams frames into an mp4 or a gif, through moviepy's writer and the ffmpeg that comes with it."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
@@ -12,50 +12,84 @@ from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
 from rl_zoo.errors import WriteError
 from rl_zoo.runs.files import atomic_path
 
-_MAX_GIF_RATE = 50  # Browsers slow a faster gif down to 10 frames a second.
-# A palette for each frame: one for the whole gif would make ffmpeg hold all frames.
-_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_MAX_GIF_FPS = 50  # Browsers slow a faster gif down to 10 frames a second.
+# Each frame gets its own palette, since one for the whole gif would make ffmpeg hold all frames in memory.
+_GIF_PALETTE_FILTER = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_QUOTED_LOG_WORDS = 30
 
 
 @contextmanager
-def video_file(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that adds an RGB frame. The file appears whole, or not at all."""
-    writers: list[Any] = []
-
-    def add(frame: np.ndarray) -> None:
-        if any(size % 2 for size in frame.shape[:2]):  # Players need even sizes.
-            frame = np.pad(frame, [(0, len(frame) % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
-        if not writers:
-            size = frame.shape[1::-1]
-            writers.extend([FFMPEG_VideoWriter(str(partial), size, rate, logfile=log, **_options(path, rate)), size])
-            stack.callback(_close, writers[0])
-        if frame.shape[1::-1] != writers[1]:
-            raise WriteError(f"cannot write {path}: the frames changed their size")
+def video_file(path: Path, fps: float) -> Iterator["VideoEncoder"]:
+    """Open a video to add frames to: a gif if `path` ends in .gif, else an mp4. It appears whole, or not at all."""
+    with tempfile.TemporaryFile("w+") as log, atomic_path(path) as partial_path:
+        encoder = VideoEncoder(path, partial_path, fps, log)
         try:
-            writers[0].write_frame(frame)
+            yield encoder
+        finally:
+            exit_status = encoder.close()
+        if exit_status:  # moviepy does not look at how ffmpeg ended.
+            raise encoder.ffmpeg_error()
+
+
+class VideoEncoder:
+    """Feeds frames to an ffmpeg process, which starts at the first frame, since it has to know their size.
+
+    ffmpeg writes the video to `partial_path` and its messages to `log`. `path` is where the video will end up.
+    """
+
+    def __init__(self, path: Path, partial_path: Path, fps: float, log: IO[str]) -> None:
+        self._path = path
+        self._partial_path = partial_path
+        self._fps = fps
+        self._log = log
+        self._writer: FFMPEG_VideoWriter | None = None
+        self._size: tuple[int, int] | None = None
+
+    def add(self, frame: np.ndarray) -> None:
+        """Append an RGB frame of shape (height, width, 3). All frames must have one size."""
+        frame = _pad_to_even_size(frame)
+        height, width = frame.shape[:2]
+        if self._writer is None:
+            self._size = (width, height)
+            self._writer = self._start_ffmpeg()
+        if (width, height) != self._size:
+            raise WriteError(f"cannot write {self._path}: the frames changed their size")
+        try:
+            self._writer.write_frame(frame)
         except OSError:
-            raise failure() from None
+            raise self.ffmpeg_error() from None
 
-    def failure() -> WriteError:
-        log.seek(0)
-        return WriteError(f"cannot write {path}: ffmpeg said: {' '.join(log.read().split()[-30:]) or 'nothing'}")
+    def close(self) -> int:
+        """Wait for ffmpeg to finish the file, and return its exit status."""
+        if self._writer is None:
+            return 0
+        process = self._writer.proc  # The writer forgets it on closing.
+        with suppress(OSError):
+            self._writer.close()
+        return process.wait()
 
-    with ExitStack() as stack:
-        log, partial = stack.enter_context(tempfile.TemporaryFile("w+")), stack.enter_context(atomic_path(path))
-        yield add
-        if _close(writers[0]):  # moviepy does not look at how ffmpeg ended.
-            raise failure()
+    def ffmpeg_error(self) -> WriteError:
+        """An error that quotes the end of ffmpeg's messages."""
+        self._log.seek(0)
+        last_words = " ".join(self._log.read().split()[-_QUOTED_LOG_WORDS:])
+        return WriteError(f"cannot write {self._path}: ffmpeg said: {last_words or 'nothing'}")
+
+    def _start_ffmpeg(self) -> FFMPEG_VideoWriter:
+        # "-f" names the format, which ffmpeg cannot tell from the name of the partial file.
+        if self._path.suffix == ".gif":
+            filters = _GIF_PALETTE_FILTER
+            if self._fps > _MAX_GIF_FPS:
+                filters = f"fps={_MAX_GIF_FPS},{filters}"
+            options = {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-f", "gif"]}
+        else:
+            options = {"preset": "veryfast", "ffmpeg_params": ["-crf", "18", "-movflags", "+faststart", "-f", "mp4"]}
+        return FFMPEG_VideoWriter(str(self._partial_path), self._size, self._fps, logfile=self._log, **options)
 
 
-def _options(path: Path, rate: float) -> dict[str, Any]:
-    if path.suffix == ".gif":
-        filters = f"fps={_MAX_GIF_RATE},{_PALETTE}" if rate > _MAX_GIF_RATE else _PALETTE
-        return {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-f", "gif"]}
-    return {"preset": "veryfast", "ffmpeg_params": ["-crf", "18", "-movflags", "+faststart", "-f", "mp4"]}
-
-
-def _close(writer: Any) -> int:
-    process = writer.proc
-    with suppress(OSError):
-        writer.close()
-    return process.wait() if process else 0
+def _pad_to_even_size(frame: np.ndarray) -> np.ndarray:
+    """Repeat the last row or column where their number is odd, since video players need even sizes."""
+    extra_rows = frame.shape[0] % 2
+    extra_columns = frame.shape[1] % 2
+    if not (extra_rows or extra_columns):
+        return frame
+    return np.pad(frame, [(0, extra_rows), (0, extra_columns), (0, 0)], mode="edge")
