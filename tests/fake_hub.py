@@ -1,80 +1,127 @@
-"""As much of the Hugging Face Hub as its client needs, on loopback."""
+"""Serves as much of the Hugging Face Hub's API as its client needs to push and fetch a repo, on loopback."""
 
 import base64
 import hashlib
 import json
 import re
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-TOKEN, COMMIT = "hf_dummy", "a" * 40
+TOKEN = "hf_dummy"  # The only one that may write.
+COMMIT = "a" * 40  # Every repo is always at this one.
+
+_REPO_INFO = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)/revision/[^/]+")
+_REPO_FILE = re.compile(r"/(?P<repo>[^/]+/[^/]+)/resolve/[^/]+/(?P<name>.+)")
+_REPO_COMMIT = re.compile(r"/api/models/(?P<repo>.+)/commit/main")
+_LFS_SUFFIXES = (".zip", ".mp4", ".pkl")
 
 
 class FakeHub(ThreadingHTTPServer):
+    """A Hub that holds its repos in memory, where a test can read and change them."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repos, self.blobs, self.messages, self.broken_file = {}, {}, [], None
+        self.repos: dict[str, dict[str, bytes]] = {}  # For each repo, the content of each file.
+        self.lfs_blobs: dict[str, bytes] = {}  # Large files by their hash, which are uploaded ahead of a commit.
+        self.commit_messages: list[str] = []
+        self.broken_file: str | None = None  # A file of this name is listed, but fails to download.
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: FakeHub
+
     def log_message(self, *_):
         pass
 
-    def answer(self, content=None, status=200, **headers):
-        content = content if isinstance(content, bytes) else json.dumps({} if content is None else content).encode()
-        self.send_response(status)
-        for name, value in {"Content_Length": len(content), **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(content)
-
-    def body(self):
-        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-
     def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)
+        path = unquote(urlsplit(self.path).path)
+        info_request = _REPO_INFO.fullmatch(path)
+        file_request = _REPO_FILE.fullmatch(path)
         if path == "/api/models":
-            return self.answer([{"id": repo} for repo in hub.repos if repo.startswith("sb3/")])
-        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(revision|resolve)/[^/]+/?(.*)", path)
-        if not match or match[1] not in hub.repos:
-            return self.answer({"error": "Repository not found"}, 404, X_Error_Code="RepoNotFound")
-        files = hub.repos[match[1]]
-        if match[2] == "revision":
-            return self.answer({"id": match[1], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
-        if match[3] == hub.broken_file and self.command == "GET":
-            return self.answer({"error": "gone away"}, 410)
-        return self.answer(files[match[3]], X_Repo_Commit=COMMIT, ETag=hashlib.sha256(files[match[3]]).hexdigest())
+            self._send_json([{"id": repo} for repo in self.server.repos if repo.startswith("sb3/")])
+        elif info_request and info_request["repo"] in self.server.repos:
+            self._send_repo_info(info_request["repo"])
+        elif file_request and file_request["repo"] in self.server.repos:
+            self._send_file(file_request["repo"], file_request["name"])
+        else:
+            self._send_json({"error": "Repository not found"}, HTTPStatus.NOT_FOUND, {"X-Error-Code": "RepoNotFound"})
 
     do_HEAD = do_GET
 
     def do_PUT(self):
-        self.server.blobs[self.path.rpartition("/")[2]] = self.body()
-        self.answer()
+        blob_hash = self.path.rpartition("/")[2]
+        self.server.lfs_blobs[blob_hash] = self._read_body()
+        self._send_json({})
 
     def do_POST(self):
-        hub, path, body = self.server, urlsplit(self.path).path, self.body()
+        path = urlsplit(self.path).path
+        body = self._read_body()
+        commit_request = _REPO_COMMIT.fullmatch(path)
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
-            return self.answer({"error": "Invalid credentials"}, 401)
-        if path == "/api/repos/create":
-            repo = "{organization}/{name}".format(**json.loads(body))
-            hub.repos.setdefault(repo, {})
-            return self.answer({"url": f"{hub.url}/{repo}"})
-        if "/preupload/" in path:
-            names = [file["path"] for file in json.loads(body)["files"]]
-            modes = ["lfs" if name.endswith((".zip", ".mp4", ".pkl")) else "regular" for name in names]
-            files = [{"path": n, "uploadMode": m, "shouldIgnore": False} for n, m in zip(names, modes, strict=True)]
-            return self.answer({"files": files})
-        if path.endswith("/objects/batch"):
-            objects = json.loads(body)["objects"]
-            uploads = [item | {"actions": {"upload": {"href": f"{hub.url}/blobs/{item['oid']}"}}} for item in objects]
-            return self.answer({"transfer": "basic", "objects": uploads})
-        if match := re.fullmatch(r"/api/models/(.+)/commit/main", path):
-            header, *files = (json.loads(line)["value"] for line in body.splitlines())
-            hub.messages.append(header["summary"])
-            for file in files:
-                content = hub.blobs[file["oid"]] if "oid" in file else base64.b64decode(file["content"])
-                hub.repos[match[1]][file["path"]] = content
-            return self.answer({"commitUrl": f"{hub.url}/{match[1]}/commit/{COMMIT}", "commitOid": COMMIT})
-        return self.answer()
+            self._send_json({"error": "Invalid credentials"}, HTTPStatus.UNAUTHORIZED)
+        elif path == "/api/repos/create":
+            self._create_repo(json.loads(body))
+        elif "/preupload/" in path:
+            self._send_upload_modes(json.loads(body)["files"])
+        elif path.endswith("/objects/batch"):
+            self._send_upload_urls(json.loads(body)["objects"])
+        elif commit_request:
+            self._commit(commit_request["repo"], body)
+        else:
+            self._send_json({})
+
+    def _send_repo_info(self, repo):
+        files = [{"rfilename": name} for name in self.server.repos[repo]]
+        self._send_json({"id": repo, "sha": COMMIT, "siblings": files})
+
+    def _send_file(self, repo, name):
+        if name == self.server.broken_file and self.command == "GET":
+            self._send_json({"error": "gone away"}, HTTPStatus.GONE)
+            return
+        content = self.server.repos[repo][name]
+        self._send(content, HTTPStatus.OK, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(content).hexdigest()})
+
+    def _create_repo(self, request):
+        repo = f"{request['organization']}/{request['name']}"
+        self.server.repos.setdefault(repo, {})
+        self._send_json({"url": f"{self.server.url}/{repo}"})
+
+    def _send_upload_modes(self, files):
+        """Tell the client which files to upload through Git LFS, and which to send within the commit."""
+        answers = []
+        for file in files:
+            mode = "lfs" if file["path"].endswith(_LFS_SUFFIXES) else "regular"
+            answers.append({"path": file["path"], "uploadMode": mode, "shouldIgnore": False})
+        self._send_json({"files": answers})
+
+    def _send_upload_urls(self, blobs):
+        for blob in blobs:
+            blob["actions"] = {"upload": {"href": f"{self.server.url}/blobs/{blob['oid']}"}}
+        self._send_json({"transfer": "basic", "objects": blobs})
+
+    def _commit(self, repo, body):
+        """Apply a commit, which comes as JSON lines: a header, and then a line for each file."""
+        header, *files = [json.loads(line)["value"] for line in body.splitlines()]
+        self.server.commit_messages.append(header["summary"])
+        for file in files:
+            is_in_lfs = "oid" in file
+            content = self.server.lfs_blobs[file["oid"]] if is_in_lfs else base64.b64decode(file["content"])
+            self.server.repos[repo][file["path"]] = content
+        self._send_json({"commitUrl": f"{self.server.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT})
+
+    def _read_body(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def _send_json(self, data, status=HTTPStatus.OK, headers=None):
+        self._send(json.dumps(data).encode(), status, headers or {})
+
+    def _send(self, content, status, headers):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(content)))
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)

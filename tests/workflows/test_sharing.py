@@ -1,145 +1,343 @@
+"""Tests pushing agents to a Hub on loopback, fetching them from it, and `benchmark`."""
+
 import csv
 import io
 import json
 import shlex
+import shutil
+import threading
 import zipfile
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+import stable_baselines3
 import torch
 import toys
+from fake_hub import TOKEN, FakeHub
 from huggingface_hub import ModelCard
 
 from rl_zoo import api
+from rl_zoo.__main__ import main
 from rl_zoo.text_tables import code_block, csv_text, markdown_table
 
 TRAIN = "train --env Pendulum-v1 --seed 5 -n 64 --eval-episodes 1 -params n_envs:1 n_steps:32 normalize:true"
 PUSH = "push_to_hub --env Pendulum-v1 -n 3 --episodes 2"
 FETCH = "load_from_hub --env Pendulum-v1 -orga me -f fetched"
-REPO, FETCHED = "me/ppo-Pendulum-v1", Path("fetched/ppo/Pendulum-v1_1")
+REPO = "me/ppo-Pendulum-v1"
+FETCHED = Path("fetched/ppo/Pendulum-v1_1")
+
+
+class Pushed(NamedTuple):
+    """A run that has been pushed, and what the Hub received."""
+
+    directory: Path  # The working directory of both commands.
+    run: Path
+    files: dict[str, bytes]
+    commit_messages: list[str]
+
+
+@pytest.fixture(scope="module")
+def pushed(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("pushed")
+    with FakeHub() as hub, pytest.MonkeyPatch.context() as monkeypatch:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        monkeypatch.chdir(directory)
+        try:
+            main([*TRAIN.split(), "--num-threads", "1"])
+            main([*PUSH.split(), "-orga", "me", "-m", "my message"])
+        finally:
+            hub.shutdown()
+    return Pushed(directory, directory / "logs/ppo/Pendulum-v1_1", hub.repos[REPO], hub.commit_messages)
 
 
 @pytest.fixture
-def files(hub, zoo):
-    """Those of a repo that has been pushed."""
-    zoo(TRAIN)
-    zoo(f"{PUSH} -orga me -m", "my message")
+def repo(pushed, hub):
+    """The files of the pushed repo, on this test's own Hub, where it may change them."""
+    hub.repos[REPO] = dict(pushed.files)
     return hub.repos[REPO]
 
 
-def test_the_round_trip_and_the_commands_on_the_card(hub, files, zoo):
-    assert hub.messages == ["my message"] and str(Path.cwd()).encode() not in files["args.yml"]
-    assert sorted(files) == [
-        *("README.md", "args.yml", "config.yml", "env_kwargs.yml", "hyperparams.yml", "ppo-Pendulum-v1.zip"),
-        *("replay.mp4", "results.json", "train_eval_metrics.zip", "vec_normalize.pkl"),
+@pytest.fixture
+def local_run(pushed):
+    """A copy of the pushed run under `logs`."""
+    shutil.copytree(pushed.directory / "logs", "logs")
+
+
+# Pushing
+
+
+def test_a_repo_has_the_layout_of_zoo3s(pushed):
+    assert sorted(pushed.files) == [
+        "README.md",
+        "args.yml",
+        "config.yml",
+        "env_kwargs.yml",
+        "hyperparams.yml",
+        "ppo-Pendulum-v1.zip",
+        "replay.mp4",
+        "results.json",
+        "train_eval_metrics.zip",
+        "vec_normalize.pkl",
     ]
-    card, scores = ModelCard(files["README.md"].decode()), api.evaluate(env="Pendulum-v1", episodes=2)
-    (result,) = card.data.eval_results
-    reward = f"{scores.mean_reward:.2f} +/- {scores.std_reward:.2f}"
-    assert (result.metric_type, result.metric_value, result.dataset_type) == ("mean_reward", reward, "Pendulum-v1")
-
-    Path("logs").rename("original")
-    Path("hyperparams.yml").write_bytes(files["hyperparams.yml"])
-    commands = [shlex.split(line)[2:] for line in card.text.splitlines() if line.startswith("python -m rl_zoo.")]
-    outputs = [zoo(name.removeprefix("rl_zoo."), *flags).out for name, *flags in commands]
-    assert reward in outputs[2] and Path("logs/ppo/Pendulum-v1_1/0.monitor.csv").exists()
-    runs = ["original/ppo/Pendulum-v1_1", "logs/ppo/Pendulum-v1_1", "logs/ppo/Pendulum-v1_2"]
-    original, *others = (toys.weights(api.load_agent(run).model) for run in runs)
-    assert all(torch.equal(original, other) for other in others)
 
 
-def test_the_card_links_to_the_video(files):
-    assert b"[Watch it play](replay.mp4)" in files["README.md"]
+def test_a_push_is_one_commit_with_the_users_message(pushed):
+    assert pushed.commit_messages == ["my message"]
 
 
-def test_rl_zoo_fetches_and_plays_what_we_push(files, python, monkeypatch):
+def test_the_pushed_flags_name_no_local_folder(pushed):
+    assert str(pushed.directory).encode() not in pushed.files["args.yml"]
+
+
+def test_zoo3_plays_what_we_push(pushed, repo, python, monkeypatch):
     monkeypatch.setenv("TRUST_REMOTE_CODE", "True")
     python("-m", "rl_zoo3.load_from_hub", "--algo", "ppo", "--env", "Pendulum-v1", "-orga", "me", "-f", "theirs")
-    done = python("-m", "rl_zoo3.enjoy", "--env", "Pendulum-v1", "-f", "theirs", "--no-render", "-n", 200)
-    assert f"Episode Reward: {api.evaluate(env='Pendulum-v1', episodes=1).mean_reward:.1f}"[:-1] in done.stdout
+    process = python("-m", "rl_zoo3.enjoy", "--env", "Pendulum-v1", "-f", "theirs", "--no-render", "-n", 200)
+    score = api.evaluate(pushed.run, episodes=1).mean_reward
+    assert f"Episode Reward: {int(score)}." in process.stdout
 
 
-def test_a_dry_run_needs_no_token_and_its_folder_plays(zoo, refused):
-    zoo(TRAIN)
-    assert "needs a Hugging Face token" in refused(f"{PUSH} -orga me")
-    assert "needs a Hugging Face token" in refused(f"{TRAIN} --upload-to me")
+@pytest.mark.parametrize("command", [f"{PUSH} -orga me", f"{TRAIN} --upload-to me"], ids=["push_to_hub", "train"])
+def test_pushing_without_a_token_is_refused(local_run, refused, command):
+    assert "needs a Hugging Face token" in refused(command)
+
+
+def test_a_dry_run_without_a_token_gives_a_folder_that_plays(local_run, zoo):
     zoo(f"{PUSH} --dry-run repo")
     assert api.evaluate("repo", episodes=1) == api.evaluate(env="Pendulum-v1", episodes=1)
+
+
+def test_a_dry_run_refuses_a_folder_that_has_files(local_run, refused):
+    Path("repo").mkdir()
+    Path("repo/notes.txt").touch()
     assert "not an empty folder" in refused(f"{PUSH} --dry-run repo")
 
 
-def test_upload_to_pushes_when_the_run_ends(hub, zoo, monkeypatch):
-    line = "train --algo a2c --env toys:Counter-v0 -n 10 --upload-to me"
-    assert "the repo gets no video" in zoo(line).err
+# The model card
+
+
+def card_of(pushed):
+    return ModelCard(pushed.files["README.md"].decode())
+
+
+def card_command(card_text, name):
+    """The words of the card's line `python -m rl_zoo.NAME ...`, from NAME on."""
+    (line,) = [line for line in card_text.splitlines() if line.startswith(f"python -m rl_zoo.{name} ")]
+    return shlex.split(line.removeprefix("python -m rl_zoo."))
+
+
+def weights_of(run):
+    return toys.weights(api.load_agent(run).model)
+
+
+@pytest.fixture(scope="module")
+def reward(pushed):
+    """The score of the pushed agent, as a card states it."""
+    scores = api.evaluate(pushed.run, episodes=2)
+    return f"{scores.mean_reward:.2f} +/- {scores.std_reward:.2f}"
+
+
+def test_the_cards_metadata_has_the_score(pushed, reward):
+    (result,) = card_of(pushed).data.eval_results
+    assert (result.metric_type, result.metric_value, result.dataset_type) == ("mean_reward", reward, "Pendulum-v1")
+
+
+def test_the_card_links_to_the_video(pushed):
+    assert "[Watch it play](replay.mp4)" in card_of(pushed).text
+
+
+def test_the_cards_commands_reproduce_its_score(pushed, repo, reward, zoo):
+    card = card_of(pushed).text
+    zoo(*card_command(card, "load_from_hub"))
+    zoo(*card_command(card, "enjoy"))
+    assert reward in zoo(*card_command(card, "evaluate")).out
+
+
+def test_the_cards_training_command_reproduces_the_weights(pushed, zoo):
+    Path("hyperparams.yml").write_bytes(pushed.files["hyperparams.yml"])
+    zoo(*card_command(card_of(pushed).text, "train"))
+    assert torch.equal(weights_of("logs/ppo/Pendulum-v1_1"), weights_of(pushed.run))
+
+
+# The flag `--upload-to`
+
+TRAIN_AND_UPLOAD = "train --algo a2c --env toys:Counter-v0 -n 10 --upload-to me"
+
+
+def test_upload_to_pushes_when_the_run_ends(hub, zoo):
+    zoo(TRAIN_AND_UPLOAD)
     assert json.loads(hub.repos["me/a2c-Counter-v0"]["results.json"])["mean_reward"] == 5
-    assert "names toys, which a downloaded agent may not" in (
-        zoo("load_from_hub --algo a2c --env toys:Counter-v0 -orga me -f got").err
-        + zoo("enjoy got/a2c/toys-Counter-v0_1", status=2).err
-    )
+
+
+def test_an_agent_that_cannot_be_filmed_is_pushed_with_a_warning(hub, zoo):
+    assert "the repo gets no video" in zoo(TRAIN_AND_UPLOAD).err
+
+
+def test_a_refused_upload_says_how_to_push_later(hub, zoo, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_other")
-    errors = zoo(line, status=1).err
-    assert "does not let your token write" in errors and "push_to_hub logs/a2c/toys-Counter-v0_2 -orga me" in errors
+    errors = zoo(TRAIN_AND_UPLOAD, status=1).err
+    assert "does not let your token write" in errors
+    assert "push_to_hub logs/a2c/toys-Counter-v0_1 -orga me" in errors
 
 
-def test_no_repo_and_no_network(hub, zoo, refused, monkeypatch):
+# Fetching
+
+
+def test_a_fetched_agent_has_the_pushed_weights(pushed, repo, zoo):
+    zoo(FETCH)
+    assert torch.equal(weights_of(FETCHED), weights_of(pushed.run))
+
+
+def test_a_fetched_run_has_its_training_episodes(repo, zoo):
+    zoo(FETCH)
+    assert (FETCHED / "0.monitor.csv").exists()
+
+
+def test_a_fetched_agent_may_not_import_a_module(hub, zoo):
+    zoo(TRAIN_AND_UPLOAD)
+    zoo("load_from_hub --algo a2c --env toys:Counter-v0 -orga me -f fetched")
+    errors = zoo("enjoy fetched/a2c/toys-Counter-v0_1", status=2).err
+    assert "names toys, which a downloaded agent may not" in errors
+
+
+def test_a_missing_repo_is_refused(hub, refused):
     assert "the Hub has no repo me/ppo-Pendulum-v1" in refused(FETCH)
+    assert not Path("fetched").exists()
+
+
+def test_a_missing_agent_comes_with_the_command_that_fetches_it(hub, refused):
     assert "load_from_hub --algo ppo --env CartPole-v1 -f logs -orga sb3" in refused("enjoy")
+
+
+def test_an_unreachable_hub_is_reported(zoo, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:1")
     assert "error: cannot reach http://127.0.0.1:1; check the network" in zoo(FETCH, status=1).err
     assert not Path("fetched").exists()
 
 
-def test_a_download_overwrites_nothing_and_leaves_no_half_run(hub, files, zoo, refused):
+def test_a_broken_download_leaves_no_half_run(hub, repo, zoo):
     hub.broken_file = "vec_normalize.pkl"
-    assert "the Hub answered 410" in zoo(FETCH, status=1).err and not list(Path().glob("fetched/*/*"))
-    hub.broken_file = None
-    zoo(FETCH), zoo(FETCH)
+    assert "the Hub answered 410" in zoo(FETCH, status=1).err
+    assert not list(Path().glob("fetched/*/*"))
+
+
+def test_each_download_gets_a_new_number(repo, zoo):
+    zoo(FETCH)
+    zoo(FETCH)
     assert sorted(path.name for path in FETCHED.parent.iterdir()) == ["Pendulum-v1_1", "Pendulum-v1_2"]
+
+
+@pytest.mark.parametrize("exp_id", [1, -1])
+def test_a_download_refuses_a_place_that_is_taken(repo, zoo, refused, exp_id):
+    zoo(f"{FETCH} --exp-id {exp_id}")
+    assert "--force" in refused(f"{FETCH} --exp-id {exp_id}")
+
+
+def test_force_moves_the_earlier_run_aside(repo, zoo):
+    zoo(FETCH)
     (FETCHED / "notes.txt").write_text("mine")
-    assert "--force" in refused(f"{FETCH} --exp-id 1")
     zoo(f"{FETCH} --exp-id 1 --force")
-    (kept,) = Path("fetched").rglob("notes.txt")
-    assert kept.parent != FETCHED
+    (notes,) = Path("fetched").rglob("notes.txt")
+    assert notes.parent != FETCHED
+
+
+def test_a_download_without_a_run_folder_can_be_loaded(repo, zoo):
     zoo(f"{FETCH} --exp-id -1")
-    assert "--force" in refused(f"{FETCH} --exp-id -1")
     assert api.load_agent(env="Pendulum-v1", folder="fetched", exp_id=-1).timesteps == 64
 
 
-def test_a_repo_with_only_a_model_and_a_config_is_fetched_when_missed(hub, zoo):
-    import stable_baselines3
+def zip_with_member(name):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(name, "marker")
+    return content.getvalue()
 
-    stable_baselines3.A2C("MlpPolicy", "CartPole-v1").save(model := io.BytesIO())
+
+@pytest.mark.parametrize("member", ["../../marker", "{cwd}/marker"])
+def test_a_member_of_the_metrics_cannot_escape(repo, refused, member):
+    repo["train_eval_metrics.zip"] = zip_with_member(member.format(cwd=Path.cwd()))
+    assert "points outside the archive" in refused(FETCH)
+    assert not list(Path().rglob("marker"))
+    assert not FETCHED.exists()
+
+
+def test_a_member_of_the_metrics_cannot_pose_as_our_record(repo, zoo):
+    repo["train_eval_metrics.zip"] = zip_with_member("run.json")
+    zoo(FETCH)
+    assert not (FETCHED / "run.json").exists()
+
+
+@pytest.fixture
+def published_agent(hub):
+    """A repo of RL Baselines3 Zoo's publisher that has only a model and a config."""
+    model = io.BytesIO()
+    stable_baselines3.A2C("MlpPolicy", "CartPole-v1").save(model)
     hub.repos["sb3/a2c-CartPole-v1"] = {"a2c-CartPole-v1.zip": model.getvalue(), "config.yml": b"policy: MlpPolicy"}
+
+
+def test_enjoy_fetches_a_published_agent_that_is_missing(published_agent, zoo):
     assert "Result: " in zoo("enjoy --algo a2c -f rl-trained-agents -n 5").out
+
+
+def test_benchmark_fetches_the_published_agents_that_are_missing(published_agent, zoo):
     assert "Scored 1 of 1" in zoo("benchmark --log-dir other/rl-trained-agents -n 5").out
 
 
-def test_members_of_the_metrics_cannot_escape_or_pose_as_ours(files, zoo, refused):
-    def metrics(name):
-        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-            archive.writestr(name, "marker")
-        files["train_eval_metrics.zip"] = content.getvalue()
-
-    for name in ("../../marker", f"{Path.cwd()}/marker"):
-        metrics(name)
-        assert "points outside the archive" in refused(FETCH)
-    assert not list(Path().rglob("marker")) and not FETCHED.exists()
-    metrics("run.json")
-    assert zoo(FETCH) and not (FETCHED / "run.json").exists()
+# The command `benchmark`
 
 
-def test_benchmark_scores_what_it_can_and_lists_the_rest(zoo):
-    api.train("a2c", "Counter-v0", n_timesteps=10, log_folder="all/=<b>|", eval_freq=-1, verbose=0)
-    broken = api.train("a2c", "Counter-v0", n_timesteps=10, log_folder="all", eval_freq=-1, verbose=0).path
-    (broken / "Counter-v0.zip").write_text("damaged")
-    assert "Scored 1 of 2" in zoo("benchmark --log-dir all --benchmark-dir out -n 12 --n-envs 2 --no-hub").out
-    good, bad = csv.DictReader(Path("out/benchmark.csv").read_text().splitlines())
-    assert (good["mean_reward"], good["eval_episodes"], good["run"]) == ("5.0", "4", "'=<b>|/a2c/Counter-v0_1")
-    page = Path("out/benchmark.md").read_text()
-    assert "not a zip file" in bad["error"] and "not a zip file" in page and r"| =&lt;b>\|/a2c" in page
+class Benchmark(NamedTuple):
+    output: str
+    rows: list[dict[str, str]]
+    page: str
 
 
-def test_text_stays_text():
+@pytest.fixture(scope="module")
+def benchmark(tmp_path_factory):
+    """The benchmark of two runs: one in a folder whose name looks like markup, and then one with a damaged model."""
+    with chdir(tmp_path_factory.mktemp("benchmark")):
+        run = api.train("a2c", "Counter-v0", n_timesteps=10, log_folder="all", eval_freq=-1, num_threads=1, verbose=0)
+        shutil.copytree(run.path, "all/=<b>|/a2c/Counter-v0_1")
+        (run.path / "Counter-v0.zip").write_text("damaged")
+        command = "benchmark --log-dir all --benchmark-dir out -n 12 --n-envs 2 --no-hub"
+        with redirect_stdout(io.StringIO()) as output:
+            main(command.split())
+        rows = list(csv.DictReader(Path("out/benchmark.csv").read_text().splitlines()))
+        return Benchmark(output.getvalue(), rows, Path("out/benchmark.md").read_text())
+
+
+def test_benchmark_scores_the_agents_that_it_can_play(benchmark):
+    scored, _ = benchmark.rows
+    assert "Scored 1 of 2" in benchmark.output
+    assert (scored["mean_reward"], scored["eval_episodes"]) == ("5.0", "4")
+
+
+def test_benchmark_lists_the_other_agents_with_the_reason(benchmark):
+    _, failed = benchmark.rows
+    assert "not a zip file" in failed["error"]
+    assert "not a zip file" in benchmark.page
+
+
+def test_a_runs_name_stays_text_in_a_benchmark(benchmark):
+    scored, _ = benchmark.rows
+    assert scored["run"] == "'=<b>|/a2c/Counter-v0_1"
+    assert r"| =&lt;b>\|/a2c" in benchmark.page
+
+
+# Text in tables and cards
+
+
+def test_text_is_no_formula_in_csv():
     assert csv_text([["-1+1", -1.5, "@x", "a,b"]]) == "'-1+1,-1.5,'@x,\"a,b\"\n"
+
+
+def test_text_is_no_markup_in_a_markdown_table():
     assert markdown_table(["a_b"], [["[x](y)\n_z_"]]) == "| a_b |\n| --- |\n| \\[x\\](y) \\_z\\_ |\n"
+
+
+def test_text_cannot_end_a_code_block():
     assert code_block("```\n# out", "") == "````\n```\n# out\n````"

@@ -1,1 +1,1 @@
-"""The Hugging Face Hub as a place that agents are kept in."""
+"""Talks to the Hugging Face Hub, and downloads agents from it."""

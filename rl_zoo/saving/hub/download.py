@@ -1,10 +1,11 @@
-"""Fetches a repo in RL Zoo's layout into a run folder, which appears whole or not at all."""
+"""Downloads a repo in RL Baselines3 Zoo's layout into a run folder, which appears whole or not at all."""
 
 import json
 import re
 import shutil
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -19,81 +20,140 @@ from rl_zoo.runs.lock import is_alive
 from rl_zoo.runs.safe_zip import open_archive
 from rl_zoo.saving.hub import client as hub
 
-FORMAT = 1
-PUBLISHER = "sb3"
+FORMAT = 1  # Of the file that marks a run folder as downloaded.
+PUBLISHER = "sb3"  # The organisation that holds RL Baselines3 Zoo's trained agents.
+
+# Two values of `--exp-id` are not the number of a run.
+_NEXT_NUMBER = 0
+_NO_RUN_FOLDER = -1  # The files go straight into the algorithm's folder.
+
+_ALGO = re.compile(r"\w[\w-]*")
+_ENV_ID = re.compile(r"\w[\w.:/-]*")
+_PUBLISHED_NAME = re.compile(r"(?P<algo>\w+)-(?P<env_id>.+-v\d+)")
 
 
-def download(choice: PlaySpec) -> Path:
-    say, name = make_printer(choice.verbose), hub.model_name(choice.algo, choice.env)
-    repo = hub.repo_id(choice.organization or PUBLISHER, choice.repo_name or name)
-    if not (re.fullmatch(r"\w[\w-]*", choice.algo) and re.fullmatch(r"\w[\w.:/-]*", choice.env)):
-        raise InputError(f"{choice.algo} and {choice.env} cannot name a run folder")
-    run = RunFolder.of(Path(choice.folder or RunSpec.log_folder).expanduser() / choice.algo, choice.env)
-    for path in _in_the_way(run, choice.exp_id):
-        if not choice.force:
-            raise InputError(f"{path} exists; --exp-id 0 takes a new number, and --force moves it aside")
-        if is_alive(RunFolder.at(path)):
-            raise InputError(f"{path} is still running")
+@dataclass(frozen=True)
+class _FetchedRepo:
+    """Local copies of the files that we use from one revision of a repo."""
+
+    name: str
+    revision: str | None
+    model: Path
+    other_files: dict[str, Path]  # By their names in the repo.
+
+
+def download(spec: PlaySpec) -> Path:
+    """Download the agent that `spec` names into the folder that `--exp-id` chooses, and return that folder."""
+    echo = make_printer(spec.verbose)
+    repo = hub.repo_id(spec.organization or PUBLISHER, spec.repo_name or hub.model_name(spec.algo, spec.env))
+    if not (_ALGO.fullmatch(spec.algo) and _ENV_ID.fullmatch(spec.env)):
+        raise InputError(f"{spec.algo} and {spec.env} cannot name a run folder")
+    log_folder = Path(spec.folder or RunSpec.log_folder).expanduser()
+    algo_folder = RunFolder.of(log_folder / spec.algo, spec.env)
+    _check_destination(algo_folder, spec)
 
     with tempfile.TemporaryDirectory() as cache:
-        with hub.client(repo) as api:
-            info = api.model_info(repo, revision="main")
-            present = {file.rfilename for file in info.siblings or ()}
-            if missing := sorted({f"{name}.zip", layout.CONFIG} - present):
-                raise InputError(f"{repo} has no {' and no '.join(missing)}; check --algo and --env")
-            say(f"Downloading {repo}")
-            files = {
-                file: Path(api.hf_hub_download(repo, file, revision=info.sha, cache_dir=cache))
-                for file in sorted(present & {f"{name}.zip", *layout.DOWNLOADED})
-            }
+        fetched = _fetch(repo, spec, Path(cache))
+        # The run is put together beside its destination, on the same file system, so that a rename can move it in.
         with blame("--folder"):
-            run.path.mkdir(parents=True, exist_ok=True)
-            beside = tempfile.TemporaryDirectory(prefix=".download-", dir=run.path)
-        with beside as scratch:
-            staged = RunFolder(Path(scratch) / "run", run.env_name)
-            _arrange(files.pop(f"{name}.zip"), files, staged, choice, repo)
-            write_text(staged.download_mark, json.dumps({"format": FORMAT, "repo": repo, "revision": info.sha}) + "\n")
-            path = _move_in(staged, run, choice)
-    say(f"Saved in {path}")
+            algo_folder.path.mkdir(parents=True, exist_ok=True)
+            staging_folder = tempfile.TemporaryDirectory(prefix=".download-", dir=algo_folder.path)
+        with staging_folder as staging_path:
+            staged_run = RunFolder(Path(staging_path) / "run", algo_folder.env_name)
+            _arrange_as_run(fetched, staged_run, spec)
+            if spec.force:
+                _move_aside(algo_folder, spec)
+            path = _move_in(staged_run, algo_folder, spec.exp_id)
+    echo(f"Saved in {path}")
     return path
 
 
 def published_agents() -> list[tuple[str, str]]:
-    """The algorithm and env of each."""
-    with hub.client(PUBLISHER) as api:
-        names = [model.id.partition("/")[2] for model in api.list_models(author=PUBLISHER)]
-    return [(match[1], match[2]) for name in names if (match := re.fullmatch(r"(\w+)-(.+-v\d+)", name))]
+    """The algorithm and the env id of each agent that RL Baselines3 Zoo has published."""
+    with hub.connect(PUBLISHER) as api:
+        models = list(api.list_models(author=PUBLISHER))
+    agents = []
+    for model in models:
+        _, _, repo_name = model.id.partition("/")
+        match = _PUBLISHED_NAME.fullmatch(repo_name)
+        if match:
+            agents.append((match["algo"], match["env_id"]))
+    return agents
 
 
-def _in_the_way(run: RunFolder, exp_id: int) -> list[Path]:
-    if exp_id == -1:
-        return [path for path in (run.config.parent, run.final_model) if path.exists()]
-    return [path for number, path in numbered_folders(run.path, run.env_name) if number == exp_id != 0]
+def _paths_in_the_way(algo_folder: RunFolder, exp_id: int) -> list[Path]:
+    """What exists already where the download is to go."""
+    if exp_id == _NEXT_NUMBER:
+        return []
+    if exp_id == _NO_RUN_FOLDER:
+        return [path for path in (algo_folder.config.parent, algo_folder.final_model) if path.exists()]
+    return [path for number, path in numbered_folders(algo_folder.path, algo_folder.env_name) if number == exp_id]
 
 
-def _arrange(model: Path, files: dict[str, Path], run: RunFolder, choice: PlaySpec, repo: str) -> None:
+def _check_destination(algo_folder: RunFolder, spec: PlaySpec) -> None:
+    for path in _paths_in_the_way(algo_folder, spec.exp_id):
+        if not spec.force:
+            raise InputError(f"{path} exists; --exp-id 0 takes a new number, and --force moves it aside")
+        if is_alive(RunFolder.at(path)):
+            raise InputError(f"{path} is still running")
+
+
+def _fetch(repo: str, spec: PlaySpec, cache: Path) -> _FetchedRepo:
+    """Download the model and the files that go with it into `cache`, all from the same revision."""
+    echo = make_printer(spec.verbose)
+    model_file = f"{hub.model_name(spec.algo, spec.env)}.zip"
+    with hub.connect(repo) as api:
+        info = api.model_info(repo, revision="main")
+        available = {file.rfilename for file in info.siblings or ()}
+        missing = sorted({model_file, layout.CONFIG} - available)
+        if missing:
+            raise InputError(f"{repo} has no {' and no '.join(missing)}; check --algo and --env")
+        echo(f"Downloading {repo}")
+        files = {}
+        for name in sorted(available & {model_file, *layout.DOWNLOADED}):
+            files[name] = Path(api.hf_hub_download(repo, name, revision=info.sha, cache_dir=cache))
+    model = files.pop(model_file)
+    return _FetchedRepo(name=repo, revision=info.sha, model=model, other_files=files)
+
+
+def _arrange_as_run(fetched: _FetchedRepo, run: RunFolder, spec: PlaySpec) -> None:
+    """Copy a repo's files to their places in a run folder, and mark that as downloaded, so that it is not trusted."""
     run.config.parent.mkdir(parents=True)
-    with blame(f"{repo}: {model.name}"):
-        open_archive(model).close()
-    shutil.copyfile(model, run.final_model)
-    write_text(run.flags, yaml.safe_dump({"algo": choice.algo, "env": choice.env, "env_kwargs": None}))
-    for name, target in {layout.CONFIG: run.config, layout.FLAGS: run.flags, layout.NORMALIZER: run.normalizer}.items():
+    with blame(f"{fetched.name}: {fetched.model.name}"):
+        open_archive(fetched.model).close()  # Opening it checks that it is a safe zip.
+    shutil.copyfile(fetched.model, run.final_model)
+
+    files = fetched.other_files
+    destinations = {layout.CONFIG: run.config, layout.FLAGS: run.flags, layout.NORMALIZER: run.normalizer}
+    for name, destination in destinations.items():
         if name in files:
-            shutil.copyfile(files[name], target)
+            shutil.copyfile(files[name], destination)
+    if layout.FLAGS not in files:
+        write_text(run.flags, yaml.safe_dump({"algo": spec.algo, "env": spec.env, "env_kwargs": None}))
     if layout.METRICS in files:
-        with blame(f"{repo}: {layout.METRICS}"), open_archive(files[layout.METRICS]) as archive:
-            # Only scores, so that nothing in there can pass for our own records or state.
-            archive.extractall(run.path, [name for name in archive.namelist() if layout.is_score_file(name)])
+        with blame(f"{fetched.name}: {layout.METRICS}"), open_archive(files[layout.METRICS]) as archive:
+            # Only scores are taken, so that nothing in there can pass for our own records or state.
+            score_files = [name for name in archive.namelist() if layout.is_score_file(name)]
+            archive.extractall(run.path, score_files)
+
+    mark = {"format": FORMAT, "repo": fetched.name, "revision": fetched.revision}
+    write_text(run.download_mark, json.dumps(mark) + "\n")
 
 
-def _move_in(staged: RunFolder, run: RunFolder, choice: PlaySpec) -> Path:
-    for path in _in_the_way(run, choice.exp_id) if choice.force else ():
-        aside = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}"))
-        make_printer(choice.verbose)(f"Moved {path} to {aside}")
-    if choice.exp_id == -1:
-        staged.config.parent.rename(run.config.parent)
-        staged.final_model.rename(run.final_model)
-        return run.path
-    if choice.exp_id:
-        return staged.path.rename(run.path / f"{run.env_name}_{choice.exp_id}")
-    return staged.path.replace(claim_folder(run.path, run.env_name))
+def _move_aside(algo_folder: RunFolder, spec: PlaySpec) -> None:
+    """Rename what is in the way of the download. Nothing is ever deleted."""
+    echo = make_printer(spec.verbose)
+    for path in _paths_in_the_way(algo_folder, spec.exp_id):
+        new_path = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}"))
+        echo(f"Moved {path} to {new_path}")
+
+
+def _move_in(staged_run: RunFolder, algo_folder: RunFolder, exp_id: int) -> Path:
+    """Move the finished run to where `exp_id` says, and return that folder."""
+    if exp_id == _NO_RUN_FOLDER:
+        staged_run.config.parent.rename(algo_folder.config.parent)
+        staged_run.final_model.rename(algo_folder.final_model)
+        return algo_folder.path
+    if exp_id == _NEXT_NUMBER:
+        return staged_run.path.replace(claim_folder(algo_folder.path, algo_folder.env_name))
+    return staged_run.path.rename(algo_folder.path / f"{algo_folder.env_name}_{exp_id}")

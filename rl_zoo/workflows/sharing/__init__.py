@@ -1,1 +1,1 @@
-"""Publishing an agent on the Hub."""
+"""Publishes an agent on the Hugging Face Hub."""

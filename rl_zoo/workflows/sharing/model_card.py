@@ -1,4 +1,4 @@
-"""The README of a Hub repo."""
+"""Writes the model card of an agent, which is the README of its repo on the Hub."""
 
 import shlex
 
@@ -16,68 +16,117 @@ from rl_zoo.text_tables import code_block, markdown_text
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.sessions import is_deterministic
 
-_TASK = "reinforcement-learning"
+_HUB_TASK = "reinforcement-learning"
 
 
 def hyperparams_file(agent: Agent) -> str:
-    """For `-conf`."""
-    return table_text({agent.env_id: without_unset(plain(agent._saved.settings["hp"]))})
+    """The text of a hyperparameter file whose one entry is the agent's, as `train -conf` takes it."""
+    entry = without_unset(plain(agent._saved.settings["hp"]))
+    return table_text({agent.env_id: entry})
 
 
-def model_card(agent: Agent, choice: PlaySpec, repo: str, scores: Scores, has_video: bool) -> str:
-    name, (algo, env_id) = type(agent.model).__name__, agent._saved.trained_as
+def model_card(agent: Agent, spec: PlaySpec, repo: str, scores: Scores, has_video: bool) -> str:
+    """The card in Markdown: the agent's score, and the commands that play it, score it and train it again."""
+    algorithm_name = type(agent.model).__name__
+    trained_with = "rl_zoo" if agent._saved.is_ours else "RL Baselines3 Zoo"
     reward = f"{scores.mean_reward:.2f} +/- {scores.std_reward:.2f}"
-    result = EvalResult(_TASK, agent.env_id, agent.env_id, "mean_reward", reward, _TASK, metric_name="mean_reward")
-    tags = [agent.env_id, "deep-reinforcement-learning", _TASK, "stable-baselines3", "rl_zoo"]
-    metadata = ModelCardData(library_name="stable-baselines3", tags=tags, model_name=name, eval_results=[result])
-
-    organization, repo_name = repo.split("/")
-    which = ["--algo", algo, "--env", env_id]
-    source = ["-orga", organization]
-    if repo_name != hub.model_name(algo, env_id):
-        source += ["-name", repo_name]
-    changes = [f"{key}:{format_literal(value)}" for key, value in choice.env_kwargs.items()]
-    changes = ["--env-kwargs", *changes] if changes else []
-    actions = "deterministic" if is_deterministic(agent, choice) else "stochastic"
-    scoring = ["--episodes", scores.episodes, "--seed", choice.seed, "--n-envs", choice.n_envs, f"--{actions}"]
-    playing = _commands(
-        ["load_from_hub", *which, *source], ["enjoy", *which, *changes], ["evaluate", *which, *scoring, *changes]
-    )
+    actions = "deterministic" if is_deterministic(agent, spec) else "stochastic"
     paragraphs = [
-        f"---\n{metadata.to_yaml()}\n---",
-        f"# {markdown_text(name)} playing {markdown_text(agent.env_id)}",
-        f"Trained for {agent.timesteps:,} steps with {'rl_zoo' if agent._saved.is_ours else 'RL Baselines3 Zoo'}.",
+        _front_matter(agent.env_id, algorithm_name, reward),
+        f"# {markdown_text(algorithm_name)} playing {markdown_text(agent.env_id)}",
+        f"Trained for {agent.timesteps:,} steps with {trained_with}.",
         f"**Mean reward {reward}** (standard deviation) over {scores.episodes} whole episodes, with {actions} actions.",
         markdown_text(describe_protocol(agent._env_spec)),
         f"[Watch it play]({layout.VIDEO})" if has_video else "",
         "## Play it",
-        code_block(playing, "bash"),
+        code_block(_playing_commands(agent, spec, repo, scores.episodes), "bash"),
         "## Train it again",
         code_block(_training_command(agent), "bash"),
-        _caveat(agent),
+        _training_caveat(agent),
         f"`{layout.HYPERPARAMS}` is in this repo:",
         code_block(hyperparams_file(agent), "yaml"),
     ]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph) + "\n"
 
 
-def _commands(*commands: list) -> str:
-    return "\n".join(shlex.join(["python", "-m", f"rl_zoo.{name}", *map(str, rest)]) for name, *rest in commands)
+def _front_matter(env_id: str, algorithm_name: str, reward: str) -> str:
+    """The YAML block from which the Hub takes a model's tags and its score."""
+    result = EvalResult(
+        task_type=_HUB_TASK,
+        task_name=_HUB_TASK,
+        dataset_type=env_id,
+        dataset_name=env_id,
+        metric_type="mean_reward",
+        metric_name="mean_reward",
+        metric_value=reward,
+    )
+    metadata = ModelCardData(
+        library_name="stable-baselines3",
+        tags=[env_id, "deep-reinforcement-learning", _HUB_TASK, "stable-baselines3", "rl_zoo"],
+        model_name=algorithm_name,
+        eval_results=[result],
+    )
+    return f"---\n{metadata.to_yaml()}\n---"
+
+
+def _playing_commands(agent: Agent, spec: PlaySpec, repo: str, n_episodes: int) -> str:
+    """The commands that download the agent, show it, and reproduce the score on the card."""
+    algo, env_id = agent._saved.trained_as
+    agent_flags = ["--algo", algo, "--env", env_id]
+
+    organization, repo_name = repo.split("/")
+    repo_flags = ["-orga", organization]
+    if repo_name != hub.model_name(algo, env_id):
+        repo_flags += ["-name", repo_name]
+
+    env_flags = []
+    if spec.env_kwargs:
+        env_flags.append("--env-kwargs")
+        env_flags += [f"{key}:{format_literal(value)}" for key, value in spec.env_kwargs.items()]
+
+    scoring_flags = ["--episodes", str(n_episodes), "--seed", str(spec.seed), "--n-envs", str(spec.n_envs)]
+    scoring_flags.append("--deterministic" if is_deterministic(agent, spec) else "--stochastic")
+
+    commands = [
+        _command_line("load_from_hub", agent_flags + repo_flags),
+        _command_line("enjoy", agent_flags + env_flags),
+        _command_line("evaluate", agent_flags + scoring_flags + env_flags),
+    ]
+    return "\n".join(commands)
 
 
 def _training_command(agent: Agent) -> str:
-    settings = agent._saved.settings
-    words = ["train", "--algo", agent.algo, "--env", agent.env_id, "-conf", layout.HYPERPARAMS]
+    """The command that repeats the agent's run, from the hyperparameter file in its repo."""
+    arguments = ["--algo", agent.algo, "--env", agent.env_id, "-conf", layout.HYPERPARAMS]
+    arguments += [f"{name}={value}" for name, value in _options_to_repeat(agent).items()]
+    packages = agent._saved.settings["gym_packages"]
+    if packages:
+        arguments += ["--gym-packages", *packages]
+    return _command_line("train", arguments)
+
+
+def _options_to_repeat(agent: Agent) -> dict[str, object]:
+    """The options of the agent's run that affect its weights and are not at their defaults."""
+    settings = dict(agent._saved.settings)
+    options = {}
     for name in options_with_role(Role.LEARNING, Role.ROUNDING):
-        if settings.get(name) not in (None, 1 if name == "env_groups" else getattr(RunSpec, name)):
-            words.append(f"{name}={settings[name]}")
-    if settings["gym_packages"]:
-        words += ["--gym-packages", *settings["gym_packages"]]
-    return _commands(words)
+        # An unset `env_groups` is saved as the number that it came to.
+        default = 1 if name == "env_groups" else getattr(RunSpec, name)
+        if settings.get(name) not in (None, default):
+            options[name] = settings[name]
+    return options
 
 
-def _caveat(agent: Agent) -> str:
+def _training_caveat(agent: Agent) -> str:
+    """What the training command cannot repeat, or nothing if it repeats the whole run."""
     settings = agent._saved.settings
-    if settings["live"]:
-        return f"Only descriptions of its {markdown_text(', '.join(settings['live']))} were saved; supply your own."
-    return "It started from another agent's weights, which this leaves out." if settings.get("trained_agent") else ""
+    if settings["live"]:  # These keys held Python objects.
+        keys = markdown_text(", ".join(settings["live"]))
+        return f"Only descriptions of its {keys} were saved; supply your own."
+    if settings.get("trained_agent"):
+        return "It started from another agent's weights, which this leaves out."
+    return ""
+
+
+def _command_line(command: str, arguments: list[str]) -> str:
+    return shlex.join(["python", "-m", f"rl_zoo.{command}", *arguments])
