@@ -17,6 +17,7 @@ import torch
 import toys
 from fake_hub import TOKEN, FakeHub
 from huggingface_hub import ModelCard
+from rigs import rewrite
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
@@ -161,6 +162,18 @@ def test_the_cards_training_command_reproduces_the_weights(pushed, zoo):
     Path("hyperparams.yml").write_bytes(pushed.files["hyperparams.yml"])
     zoo(*card_command(card_of(pushed).text, "train"))
     assert torch.equal(weights_of("logs/ppo/Pendulum-v1_1"), weights_of(pushed.run))
+
+
+def test_the_card_names_sb3s_loop_for_an_a2c_agent_that_was_saved_with_core_auto(zoo):
+    def save_core_as_auto(members):
+        header = json.loads(members["rl_zoo/agent.json"])
+        header["settings"]["core"] = "auto"
+        members["rl_zoo/agent.json"] = json.dumps(header)
+
+    run = api.train("a2c", "Counter-v0", n_timesteps=10, core="sb3", eval_freq=-1, verbose=0)
+    rewrite(run.path / "Counter-v0.zip", save_core_as_auto)
+    zoo("push_to_hub --episodes 1 --dry-run repo", run.path)
+    assert "core=sb3" in card_command(Path("repo/README.md").read_text(), "train")
 
 
 # The flag `--upload-to`

@@ -2,6 +2,7 @@
 
 import shlex
 
+import stable_baselines3
 from huggingface_hub import EvalResult, ModelCardData
 
 from rl_zoo.config.export import plain, table_text, without_unset
@@ -108,6 +109,10 @@ def _training_command(agent: Agent) -> str:
 def _options_to_repeat(agent: Agent) -> dict[str, object]:
     """The options of the agent's run that affect its weights and are not at their defaults."""
     settings = dict(agent._saved.settings)
+    # Release 0.1 saved `auto` as it was given. It stood for SB3's loop then, for every algorithm but PPO.
+    if settings.get("core") == "auto" and not isinstance(agent.model, stable_baselines3.PPO):
+        settings["core"] = "sb3"
+
     options = {}
     for name in options_with_role(Role.LEARNING, Role.ROUNDING):
         # An unset `env_groups` is saved as the number that it came to.
