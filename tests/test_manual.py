@@ -12,99 +12,147 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
-# What a page takes for granted.
-BEFORE = {
+# The commands that a page takes to have been run already.
+PREREQUISITES = {
     "playing.md": ["train --env Alien-v5 --save-freq 24"],
     "sharing.md": ["train --env CartPole-v1", "push_to_hub --env CartPole-v1 -orga sb3"],
 }
-# A command that reads the page's YAML block.
-WITH_YAML = {
+# For each page that has a YAML block, a command that reads it from mine.yaml.
+YAML_COMMANDS = {
     "experiments.md": "train experiment=mine.yaml n_jobs=1 seeds=[1]",
     "settings.md": "train --env Pendulum-v1 -conf mine.yaml",
     "tuning.md": "tune --env CartPole-v1 --search-space mine.yaml",
 }
-SHORT_GAMES = "--env-kwargs max_episode_steps:20"
-SMALL = {
+SHORT_EPISODES = "--env-kwargs max_episode_steps:20"
+# The flags that are appended to a command to make it quick.
+QUICK_FLAGS = {
     "benchmark": "-n 5",
     "enjoy": "-n 5",
     "evaluate": "--episodes 2 --n-envs 2",
     "push_to_hub": "-n 3 --episodes 1",
     "record_training": "-n 3",
     "record_video": "-n 3",
-    "train": f"--eval-episodes 1 --n-eval-envs 1 --n-jobs 1 --device cpu {SHORT_GAMES}",
-    "tune": f"--eval-episodes 1 --n-jobs 1 --n-trials 2 --confirm-seeds 1 --no-optim-plots {SHORT_GAMES}",
+    "train": f"--eval-episodes 1 --n-eval-envs 1 --n-jobs 1 --device cpu {SHORT_EPISODES}",
+    "tune": f"--eval-episodes 1 --n-jobs 1 --n-trials 2 --confirm-seeds 1 --no-optim-plots {SHORT_EPISODES}",
 }
 
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(encoding="utf-8"), re.DOTALL)
+LOCAL_LINK = re.compile(r"\]\((?!http)(?P<path>[^)#]*)#?(?P<anchor>[^)]*)\)")
 
 
-def commands(page):
-    """Without `python -m rl_zoo.`. One for torchrun runs as a single rank; e2e/test_clusters.py has several."""
-    lines = "\n".join(blocks(page, "bash")).replace("\\\n", "").replace("&&", "\n")
-    return re.findall(r"-m rl_zoo\.([^#\n]+)", lines)
+def text_of(path):
+    return path.read_text(encoding="utf-8")
 
 
-def shrunk(command):
-    name, *words = shlex.split(command)
-    words += SMALL.get(name, "").split()
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(PAGES[page]), re.DOTALL)
+
+
+def commands_of(page):
+    """Our commands in a page's bash blocks, each from what follows `-m rl_zoo.`.
+
+    So one for torchrun runs as a single rank; e2e/test_clusters.py has several.
+    """
+    script = "\n".join(code_blocks(page, "bash"))
+    one_command_a_line = script.replace("\\\n", "").replace("&&", "\n")
+    return re.findall(r"-m rl_zoo\.([^#\n]+)", one_command_a_line)
+
+
+def made_quick(command):
+    """The words of `command`, followed by the flags and overrides that shrink its work."""
+    name, *arguments = shlex.split(command)
+    arguments += QUICK_FLAGS.get(name, "").split()
     if name in ("train", "tune"):
-        words += [f"hp.n_timesteps={48 if ' -n ' in command else 24}", "hp.n_envs=3"]
-        words += [] if "sac" in command else ["hp.n_steps=4"]
-        words += ["--print-config"] if "slurm" in command else []
-    return name, *words
+        # A command with `-n` may extend an earlier run, so its budget has to be the larger one.
+        budget = 48 if " -n " in command else 24
+        arguments += [f"hp.n_timesteps={budget}", "hp.n_envs=3"]
+        if "sac" not in command:
+            arguments.append("hp.n_steps=4")
+        if "slurm" in command:
+            arguments.append("--print-config")
+    return [name, *arguments]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands(page, zoo, hub):
-    assert len(blocks(page, "yaml")) == (page in WITH_YAML)
-    for text in blocks(page, "yaml"):
-        Path("mine.yaml").write_text(text, encoding="utf-8")
-    for command in [*BEFORE.get(page, []), *commands(page), *filter(None, [WITH_YAML.get(page)])]:
-        zoo(*shrunk(command))
-    assert {json.loads(path.read_bytes())["status"] for path in Path("logs").rglob("run.json")} == {"finished"}
+PAGES_WITH_COMMANDS = [page for page in PAGES if commands_of(page)]
 
 
-def test_the_python_examples():
-    for example in (example for page in PAGES for example in blocks(page, "python")):
-        Path("example.py").write_text(example, encoding="utf-8")
-        runpy.run_path("example.py")
-    assert Path("cartpole.zip").is_file() and Path("logs/ppo/Pendulum-v1_1/best_model.zip").is_file()
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS)
+def test_each_yaml_block_has_a_command_that_reads_it(page):
+    expected = 1 if page in YAML_COMMANDS else 0
+    assert len(code_blocks(page, "yaml")) == expected
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS)
+def test_the_commands_of_a_page_run_to_their_end(page, zoo, hub):
+    commands = [*PREREQUISITES.get(page, []), *commands_of(page)]
+    if page in YAML_COMMANDS:
+        Path("mine.yaml").write_text(code_blocks(page, "yaml")[0], encoding="utf-8")
+        commands.append(YAML_COMMANDS[page])
+    for command in commands:
+        zoo(*made_quick(command))
+    statuses = {json.loads(record.read_bytes())["status"] for record in Path("logs").rglob("run.json")}
+    assert statuses == {"finished"}
+
+
+def test_the_python_examples_run():
+    for page in PAGES:
+        for example in code_blocks(page, "python"):
+            Path("example.py").write_text(example, encoding="utf-8")
+            runpy.run_path("example.py")
+    assert Path("cartpole.zip").is_file()
+    assert Path("logs/ppo/Pendulum-v1_1/best_model.zip").is_file()
+
+
+def anchors_of(path):
+    """The anchors that GitHub makes from a page's headings."""
+    headings = re.findall(r"^#+ (.*)", text_of(path), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / path if path else page
+    for link in LOCAL_LINK.finditer(text_of(page)):
+        target = page.parent / link["path"] if link["path"] else page
         assert target.is_file()
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        if link["anchor"]:
+            assert link["anchor"] in anchors_of(target)
+
+
+# docs/results.md, and the script that writes it
 
 
 @pytest.fixture
-def results(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
+def results_script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")  # The script's worker processes import it too.
     return importlib.import_module("results")
 
 
-def test_the_entries_marked_as_verified_are_those_with_results(results):
-    marked = {
-        (table.stem, env)
-        for table in ROOT.glob("hyperparams/*.yml")
-        for env in re.findall(r"(?m)^(\S+):.*# verified$", table.read_text(encoding="utf-8"))
-    }
-    listed = re.findall(r"(?m)^\| ([a-z]\w+) \| (\S+-v\d) \|", PAGES["results.md"].read_text(encoding="utf-8"))
-    assert marked == set(listed) == {(entry.algo, entry.env) for entry in results.ENTRIES}
+def entries_with_results():
+    """The algorithm and the env of each row of the page's table."""
+    return set(re.findall(r"^\| ([a-z]\w+) \| (\S+-v\d) \|", text_of(PAGES["results.md"]), re.MULTILINE))
 
 
-def test_the_results_are_regenerated_from_runs(results):
+def test_the_entries_marked_as_verified_are_those_with_results():
+    marked = set()
+    for table in ROOT.glob("hyperparams/*.yml"):
+        for env in re.findall(r"^(\S+):.*# verified$", text_of(table), re.MULTILINE):
+            marked.add((table.stem, env))
+    assert marked == entries_with_results()
+
+
+def test_the_script_measures_the_entries_with_results(results_script):
+    assert {(entry.algo, entry.env) for entry in results_script.ENTRIES} == entries_with_results()
+
+
+def test_the_script_regenerates_the_results_from_runs(results_script):
     Path("docs/images").mkdir(parents=True)
     Path("docs/results.md").write_text("Before\n\n| old |\n|---|\n\nAfter\n\n| kept |\n")
-    results.regenerate([results.Entry("ppo", "CartPole-v1", 499.0)], Path("logs"), Path("docs"))
+    entry = results_script.Entry("ppo", "CartPole-v1", published=499.0)
+    results_script.regenerate([entry], Path("logs"), Path("docs"))
+
     before, table, *after = Path("docs/results.md").read_text().split("\n\n")
-    assert (before, after) == ("Before", ["After", "| kept |\n"])
-    algo, env, steps, score, _, published, _ = table.splitlines()[-1].strip("| ").split(" | ")
-    assert (algo, env, steps, published) == ("ppo", "CartPole-v1", "100,096", "499.0") and 200 < float(score) <= 500
+    assert before == "Before"
+    assert after == ["After", "| kept |\n"]
+    algo, env, steps, score, _by_seed, published, _seconds = table.splitlines()[-1].strip("| ").split(" | ")
+    assert (algo, env, steps, published) == ("ppo", "CartPole-v1", "100,096", "499.0")
+    assert 200 < float(score) <= 500
     assert Path("docs/images/results.png").read_bytes().startswith(b"\x89PNG")
