@@ -1,119 +1,196 @@
-"""A convolution over numbered windows: `outputs[w] = sum over k of inputs[windows[w, k]] @ weights[k]`.
+"""The kernels of a convolution over numbered windows, with its bias and ReLU, forward and backward.
 
-At each offset k, an input that several windows share is multiplied once; where few do, the product is a dense one.
-Windows go in blocks that fit the cache.
+A layer's distinct inputs are the rows of a matrix X, and `windows[w, k]` is the row of X that window w has at offset k.
+With a weight matrix W[k] for each offset,
+
+    Z[w] = sum over k of X[windows[w, k]] @ W[k]
+    A[w] = relu(Z[w] + b)
+
+In the code X is `inputs`, Z is `outputs` and A is `activations`, and `grads` are derivatives of the loss, written dX,
+dZ and so on. docs/shared-patches.md derives the gradients.
+
+At each offset, an input that several windows have there is multiplied only once.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.dense import ZERO
-from rl_zoo.compute.kernels.vectors import add_row, copy_row, multiply
-from rl_zoo.compute.kernels.windows import renumber
+from rl_zoo.compute.kernels.parameters import aligned_zeros
+from rl_zoo.compute.kernels.vectors import FLOATS_PER_CACHE_LINE, add_row, copy_row, multiply
+from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
-BLOCK = 512
-_WORTH_SHARING = 0.85
+# Windows are taken this many at a time, so that a block's rows stay in the processor's cache through all offsets.
+_BLOCK_SIZE = 512
+
+# If a larger fraction of a block's inputs at an offset is distinct, handing the products out to the windows costs more
+# than the products that are saved. Each window then gets a row to itself, as in a dense convolution.
+_MAX_DISTINCT_FRACTION = 0.85
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory for one layer. It describes one block of windows at one offset at a time."""
+
+    lookup: np.ndarray  # (at least n_inputs,), for `deduplicate`
+    input_of_window: np.ndarray  # (block size,): each window's row in `inputs`
+    row_of_window: np.ndarray  # (block size,): each window's row in `input_rows` and `output_rows`
+    input_of_row: np.ndarray  # (block size,): the row of `inputs` from which each of `input_rows` was copied
+    input_rows: np.ndarray  # (block size, in_channels): the gathered inputs, and later their grads
+    output_rows: np.ndarray  # (block size, out_channels): their products with the weights, or the grads of those
+    transposed_weights: np.ndarray  # (out_channels, in_channels)
+
+
+def allocate_scratch(in_channels: int, out_channels: int) -> Scratch:
+    """Returns working memory for a layer. Its `lookup` is empty, and has to be replaced to suit the inputs."""
+    return Scratch(
+        lookup=unused_lookup(0),
+        input_of_window=np.empty(_BLOCK_SIZE, np.int32),
+        row_of_window=np.empty(_BLOCK_SIZE, np.int32),
+        input_of_row=np.empty(_BLOCK_SIZE, np.int32),
+        input_rows=aligned_zeros(_BLOCK_SIZE, in_channels),
+        output_rows=aligned_zeros(_BLOCK_SIZE, out_channels),
+        transposed_weights=aligned_zeros(out_channels, in_channels),
+    )
 
 
 @kernel
 def convolve(
-    inputs: np.ndarray,
-    windows: np.ndarray,
-    offsets: tuple[int, int],
-    weights: np.ndarray,
-    outputs: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
+    inputs: np.ndarray,  # (n_inputs, in_channels): floats, or bytes of pixels
+    windows: np.ndarray,  # (n_windows, n_offsets)
+    offset_range: tuple[int, int],
+    weights: np.ndarray,  # (n_offsets, in_channels, out_channels)
+    outputs: np.ndarray,  # (n_windows, out_channels)
+    scratch: Scratch,
 ) -> None:
-    """Sums over the range of `offsets`. `inputs` may be pixels."""
-    places, lists, rows, products, _ = scratch
-    for start in range(0, len(windows), BLOCK):
-        block, own = windows[start : start + BLOCK], outputs[start : start + BLOCK]
-        own.fill(0)
-        for offset in range(*offsets):
-            count = _gather(inputs, block, offset, places, lists, rows)
-            is_dense = count == len(block)
-            multiply(own if is_dense else products[:count], rows, weights[offset], is_dense)
+    """Sets `outputs` to Z, summed only over the offsets in `range(*offset_range)`."""
+    input_rows = scratch.input_rows
+    products = scratch.output_rows
+    row_of_window = scratch.row_of_window
+    for start in range(0, len(windows), _BLOCK_SIZE):
+        block = windows[start : start + _BLOCK_SIZE]
+        block_outputs = outputs[start : start + _BLOCK_SIZE]
+        block_outputs.fill(0)
+        for offset in range(*offset_range):
+            n_rows = _gather_inputs(inputs, block, offset, scratch)
+            # Z[w] += X[windows[w, k]] @ W[k]. Where each window has a row, the product is added straight to Z.
+            # Otherwise it is set aside, and each window adds its row of it.
+            is_dense = n_rows == len(block)
+            target = block_outputs if is_dense else products[:n_rows]
+            multiply(target, input_rows, weights[offset], accumulate=is_dense)
             if not is_dense:
                 for window in range(len(block)):
-                    add_row(own, window, products, lists[1, window])
+                    add_row(block_outputs, window, products, row_of_window[window])
 
 
 @kernel
-def convolve_back(
-    inputs: np.ndarray,
-    windows: np.ndarray,
-    offsets: tuple[int, int],
-    weights: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
-    input_slopes: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
+def convolve_backward(
+    inputs: np.ndarray,  # (n_inputs, in_channels): floats, or bytes of pixels
+    windows: np.ndarray,  # (n_windows, n_offsets)
+    offset_range: tuple[int, int],
+    weights: np.ndarray,  # (n_offsets, in_channels, out_channels)
+    output_grads: np.ndarray,  # (n_windows, out_channels)
+    weight_grads: np.ndarray,  # (n_offsets, in_channels, out_channels)
+    input_grads: np.ndarray,  # (n_inputs, in_channels), or no rows if dX is not wanted
+    scratch: Scratch,
 ) -> None:
-    """From the outputs' `slopes`, sets `gradient` at `offsets`, and `input_slopes` unless that is empty."""
-    places, lists, rows, shared, transposed = scratch
-    input_slopes.fill(0)
-    for start in range(0, len(windows), BLOCK):
-        block, own = windows[start : start + BLOCK], slopes[start : start + BLOCK]
-        for offset in range(*offsets):
-            count = _gather(inputs, block, offset, places, lists, rows)
-            sums = own if count == len(block) else shared[:count]
-            if count < len(block):
-                sums.fill(0)
+    """Given dZ, sets dW at the offsets in `range(*offset_range)`, and sets `input_grads` to their terms of dX."""
+    input_rows = scratch.input_rows
+    row_of_window = scratch.row_of_window
+    input_of_row = scratch.input_of_row
+    input_grads.fill(0)
+    for start in range(0, len(windows), _BLOCK_SIZE):
+        block = windows[start : start + _BLOCK_SIZE]
+        block_grads = output_grads[start : start + _BLOCK_SIZE]
+        for offset in range(*offset_range):
+            n_rows = _gather_inputs(inputs, block, offset, scratch)
+
+            # The product X[i] @ W[k] went into every window that has input i at offset k, so its grad is
+            # G[i] = sum of dZ[w] over the windows w with windows[w, k] = i. Where each window has a row, G is dZ.
+            is_dense = n_rows == len(block)
+            product_grads = block_grads if is_dense else scratch.output_rows[:n_rows]
+            if not is_dense:
+                product_grads.fill(0)
                 for window in range(len(block)):
-                    add_row(sums, lists[1, window], own, window)
-            multiply(gradient[offset], rows[:count].T, sums, start > 0)
-            if len(input_slopes):
-                _transpose(weights[offset], transposed)
-                multiply(rows[:count], sums, transposed, np.bool_(False))
-                for row in range(count):
-                    add_row(input_slopes, lists[2, row], rows, row)
+                    add_row(product_grads, row_of_window[window], block_grads, window)
+
+            # dW[k] = sum over i of outer(X[i], G[i]) = X^T @ G. The first block overwrites the last pass's result.
+            multiply(weight_grads[offset], input_rows[:n_rows].T, product_grads, accumulate=start > 0)
+
+            # dX[i] += G[i] @ W[k]^T
+            if len(input_grads):
+                row_grads = input_rows[:n_rows]  # The gathered inputs are not needed any more.
+                _transpose(weights[offset], scratch.transposed_weights)
+                # For a plain False, numba would compile `multiply` once more, specialised to that constant.
+                multiply(row_grads, product_grads, scratch.transposed_weights, accumulate=np.bool_(False))
+                for row in range(n_rows):
+                    add_row(input_grads, input_of_row[row], row_grads, row)
 
 
 @kernel
 def add_bias_and_relu(outputs: np.ndarray, bias: np.ndarray) -> None:
-    for row in range(len(outputs)):
-        for unit in range(len(bias)):
-            value = outputs[row, unit] + bias[unit]
-            outputs[row, unit] = ZERO if value < ZERO else value
+    """Turns Z (n_windows, out_channels) into A = relu(Z + b), in place."""
+    for window in range(len(outputs)):
+        for channel in range(len(bias)):
+            value = outputs[window, channel] + bias[channel]
+            outputs[window, channel] = ZERO if value < ZERO else value  # This way round, a NaN stays a NaN.
 
 
 @kernel
-def through_relu(shares: np.ndarray, start: int, outputs: np.ndarray, bias_gradient: np.ndarray) -> None:
-    """The slopes of `outputs` are the sum of the `shares`, from row `start`. Leaves those before ReLU in the first."""
-    bias_gradient.fill(0)
-    slopes = shares[0, start:]
-    for share in range(1, len(shares)):
-        other = shares[share, start:]
-        for row in range(len(outputs)):
-            add_row(slopes, row, other, row)
-    for row in range(len(outputs)):
-        for unit in range(len(bias_gradient)):
-            slope = slopes[row, unit]
-            slopes[row, unit] = slope = slope if outputs[row, unit] > ZERO else ZERO
-            bias_gradient[unit] += slope
+def bias_and_relu_backward(
+    grad_stack: np.ndarray,  # (n_terms, all windows, out_channels), which sums to dA over its first axis
+    first_window: int,
+    activations: np.ndarray,  # (n_windows, out_channels): A, from `first_window` on
+    bias_grad: np.ndarray,  # (out_channels,)
+) -> None:
+    """For the windows that `activations` covers, overwrites `grad_stack[0]` with dZ and sets their term of db."""
+    bias_grad.fill(0)
+    grads = grad_stack[0, first_window:]
+    for term in range(1, len(grad_stack)):
+        other_grads = grad_stack[term, first_window:]
+        for window in range(len(activations)):
+            add_row(grads, window, other_grads, window)
+
+    # dZ[w] = dA[w] where A[w] > 0, and 0 elsewhere. db = sum over w of dZ[w].
+    for window in range(len(activations)):
+        for channel in range(len(bias_grad)):
+            activation_grad = grads[window, channel]  # Read before the test, so that the loop needs no branch.
+            output_grad = activation_grad if activations[window, channel] > ZERO else ZERO
+            grads[window, channel] = output_grad
+            bias_grad[channel] += output_grad
 
 
 @kernel_part
-def _gather(
-    inputs: np.ndarray, windows: np.ndarray, offset: int, places: np.ndarray, lists: np.ndarray, rows: np.ndarray
-) -> int:
-    """Copies the distinct inputs at `offset` into `rows`, or else one per window. The `lists` are `renumber`'s."""
-    size = len(windows)
-    for window in range(size):
-        lists[0, window] = windows[window, offset]
-    count = renumber(lists[0, :size], places, lists[1], lists[2])
-    if count > _WORTH_SHARING * size:
-        count = size
-        for window in range(size):
-            lists[2, window] = lists[0, window]
-    for row in range(count):
-        copy_row(rows, row, inputs, lists[2, row])
-    return count
+def _gather_inputs(inputs: np.ndarray, block: np.ndarray, offset: int, scratch: Scratch) -> int:
+    """Copies the inputs that a `block` of windows has at `offset` into `scratch.input_rows`, and counts the rows.
+
+    If there are fewer rows than windows, each distinct input has one row, and `scratch.row_of_window` says which.
+    Otherwise row w is window w's input, and `scratch.row_of_window` means nothing.
+    """
+    input_of_window = scratch.input_of_window[: len(block)]
+    input_of_row = scratch.input_of_row
+    input_rows = scratch.input_rows
+    for window in range(len(block)):
+        input_of_window[window] = block[window, offset]
+
+    n_rows = deduplicate(input_of_window, scratch.lookup, scratch.row_of_window, input_of_row)
+    if n_rows > _MAX_DISTINCT_FRACTION * len(block):
+        n_rows = len(block)
+        for window in range(len(block)):
+            input_of_row[window] = input_of_window[window]
+
+    for row in range(n_rows):
+        copy_row(input_rows, row, inputs, input_of_row[row])
+    return n_rows
 
 
 @kernel_part
 def _transpose(source: np.ndarray, target: np.ndarray) -> None:
-    for start in range(0, len(target), 16):  # A cache line of each row at a time.
+    """Sets `target` to `source.T`, since `multiply` needs the rows of its right operand to be contiguous."""
+    # In strips one cache line of `source` wide, so that each line is fetched only once.
+    for strip in range(0, len(target), FLOATS_PER_CACHE_LINE):
         for column in range(len(source)):
-            for row in range(start, start + 16):
+            for row in range(strip, strip + FLOATS_PER_CACHE_LINE):
+                # An unsigned index spares numba's test for a negative one.
                 target[np.uint64(row), column] = source[column, np.uint64(row)]

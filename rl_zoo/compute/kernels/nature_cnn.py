@@ -1,226 +1,179 @@
-"""The Nature CNN, computing what repeats between and within frames only once. The result is exact.
+"""The Nature CNN (Mnih et al., 2015) on a CPU, computing each window that repeats within or between images only once.
 
-An image is cut into cells of 4x4 pixels, and equal cells get equal numbers. A window of the first convolution is then
-2x2 numbers and gets a number itself, and so on upwards. The linear layer is one more convolution, with a single window.
+Features and gradients equal those of SB3's `NatureCNN`, to rounding. docs/shared-patches.md explains the method.
+
+The linear layer is treated as a fourth convolution. It has one window for each image, which covers the whole output of
+the third, so that its offsets are the positions in that output.
 """
 
-import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 from stable_baselines3.common.torch_layers import NatureCNN
+from torch import nn
 
-from rl_zoo.compute.kernels.convolution import BLOCK, add_bias_and_relu, convolve, convolve_back, through_relu
-from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, Flat, aligned_zeros
-from rl_zoo.compute.kernels.thread_pool import ThreadPool, split_evenly
-from rl_zoo.compute.kernels.windows import Shape, Windows, renumber
+from rl_zoo.compute.kernels.convolution_layer import ConvolutionLayer, ForwardPass, GrowingBuffer, make_layer
+from rl_zoo.compute.kernels.frame_index import CELL_SIZE, CONVOLUTION_SHAPES, FrameIndex
+from rl_zoo.compute.kernels.parameters import Flat
+from rl_zoo.compute.kernels.thread_pool import ThreadPool
+from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
-_CELL = 4
-_CONVOLUTIONS = (Shape(2, 2, 1, 1), Shape(4, 4, 2, 2), Shape(3, 3, 1, 1))
-_PRODUCTS_PER_WORKER = 4_000_000  # Fewer are done before a thread has woken.
-_CACHED_FRAMES = 1024
-
-
-class FrameIndex:
-    """The distinct cells of up to `capacity` images, and the distinct windows of each convolution."""
-
-    def __init__(self, image_shape: tuple[int, ...], capacity: int) -> None:
-        channels, height, width = image_shape
-        self._width, self.capacity, self.frames = width // _CELL * _CELL, capacity, 0
-        # Pixels are read four bytes at a time, so a row of a cell is one number per channel.
-        self.cells = Windows(Shape(_CELL, channels, _CELL, channels), (height, width // _CELL * channels), capacity)
-        self.windows: list[Windows] = []
-        for shape in _CONVOLUTIONS:
-            self.windows.append(Windows(shape, [self.cells, *self.windows][-1].grid, capacity))
-
-    def clear(self) -> None:
-        self.frames = 0
-        for table in (self.cells, *self.windows):
-            table.clear()
-
-    def pixels(self) -> np.ndarray:
-        """A row of bytes for each cell."""
-        return self.cells.contents[: self.cells.count].view(np.uint8)
-
-    def number(self, images: np.ndarray) -> np.ndarray:
-        """For each image, channels first, the numbers of the last convolution's windows."""
-        self.frames += len(images)
-        pixels = np.array(images.transpose(0, 2, 3, 1)[:, :, : self._width], np.uint8, order="C")
-        grids = pixels.reshape(*pixels.shape[:2], -1).view(np.int32)
-        for table in (self.cells, *self.windows):
-            grids = table.number(grids)
-        return grids.reshape(len(grids), -1)
+# While acting, the cache starts afresh after this many images, which bounds its memory.
+_MAX_CACHED_FRAMES = 1024
 
 
-class _Buffer:
-    """Reused, since fresh memory costs a page fault per 4 KB."""
+class _SharedPatchCnn:
+    """The index and the four layers, on a copy of `extractor`'s parameters that the caller reads into `flat`."""
 
-    def __init__(self) -> None:
-        self._memory = aligned_zeros(1, 0)[0]
+    def __init__(self, extractor: NatureCNN, max_frames: int, pool: ThreadPool, learns: bool) -> None:
+        image_shape = extractor._observation_space.shape
+        assert image_shape is not None
+        self._index = FrameIndex(image_shape, max_frames)
+        n_positions = self._index.n_positions
 
-    def __call__(self, *shape: int) -> np.ndarray:
-        size = math.prod(shape)
-        if size > len(self._memory):
-            self._memory = aligned_zeros(1, size * 5 // 4)[0]
-        return self._memory[:size].reshape(shape)
+        conv1, conv2, conv3, linear = (
+            module for module in extractor.modules() if isinstance(module, nn.Conv2d | nn.Linear)
+        )
+        parameters = []
+        for module, arrange_weight in (
+            (conv1, _arrange_first_convolution),
+            (conv2, _arrange_convolution),
+            (conv3, _arrange_convolution),
+            (linear, partial(_arrange_linear, n_positions=n_positions)),
+        ):
+            assert module.bias is not None
+            parameters += [(module.weight, arrange_weight), (module.bias, np.asarray)]
+        self.flat = Flat(parameters, learns)
 
-
-class _Layer:
-    """Workers share out the windows, or the offsets where the weights are too large for a gradient each."""
-
-    def __init__(self, flat: Flat, index: int, offsets: int, workers: ThreadPool) -> None:
-        self._biases = flat.views(2 * index + 1)
-        self.width = len(self._biases[WEIGHTS])
-        self._weights = [view.reshape(offsets, -1, self.width) for view in flat.views(2 * index)]
-        self._offsets, self._workers = offsets, workers
-        self._by_offset = offsets > 16
-        self._partial, self._input_slopes = _Buffer(), _Buffer()
-        self._scratches: dict[int, tuple[np.ndarray, ...]] = {}
-
-    def forward(self, inputs: np.ndarray, windows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        weights, bias, parts = self._weights[WEIGHTS], self._biases[WEIGHTS], self._parts(len(windows))
-        sums = self._partial(len(parts), *outputs.shape) if self._by_offset else None
-
-        def job(worker: int) -> None:
-            rows, offsets = parts[worker]
-            own = outputs[rows] if sums is None else sums[worker]
-            convolve(inputs, windows[rows], offsets, weights, own, self._scratch(worker, len(inputs)))
-            if sums is None:
-                add_bias_and_relu(outputs[rows], bias)
-
-        self._workers.run(job, len(parts))
-        if sums is not None:
-            add_bias_and_relu(sums.sum(0, out=outputs), bias)
-        return outputs
-
-    def backward(self, inputs: np.ndarray, windows: np.ndarray, outputs: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """Sets the gradient. `slopes` and the result are stacks of shares, which add up to the slopes."""
-        weights, gradient, parts = self._weights[WEIGHTS], self._weights[GRADIENT], self._parts(len(windows))
-        input_slopes = self._input_slopes(len(parts), 0 if inputs.dtype == np.uint8 else len(inputs), inputs.shape[1])
-        bias_gradients = np.zeros((len(parts), self.width), np.float32)
-        gradients = None if self._by_offset else self._partial(len(parts), *gradient.shape)
-        if gradients is None:
-            through_relu(slopes, 0, outputs, bias_gradients[0])
-
-        def job(worker: int) -> None:
-            rows, offsets = parts[worker]
-            if gradients is not None:
-                through_relu(slopes, rows.start, outputs[rows], bias_gradients[worker])
-            own = gradient if gradients is None else gradients[worker]
-            scratch = self._scratch(worker, len(inputs))
-            convolve_back(inputs, windows[rows], offsets, weights, slopes[0, rows], own, input_slopes[worker], scratch)
-
-        self._workers.run(job, len(parts))
-        bias_gradients.sum(0, out=self._biases[GRADIENT])
-        if gradients is not None:
-            gradients.sum(0, out=gradient)
-        return input_slopes
-
-    def _scratch(self, worker: int, n_inputs: int) -> tuple[np.ndarray, ...]:
-        if worker not in self._scratches or len(self._scratches[worker][0]) < n_inputs:
-            depth = self._weights[WEIGHTS].shape[1]
-            lists = np.full(2 * n_inputs, -1, np.int32), np.empty((3, BLOCK), np.int32)
-            rows = self._scratches[worker][2:] if worker in self._scratches else None
-            self._scratches[worker] = (
-                *lists,
-                *(
-                    rows
-                    or (aligned_zeros(BLOCK, depth), aligned_zeros(BLOCK, self.width), aligned_zeros(self.width, depth))
-                ),
-            )
-        return self._scratches[worker]
-
-    def _parts(self, n_windows: int) -> list[tuple[slice, tuple[int, int]]]:
-        worth = max(n_windows * self._weights[WEIGHTS].size // _PRODUCTS_PER_WORKER, 1)
-        total = self._offsets if self._by_offset else n_windows
-        parts = split_evenly(total, max(min(self._workers.count, worth, total), 1))
-        if self._by_offset:
-            return [(slice(0, n_windows), (part.start, part.stop)) for part in parts]
-        return [(part, (0, self._offsets)) for part in parts]
+        offset_counts = [shape.n_offsets for shape in CONVOLUTION_SHAPES] + [n_positions]
+        self._layers: list[ConvolutionLayer] = []
+        for depth, n_offsets in enumerate(offset_counts):
+            weight_views = self.flat.views(2 * depth)
+            bias_views = self.flat.views(2 * depth + 1)
+            self._layers.append(make_layer(weight_views, bias_views, n_offsets, pool))
 
 
-class _Cnn:
-    def __init__(self, extractor: NatureCNN, capacity: int, workers: ThreadPool, learns: bool) -> None:
-        assert extractor._observation_space.shape is not None
-        self._index = FrameIndex(extractor._observation_space.shape, capacity)
-        positions = math.prod(self._index.windows[-1].grid)
-        # Each weight as (offset, input, output), with the inputs of the first in the order of a cell's bytes.
-        arrangements = [
-            lambda weight: weight.reshape(len(weight), -1, 2, _CELL, 2, _CELL).transpose(2, 4, 3, 5, 1, 0),
-            *[lambda weight: weight.transpose(2, 3, 1, 0)] * 2,
-            lambda weight: weight.reshape(len(weight), -1, positions).transpose(2, 1, 0),
-        ]
-        modules: Any = zip([*list(extractor.cnn)[:6:2], extractor.linear[0]], arrangements, strict=True)
-        parts = [part for module, arrange in modules for part in ((module.weight, arrange), (module.bias, np.asarray))]
-        self.flat = Flat(parts, learns)
-        offsets = [*(shape.height * shape.width for shape in _CONVOLUTIONS), positions]
-        self._layers = [_Layer(self.flat, index, count, workers) for index, count in enumerate(offsets)]
+class InferenceCnn(_SharedPatchCnn):
+    """The CNN for acting. It caches each window's activations, so a step computes only windows that are new."""
 
-
-class InferenceCnn(_Cnn):
-    """Keeps each window's outputs for as long as the weights stand still."""
-
-    def __init__(self, extractor: NatureCNN, n_envs: int, workers: ThreadPool) -> None:
-        super().__init__(extractor, max(_CACHED_FRAMES, n_envs), workers, learns=False)
-        self._kept = [
-            np.empty((len(table.contents), layer.width), np.float32)
-            for table, layer in zip(self._index.windows, self._layers, strict=False)
+    def __init__(self, extractor: NatureCNN, n_envs: int, pool: ThreadPool) -> None:
+        super().__init__(extractor, max(_MAX_CACHED_FRAMES, n_envs), pool, learns=False)
+        *self._convolutions, self._linear = self._layers
+        # For each convolution (capacity, out_channels), with the activations of the window with id i in row i.
+        self._caches = [
+            np.empty((len(table.contents), layer.out_channels), np.float32)
+            for table, layer in zip(self._index.tables, self._convolutions, strict=True)
         ]
 
     def forget(self) -> None:
+        """Empties the cache. This has to follow every change of the weights."""
         self._index.clear()
 
     def features(self, images: np.ndarray) -> np.ndarray:
+        """Returns the features (n_envs, features_dim) of `images` (n_envs, channels, height, width)."""
         index = self._index
-        if index.frames + len(images) > index.capacity:
+        if index.n_frames + len(images) > index.max_frames:
             index.clear()
-        known = [table.count for table in index.windows]
-        numbers, inputs = index.number(images), index.pixels()
-        for layer, table, kept, start in zip(self._layers, index.windows, self._kept, known, strict=False):
-            if table.count > start:
-                layer.forward(inputs, table.contents[start : table.count], kept[start : table.count])
-            inputs = kept[: table.count]
-        linear = self._layers[-1]
-        return linear.forward(inputs, numbers, np.empty((len(images), linear.width), np.float32))
+        cached_counts = [table.count for table in index.tables]
+        image_windows = index.add(images)
+
+        inputs = index.cell_pixels()
+        for depth, layer in enumerate(self._convolutions):
+            table = index.tables[depth]
+            cache = self._caches[depth]
+            if table.count > cached_counts[depth]:
+                new_ids = slice(cached_counts[depth], table.count)
+                layer.forward(inputs, table.contents[new_ids], cache[new_ids])
+            inputs = cache[: table.count]
+
+        features = np.empty((len(images), self._linear.out_channels), np.float32)
+        self._linear.forward(inputs, image_windows, features)
+        return features
 
 
-class TrainingCnn(_Cnn):
-    def __init__(self, extractor: NatureCNN, n_images: int, workers: ThreadPool) -> None:
-        super().__init__(extractor, n_images, workers, learns=True)
-        self._buffers = [_Buffer() for _ in self._layers]
-        self._passes: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+class TrainingCnn(_SharedPatchCnn):
+    """The CNN for learning. It numbers a rollout once, and computes each window of a minibatch once per pass."""
+
+    def __init__(self, extractor: NatureCNN, n_images: int, pool: ThreadPool) -> None:
+        super().__init__(extractor, n_images, pool, learns=True)
+        self._image_windows = np.empty((0, self._index.n_positions), np.int32)  # A row for each image that was taken.
+        self._lookup = unused_lookup(0)
+        self._activation_buffers = [GrowingBuffer() for _ in self._layers]
+        self._forward_passes: list[ForwardPass] = []
 
     def take(self, images: np.ndarray) -> None:
-        """`images` are indexed by step and env, and `forward`'s rows count through both."""
+        """Numbers a rollout's `images` (n_steps, n_envs, channels, height, width), in place of the previous one's."""
         self._index.clear()
-        self._numbers = np.concatenate([self._index.number(step) for step in images])
-        self._places = np.full(max(table.count for table in self._index.windows), -1, np.int32)
+        # Step by step, so that the index compares each image with the previous one of the same env.
+        self._image_windows = np.concatenate([self._index.add(step_images) for step_images in images])
+        self._lookup = unused_lookup(max(table.count for table in self._index.tables))
 
     def forward(self, rows: np.ndarray) -> np.ndarray:
-        """The features of the images at `rows`."""
-        inputs, self._passes = self._index.pixels(), []
-        for layer, windows, buffer in zip(self._layers, self._windows(rows), self._buffers, strict=True):
-            outputs = layer.forward(inputs, windows, buffer(len(windows), layer.width))
-            self._passes.append((inputs, windows, outputs))
-            inputs = outputs
-        return inputs
+        """Returns the features (batch_size, features_dim) of the images at `rows`, where row = step * n_envs + env.
 
-    def backward(self, slopes: np.ndarray) -> None:
-        """`slopes` is a stack of shares, which add up to the slopes of the last features."""
-        for layer, arguments in zip(self._layers[::-1], self._passes[::-1], strict=True):
-            slopes = layer.backward(*arguments, slopes)
+        The result is valid until the next call, and `backward` needs it unchanged.
+        """
+        self._forward_passes = []
+        inputs = self._index.cell_pixels()
+        windows_by_layer = self._minibatch_windows(rows)
+        for layer, windows, buffer in zip(self._layers, windows_by_layer, self._activation_buffers, strict=True):
+            activations = buffer.view(len(windows), layer.out_channels)
+            layer.forward(inputs, windows, activations)
+            self._forward_passes.append(ForwardPass(inputs, windows, activations))
+            inputs = activations
+        return activations
 
-    def _windows(self, rows: np.ndarray) -> list[np.ndarray]:
-        """For each layer, the windows that these images need, in terms of those that the layer below computes."""
-        # Position by position, so that windows which share inputs fall into the same block.
-        local, needed = self._renumber(self._numbers[rows].T)
-        layers = [np.ascontiguousarray(local.T)]
-        for table in self._index.windows[:0:-1]:
-            local, needed = self._renumber(table.contents.take(needed, axis=0))
-            layers.insert(0, local)
-        return [self._index.windows[0].contents.take(needed, axis=0), *layers]
+    def backward(self, grad_stack: np.ndarray) -> None:
+        """Sets the gradient in `flat`, given the loss's grads by the features that `forward` last returned.
 
-    def _renumber(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        local, distinct = np.empty((2, numbers.size), np.int32)
-        count = renumber(numbers.ravel(), self._places, local, distinct)
-        return local.reshape(numbers.shape), distinct[:count]
+        `grad_stack` (n_terms, batch_size, features_dim) has a term for each network that reads the features, such as
+        the policy's and the value function's. The terms are added up, and the array is overwritten.
+        """
+        for layer, forward_pass in zip(reversed(self._layers), reversed(self._forward_passes), strict=True):
+            grad_stack = layer.backward(forward_pass, grad_stack)
+
+    def _minibatch_windows(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Returns for each layer, from the first, the windows (n_windows, n_offsets) that the images at `rows` need.
+
+        The index's ids count through the whole rollout, but a layer computes only the windows that the layer above
+        refers to. So this works from the top down, and replaces each id by the row in which it will be computed.
+        """
+        conv1_table, conv2_table, conv3_table = self._index.tables
+        # Transposed, the ids are met position by position and not image by image. Windows at the same position in
+        # different images tend to have inputs in common, and this order puts them into the same block of `convolve`.
+        conv3_ids, transposed_windows = self._deduplicate(self._image_windows[rows].T)
+        linear_windows = np.ascontiguousarray(transposed_windows.T)
+        conv2_ids, conv3_windows = self._deduplicate(conv3_table.contents.take(conv3_ids, axis=0))
+        conv1_ids, conv2_windows = self._deduplicate(conv2_table.contents.take(conv2_ids, axis=0))
+        # The first layer reads the rollout's cells where they lie, so its windows keep the index's ids.
+        conv1_windows = conv1_table.contents.take(conv1_ids, axis=0)
+        return [conv1_windows, conv2_windows, conv3_windows, linear_windows]
+
+    def _deduplicate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the `distinct` ids, and an `inverse` of the shape of `ids` for which `distinct[inverse] == ids`."""
+        inverse, distinct = np.empty((2, ids.size), np.int32)
+        count = deduplicate(ids.ravel(), self._lookup, inverse, distinct)
+        return distinct[:count], inverse.reshape(ids.shape)
+
+
+# Each of these views one of torch's weights with its axes in the order (offset, input channel, output channel).
+
+
+def _arrange_first_convolution(weight: np.ndarray) -> np.ndarray:
+    """Views (out, channel, 8, 8) as (cell y, cell x, y in cell, x in cell, channel, out).
+
+    An offset is one of a window's 2x2 cells, and the input channels are that cell's bytes.
+    """
+    out_channels, channels, _, _ = weight.shape
+    by_cell = weight.reshape(out_channels, channels, 2, CELL_SIZE, 2, CELL_SIZE)
+    return by_cell.transpose(2, 4, 3, 5, 1, 0)
+
+
+def _arrange_convolution(weight: np.ndarray) -> np.ndarray:
+    """Views (out, in, y, x) as (y, x, in, out)."""
+    return weight.transpose(2, 3, 1, 0)
+
+
+def _arrange_linear(weight: np.ndarray, n_positions: int) -> np.ndarray:
+    """Views (out, in * n_positions), whose inputs torch flattens channel by channel, as (position, in, out)."""
+    return weight.reshape(len(weight), -1, n_positions).transpose(2, 1, 0)

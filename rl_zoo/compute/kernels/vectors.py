@@ -1,127 +1,219 @@
-"""The convolutions' arithmetic, in vector instructions.
+"""Matrix products and row operations for the convolutions, written out as LLVM vector instructions.
 
-A row's length must be a multiple of 16, and in a product's result of 32.
-The products are so thin that BLAS would spend as long on packing the operands as on multiplying them.
+The convolutions' products are so thin that BLAS would spend as long on packing the operands as on multiplying them.
+
+Nothing here checks bounds or handles a remainder. A row that is added or copied must have a multiple of 16 elements,
+and a row of a product a multiple of 32.
+
+A numba `intrinsic` runs while its caller is being compiled. It is given the *types* of the arguments, and returns a
+signature and a function that emits the instructions. In that function an `ir.Value` stands for a value at run time, a
+Python loop is unrolled, and only the loops of `cgutils` are loops in the machine code.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from rl_zoo.compute.kernels.compiling import kernel_part
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-# A tile's sums have to fit the registers: 32 of 16 floats with AVX-512, and half as many, half as long, without.
-_ROWS, _WIDE, _NARROW = (6, 64, 32) if "+avx512f" in _FEATURES else (6, 16, 16)
-_CHUNK, _FLOAT = 16, ir.FloatType()
+Emitter = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], None]
+
+FLOATS_PER_CACHE_LINE = 16
+
+# A product is computed in tiles, whose sums stay in the vector registers with a few registers left for the operands.
+_TILE_HEIGHT = 6
+_CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+if "+avx512f" in _CPU_FEATURES:
+    _WIDE_TILE_WIDTH = 64  # The sums take 24 of the 32 registers, which hold 16 floats each.
+    _NARROW_TILE_WIDTH = 32  # For the columns that wide tiles leave over.
+else:
+    _WIDE_TILE_WIDTH = 16  # The sums take 12 of AVX2's 16 registers, which hold 8 floats each.
+    _NARROW_TILE_WIDTH = 16
+
+# While a tile reads its columns of the right operand, it prefetches those that lie this many floats further on.
+_PREFETCH_DISTANCE = 64
+
+_FLOAT = ir.FloatType()
+_INT32 = ir.IntType(32)
 
 
 @kernel_part
-def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool | np.bool_) -> None:
-    """`out = left @ right`, or `+=`. `left` may have any strides."""
-    wide = out.shape[1] // _WIDE * _WIDE
-    for column in range(0, wide, _WIDE):
-        for row in range(0, len(out), _ROWS):
-            _wide_tile(out, left, right, row, column, add)
-    for column in range(wide, out.shape[1], _NARROW):
-        for row in range(0, len(out), _ROWS):
-            _narrow_tile(out, left, right, row, column, add)
+def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, accumulate: bool | np.bool_) -> None:
+    """Computes `out = left @ right`, or `out += left @ right` if `accumulate` is set.
+
+    `out` is (m, n) and `right` is (k, n), both with contiguous rows. `left` is (m, k) with any strides, so it may be
+    a transposed view. It may also have more than m rows, of which the first m are used.
+    """
+    n_rows, n_columns = out.shape
+    wide_columns = n_columns // _WIDE_TILE_WIDTH * _WIDE_TILE_WIDTH
+    for column in range(0, wide_columns, _WIDE_TILE_WIDTH):
+        for row in range(0, n_rows, _TILE_HEIGHT):
+            _multiply_wide_tile(out, left, right, row, column, accumulate)
+    for column in range(wide_columns, n_columns, _NARROW_TILE_WIDTH):
+        for row in range(0, n_rows, _TILE_HEIGHT):
+            _multiply_narrow_tile(out, left, right, row, column, accumulate)
 
 
 @intrinsic
-def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
-    return types.void(target, types.intp, source, types.intp), _row_by_chunks(add=True)
+def add_row(
+    _: TypingContext, target: types.Array, target_row: types.Integer, source: types.Array, source_row: types.Integer
+) -> tuple[Signature, Emitter]:
+    """Computes `target[target_row] += source[source_row]`."""
+    return types.void(target, types.intp, source, types.intp), _row_emitter(accumulate=True)
 
 
 @intrinsic
-def copy_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
-    """From floats, or from pixels, which are scaled to [0, 1]."""
-    return types.void(target, types.intp, source, types.intp), _row_by_chunks(add=False)
+def copy_row(
+    _: TypingContext, target: types.Array, target_row: types.Integer, source: types.Array, source_row: types.Integer
+) -> tuple[Signature, Emitter]:
+    """Computes `target[target_row] = source[source_row]`. A `source` of bytes is pixels, and is scaled to [0, 1]."""
+    return types.void(target, types.intp, source, types.intp), _row_emitter(accumulate=False)
 
 
 class _Matrix:
-    """A two-dimensional array in the code being generated. `count` elements are read or written at a time."""
+    """Emits the instructions that read and write a two-dimensional array, as vectors of neighbours in a row."""
 
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        array = context.make_array(kind)(context, builder, value)
-        self._builder, self._data, self._element = builder, array.data, context.get_data_type(kind.dtype)
-        self.shape, self._strides = (cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides))
+    def __init__(self, context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, value: ir.Value) -> None:
+        array = context.make_array(array_type)(context, builder, value)
+        self._builder = builder
+        self._data = array.data
+        self._element_type = context.get_data_type(array_type.dtype)
+        self.n_rows, self.n_columns = cgutils.unpack_tuple(builder, array.shape)
+        self._row_stride, self._column_stride = cgutils.unpack_tuple(builder, array.strides)  # In bytes.
 
-    def load(self, row: Any, column: Any, count: int) -> Any:
-        values, floats = self._builder.load(self._at(row, column, count), align=1), ir.VectorType(_FLOAT, count)
-        if self._element == _FLOAT:
-            return values
-        return self._builder.fmul(self._builder.uitofp(values, floats), floats([1 / 255] * count))
-
-    def store(self, row: Any, column: Any, values: Any) -> None:
-        self._builder.store(values, self._at(row, column, values.type.count), align=1)
-
-    def prefetch(self, row: Any, column: Any) -> None:
-        """Into the second-level cache. The address may lie outside the array."""
-        builder, number = self._builder, ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
-        address = builder.bitcast(self._at(row, column, 1), cgutils.voidptr_t)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, number(0), number(2), number(1)])
-
-    def _at(self, row: Any, column: Any, count: int) -> Any:
+    def load(self, row: ir.Value, column: ir.Value, length: int) -> ir.Value:
+        """Reads `matrix[row, column : column + length]` as floats. Bytes are pixels, and are scaled to [0, 1]."""
         builder = self._builder
-        offset = builder.add(builder.mul(row, self._strides[0]), builder.mul(column, self._strides[1]))
-        address = builder.gep(builder.bitcast(self._data, cgutils.voidptr_t), [offset])
-        return builder.bitcast(address, ir.VectorType(self._element, count).as_pointer())
+        # Without `align=1`, LLVM would take the address to be a multiple of the whole vector's size.
+        values = builder.load(self._pointer(row, column, length), align=1)
+        if self._element_type == _FLOAT:
+            return values
+        float_vector = ir.VectorType(_FLOAT, length)
+        scale = ir.Constant(float_vector, [1 / 255] * length)
+        return builder.fmul(builder.uitofp(values, float_vector), scale)
+
+    def store(self, row: ir.Value, column: ir.Value, values: ir.Value) -> None:
+        """Writes a vector of floats to `matrix[row, column:]`."""
+        self._builder.store(values, self._pointer(row, column, values.type.count), align=1)
+
+    def prefetch(self, row: ir.Value, column: ir.Value) -> None:
+        """Asks for an element to be brought into the second-level cache. It may lie outside the array."""
+        builder = self._builder
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        address = builder.bitcast(self._pointer(row, column, 1), cgutils.voidptr_t)
+        for_reading = _INT32(0)
+        second_level = _INT32(2)
+        data_cache = _INT32(1)
+        builder.call(function, [address, for_reading, second_level, data_cache])
+
+    def _pointer(self, row: ir.Value, column: ir.Value, length: int) -> ir.Value:
+        """Returns the address of `matrix[row, column]`, as a pointer to a vector of `length` elements."""
+        builder = self._builder
+        byte_offset = builder.add(builder.mul(row, self._row_stride), builder.mul(column, self._column_stride))
+        address = builder.gep(builder.bitcast(self._data, cgutils.voidptr_t), [byte_offset])
+        return builder.bitcast(address, ir.VectorType(self._element_type, length).as_pointer())
 
 
-def _unpack(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    pairs = zip(signature.args, arguments, strict=True)
-    return [_Matrix(context, builder, kind, value) if isinstance(kind, types.Array) else value for kind, value in pairs]
+def _row_emitter(accumulate: bool) -> Emitter:
+    """Returns the emitter of `add_row` or of `copy_row`, which go through a row 16 elements at a time."""
 
-
-def _row_by_chunks(add: bool) -> Any:
-    def generate(context: Any, builder: Any, *rest: Any) -> None:
-        target, target_row, source, source_row = _unpack(context, builder, *rest)
-        zero, step = cgutils.intp_t(0), cgutils.intp_t(_CHUNK)
-        with cgutils.for_range_slice(builder, zero, target.shape[1], step) as (column, _):
-            values = source.load(source_row, column, _CHUNK)
-            if add:
-                values = builder.fadd(values, target.load(target_row, column, _CHUNK))
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        target_type, _, source_type, _ = signature.args
+        target_value, target_row, source_value, source_row = arguments
+        target = _Matrix(context, builder, target_type, target_value)
+        source = _Matrix(context, builder, source_type, source_value)
+        start = cgutils.intp_t(0)
+        step = cgutils.intp_t(FLOATS_PER_CACHE_LINE)
+        with cgutils.for_range_slice(builder, start, target.n_columns, step) as (column, _):
+            values = source.load(source_row, column, FLOATS_PER_CACHE_LINE)
+            if accumulate:
+                values = builder.fadd(values, target.load(target_row, column, FLOATS_PER_CACHE_LINE))
             target.store(target_row, column, values)
 
-    return generate
+    return emit
 
 
-def _tile(width: int) -> Any:
-    """`multiply` for `_ROWS` rows and `width` columns. Rows past the end repeat the last one."""
-    zeros, first_lane = ir.VectorType(_FLOAT, width)(None), ir.VectorType(ir.IntType(32), width)(None)
+def _tile_multiplier(width: int) -> Callable[..., None]:
+    """Returns an intrinsic that does `multiply`'s work for the tile whose corner is `out[first_row, column]`.
 
-    def generate(context: Any, builder: Any, *rest: Any) -> None:
-        out, left, right, first, column, add = _unpack(context, builder, *rest)
-        last = builder.sub(out.shape[0], first.type(1))
-        rows = [builder.add(first, first.type(index)) for index in range(_ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-        sums = [(row, cgutils.alloca_once_value(builder, zeros)) for row in rows]
-        with builder.if_then(add):
-            for row, total in sums:
+    With `columns = slice(column, column + width)`, it computes for each of the tile's rows:
+
+        total = out[row, columns] if accumulate else 0
+        for k in range(left.shape[1]):
+            total += left[row, k] * right[k, columns]
+        out[row, columns] = total
+
+    The loop over k is the outer one, so that each vector of `right` is loaded once for all the rows.
+    """
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        out, left, right = (_Matrix(context, builder, signature.args[i], arguments[i]) for i in range(3))
+        first_row, column, accumulate = arguments[3:]
+        rows = _tile_rows(builder, first_row, out.n_rows)
+
+        # A variable on the stack for each row's total, which LLVM moves into registers.
+        zeros = ir.Constant(ir.VectorType(_FLOAT, width), None)
+        totals = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
+        with builder.if_then(accumulate):
+            for row, total in zip(rows, totals, strict=True):
                 builder.store(out.load(row, column, width), total)
-        with cgutils.for_range(builder, left.shape[1]) as loop:
-            factors = right.load(loop.index, column, width)
-            right.prefetch(loop.index, builder.add(column, column.type(64)))
-            for row, total in sums:
-                one = left.load(row, loop.index, 1)
-                product = builder.fmul(builder.shuffle_vector(one, one, first_lane), factors, flags=["contract"])
+
+        with cgutils.for_range(builder, left.n_columns) as loop:
+            k = loop.index
+            right_vector = right.load(k, column, width)
+            right.prefetch(k, builder.add(column, cgutils.intp_t(_PREFETCH_DISTANCE)))
+            for row, total in zip(rows, totals, strict=True):
+                left_vector = _broadcast(builder, left.load(row, k, 1), width)
+                # "contract" lets LLVM fuse the multiplication and the addition into one instruction.
+                product = builder.fmul(left_vector, right_vector, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for row, total in sums:
+
+        for row, total in zip(rows, totals, strict=True):
             out.store(row, column, builder.load(total))
 
     @intrinsic
-    def tile(_: Any, out: Any, left: Any, right: Any, row: Any, column: Any, add: Any) -> Any:
-        return types.void(out, left, right, types.intp, types.intp, types.boolean), generate
+    def multiply_tile(
+        _: TypingContext,
+        out: types.Array,
+        left: types.Array,
+        right: types.Array,
+        first_row: types.Integer,
+        column: types.Integer,
+        accumulate: types.Boolean,
+    ) -> tuple[Signature, Emitter]:
+        return types.void(out, left, right, types.intp, types.intp, types.boolean), emit
 
-    return tile
+    return multiply_tile
 
 
-_wide_tile, _narrow_tile = _tile(_WIDE), _tile(_NARROW)
+def _tile_rows(builder: ir.IRBuilder, first_row: ir.Value, n_rows: ir.Value) -> list[ir.Value]:
+    """Emits `min(first_row + i, n_rows - 1)` for each row i of a tile.
+
+    A tile that overhangs the matrix thus computes the last row several times, and needs no code of its own. That is
+    right when accumulating too, because a tile reads all its rows before it writes any.
+    """
+    last_row = builder.sub(n_rows, cgutils.intp_t(1))
+    rows = []
+    for index in range(_TILE_HEIGHT):
+        row = builder.add(first_row, cgutils.intp_t(index))
+        rows.append(builder.select(builder.icmp_signed("<", row, last_row), row, last_row))
+    return rows
+
+
+def _broadcast(builder: ir.IRBuilder, vector: ir.Value, length: int) -> ir.Value:
+    """Emits a vector of `length` copies of the first element of `vector`."""
+    zero_indices = ir.Constant(ir.VectorType(_INT32, length), None)
+    return builder.shuffle_vector(vector, vector, zero_indices)
+
+
+_multiply_wide_tile = _tile_multiplier(_WIDE_TILE_WIDTH)
+_multiply_narrow_tile = _tile_multiplier(_NARROW_TILE_WIDTH)
