@@ -1,1 +1,1 @@
-"""Env ids, and the one factory that builds vector envs."""
+"""This package finds envs by their ids and builds vector envs from them. `factory.make_env` is the way in."""

@@ -1,11 +1,13 @@
-"""Sees to it that every whole episode is reported, and that no NaN gets past the env."""
+"""These wrappers report the raw score of every whole episode, and let no NaN get past the env.
+
+A whole episode is what a score is given for. In Atari that is a game, even where training ends an episode at each life.
+"""
 
 import math
 import time
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -15,94 +17,138 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, Vec
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import MonitorFiles
 
+# It is called with the index of the env, and the info of the episode's last step.
+EpisodeListener: TypeAlias = Callable[[int, Mapping[str, Any]], None]
 
-class EpisodeReport(gym.Wrapper):
-    """The outermost wrapper. `Monitor` is the innermost, for raw rewards, and so misses what the others do:
-    it counts frames that they skip, and does not see an episode that they cut short.
+
+class EpisodeReporter(gym.Wrapper):
+    """Puts `info["episode"]` on the last step of each whole episode, from outside the user's wrappers.
+
+    SB3's `Monitor` has to be the innermost wrapper to see raw rewards. From there it counts frames that other wrappers
+    skip, and misses an episode that they cut short. So the score comes from `Monitor`, and the length and the end of
+    the episode from here.
     """
 
     def __init__(self, env: gym.Env, monitor: Monitor) -> None:
         super().__init__(env)
-        self._monitor, self._steps = monitor, 0
+        self._monitor = monitor
+        self._episode_length = 0
 
     @property
     def running_score(self) -> float:
+        """The raw score of the current episode so far."""
         return sum(self._monitor.rewards)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        before = self._monitor.rewards
+    def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> ResetResult:
+        rewards_before = self._monitor.rewards
         result = self.env.reset(seed=seed, options=options)
-        if self._monitor.rewards is not before:  # The reset reached the env, so this is a new game.
-            self._steps = 0
+        # After a lost life, a wrapper swallows the reset. One that reaches `Monitor` makes it start a new list.
+        if self._monitor.rewards is not rewards_before:
+            self._episode_length = 0
         return result
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._steps += 1
-        if (terminated or truncated) and not self._game_goes_on():
-            seconds = round(time.time() - self._monitor.t_start, 6)
-            episode = {"t": seconds, **info.get("episode", {}), "r": round(self.running_score, 6), "l": self._steps}
-            info = {**info, "episode": episode, "episode_truncated": bool(truncated and not terminated)}
+        self._episode_length += 1
+        if (terminated or truncated) and not self._has_only_lost_a_life():
+            info = {
+                **info,
+                "episode": self._episode_summary(info),
+                "episode_truncated": bool(truncated and not terminated),
+            }
         return observation, reward, terminated, truncated, info
 
-    def _game_goes_on(self) -> bool:
-        """SB3's `EpisodicLifeEnv`, like the many copies of it, notes whether only a life has ended."""
+    def _episode_summary(self, info: Info) -> dict[str, object]:
+        """Return `Monitor`'s time, return and length. Its own summary, if it made one, adds the `info_keywords`."""
+        return {
+            "t": round(time.time() - self._monitor.t_start, 6),
+            **info.get("episode", {}),
+            "r": round(self.running_score, 6),
+            "l": self._episode_length,
+        }
+
+    def _has_only_lost_a_life(self) -> bool:
+        # SB3's `EpisodicLifeEnv` has this attribute, and so have the many copies of it.
         return self.has_wrapper_attr("was_real_done") and not self.get_wrapper_attr("was_real_done")
 
 
 class VecEpisodeReporter(VecEnvWrapper):
-    """Sits on the bare vector env: refuses values that are not finite, and tells `on_episode` of each whole episode."""
+    """Tells `on_episode` of each whole episode, and raises if an env returns NaN or infinity.
+
+    It is the innermost vector wrapper, so it sees values before they are normalised. `role` names the env in errors.
+    """
 
     def __init__(self, venv: VecEnv, role: str) -> None:
         super().__init__(venv)
-        self.on_episode: Callable[[int, Mapping[str, Any]], None] | None = None
-        self._role, self._steps = role, 0
-        self.first_index, self.total_envs = 0, venv.num_envs  # Other values where this is one group of several.
+        self.on_episode: EpisodeListener | None = None
+        self._role = role
+        self._steps = 0
+        # Where this is one of several groups, `subscribe_to_episodes` makes these count the envs of all groups.
+        self.first_index = 0
+        self.total_envs = venv.num_envs
 
     def reset(self) -> VecEnvObs:
         observations = self.venv.reset()
-        self._check(observations, "an observation")
+        self._check_finite(observations, "an observation")
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         self._steps += self.total_envs
-        self._check(observations, "an observation")
-        self._check(rewards, "a reward")
+        self._check_finite(observations, "an observation")
+        self._check_finite(rewards, "a reward")
         for index in dones.nonzero()[0].tolist():
-            self._check(infos[index].get("terminal_observation", ()), "an observation")
-            if self.on_episode and "episode" in infos[index]:
-                self.on_episode(self.first_index + index, infos[index])
+            info = infos[index]
+            self._check_finite(info.get("terminal_observation"), "an observation")
+            if self.on_episode and "episode" in info:
+                self.on_episode(self.first_index + index, info)
         return observations, rewards, dones, infos
 
-    def _check(self, values: Any, what: str) -> None:
-        for part in values.values() if isinstance(values, dict) else (values,):
-            is_float = isinstance(part, np.ndarray) and part.dtype.kind == "f"
-            # The sum of squares is the quickest test, but it may also overflow.
-            if is_float and not math.isfinite(np.vdot(part, part)) and not np.isfinite(part).all():
-                kind = "NaN" if np.isnan(part).any() else "infinity"
-                raise TrainingError(f"the {self._role} env returned {kind} in {what} at step {self._steps}")
+    def _check_finite(self, values: object, description: str) -> None:
+        """Raise if an array of floats, or any in a dict of them, holds NaN or infinity."""
+        arrays = values.values() if isinstance(values, dict) else (values,)
+        for array in arrays:
+            if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
+                continue
+            # The sum of squares is the quickest test. It can overflow on finite values, so the slow test confirms it.
+            if math.isfinite(np.vdot(array, array)) or np.isfinite(array).all():
+                continue
+            bad_value = "NaN" if np.isnan(array).any() else "infinity"
+            raise TrainingError(f"the {self._role} env returned {bad_value} in {description} at step {self._steps}")
 
 
 def log_episodes(
     env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, Any] | None = None, ranks: int = 1
 ) -> MonitorFiles:
-    """Write Monitor files from now on. They are kept out of the env so that it can exist before its folder."""
-    columns = list(spec.monitor_kwargs.get("info_keywords", ()))
-    is_goal_based = (
-        isinstance(env.observation_space, gym.spaces.Dict) and "desired_goal" in env.observation_space.spaces
-    )
-    if is_goal_based and "is_success" not in columns:
-        columns.append("is_success")
-    files = MonitorFiles(folder, spec.id, env.num_envs * ranks, columns, kept)
+    """Write the episodes of `env` to Monitor files in `folder` from now on.
+
+    The envs do not write these files themselves, so that they can be made before the run has a folder. `kept` is the
+    `state_dict` of the files that a resumed run goes on with. There are files for the envs of all `ranks`.
+    """
+    extra_columns = list(spec.monitor_kwargs.get("info_keywords", ()))
+    if _is_goal_based(env) and "is_success" not in extra_columns:
+        extra_columns.append("is_success")
+    files = MonitorFiles(folder, spec.id, env.num_envs * ranks, extra_columns, kept)
     subscribe_to_episodes(env, files.add)
     return files
 
 
-def subscribe_to_episodes(env: VecEnv, on_episode: Callable[[int, Mapping[str, Any]], None]) -> None:
-    watches: list[Any] = [unwrap_vec_wrapper(group, VecEpisodeReporter) for group in groups_of(env)]
-    for watch, start in zip(watches, accumulate((watch.num_envs for watch in watches), initial=0), strict=False):
-        watch.on_episode, watch.first_index, watch.total_envs = on_episode, start, env.num_envs
+def subscribe_to_episodes(env: VecEnv, on_episode: EpisodeListener) -> None:
+    """Have `on_episode` called at the end of each whole episode of `env`, in place of any earlier listener."""
+    first_index = 0
+    for group in groups_of(env):
+        reporter = unwrap_vec_wrapper(group, VecEpisodeReporter)
+        assert isinstance(reporter, VecEpisodeReporter), "the env was not built by make_env"
+        reporter.on_episode = on_episode
+        reporter.first_index = first_index
+        reporter.total_envs = env.num_envs
+        first_index += reporter.num_envs
+
+
+def _is_goal_based(env: VecEnv) -> bool:
+    space = env.observation_space
+    return isinstance(space, gym.spaces.Dict) and "desired_goal" in space.spaces

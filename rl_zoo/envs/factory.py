@@ -1,10 +1,27 @@
-"""The one way to build an env, for training, evaluation and play."""
+"""`make_env` is the one way to build a vector env, for training, evaluation and play.
+
+From the inside out, the layers are:
+
+    the env, from `gym.make`
+    Monitor                  sums the raw rewards
+    the `env_wrapper`s
+    EpisodeReporter          reports whole episodes
+    EpisodeRecorder          in training only, so that a resumed run can replay the episode
+    a backend                steps many envs; the native Atari backend stands in for all the layers above
+    VecEpisodeReporter       passes episodes on to the Monitor files, and refuses NaN
+    the `vec_env_wrapper`s
+    VecNormalize             with `normalize`
+    VecLeanFrameStack        with `frame_stack`
+    VecTransposeImage        for images with their channels last
+
+With `--env-groups`, each group has all of these layers, and a `GroupedVecEnv` joins the groups.
+"""
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
@@ -18,85 +35,123 @@ from rl_zoo.config.values import thaw
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
-from rl_zoo.envs.backends.atari_per_env import AtariGame, emulator_kwargs
+from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kwargs
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
-from rl_zoo.envs.episodes import EpisodeReport, VecEpisodeReporter
+from rl_zoo.envs.episodes import EpisodeReporter, VecEpisodeReporter
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.errors import InputError, blame
 
-# So that scoring ends on an env with no time limit of its own.
+# Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
 MAX_SCORED_STEPS = 100_000
 
 
 def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
-    """Env, Monitor, `env_wrapper`, vector env, `vec_env_wrapper`, normalisation, frame stack, transposition."""
+    """Build the vector env that `spec` describes. `n_threads` is for the native Atari backend; -1 takes every core."""
     if spec.groups > 1:
-        sizes = [len(range(index, spec.n_envs, spec.groups)) for index in range(spec.groups)]
-        grouped = GroupedVecEnv([make_env(replace(spec, n_envs=size, groups=1), seed, n_threads) for size in sizes])
-        grouped.seed(seed)
-        return grouped
+        return _make_groups(spec, seed, n_threads)
     gym_spec = find_env(spec.id, spec.packages)
     protocol = atari_protocol(spec)
     with blame(f"cannot make {spec.id}"):
-        env: VecEnv
-        if protocol and not protocol.per_env_because:
-            env = NativeAtariEnv(
-                protocol, spec.n_envs, n_threads if n_threads > 0 else usable_cores(), render_mode is not None
-            )
+        if protocol is not None and protocol.is_native:
+            env = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
         else:
-            env = _vectorise(partial(_make_one, spec, gym_spec, protocol, render_mode), spec)
-        env = VecEpisodeReporter(env, "training" if spec.training else "evaluation")
-        for wrapper in spec.vec_wrappers:
-            env = wrapper.target.load()(env, **thaw(wrapper.kwargs))
-        if spec.normalize is not None:
-            frozen = {} if spec.training else {"training": False, "norm_reward": False}
-            env = VecNormalize(env, **thaw(spec.normalize) | frozen)
-        if spec.frame_stack:
-            env = VecLeanFrameStack(env, spec.frame_stack)
-        # What SB3 would add itself: images go channels first.
-        env = BaseAlgorithm._wrap_env(env)
+            make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
+            env = _vectorize(make_single_env, spec)
+        env = _add_vector_wrappers(env, spec)
         env.seed(seed)
         return env
 
 
-def _vectorise(make: Any, spec: EnvSpec) -> VecEnv:
+def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
+    """Split the envs into groups of nearly equal size, the larger ones first."""
+    smallest_size, n_larger_groups = divmod(spec.n_envs, spec.groups)
+    groups = []
+    for index in range(spec.groups):
+        size = smallest_size + 1 if index < n_larger_groups else smallest_size
+        groups.append(make_env(replace(spec, n_envs=size, groups=1), seed, n_threads))
+    env = GroupedVecEnv(groups)
+    env.seed(seed)  # Each env gets the seed that it would have had without groups.
+    return env
+
+
+def _make_native_atari(protocol: AtariProtocol, n_envs: int, n_threads: int, render_mode: str | None) -> VecEnv:
+    if n_threads <= 0:
+        n_threads = usable_cores()
+    return NativeAtariEnv(protocol, n_envs, n_threads, render=render_mode is not None)
+
+
+def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> VecEnv:
+    """Put `spec.n_envs` envs into the backend that `--vec-env` names."""
     if spec.backend == "dummy":
-        return LeanVecEnv([make] * spec.n_envs)
+        return LeanVecEnv([make_single_env] * spec.n_envs)
     try:
-        return WorkerVecEnv([partial(_registered, make, spec)] * spec.n_envs)
+        return WorkerVecEnv([partial(_register_and_make, make_single_env, spec)] * spec.n_envs)
     except (EOFError, ConnectionError):
-        make().close()  # The worker took its error with it; meet it again here.
+        # A worker died while making its env, and its error died with it. Making the env here raises that error again.
+        make_single_env().close()
         raise
 
 
-def _registered(make: Any, spec: EnvSpec) -> gym.Env:
-    with suppress(InputError):  # An id registered by a script is unknown here, but its spec came along.
+def _register_and_make(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> gym.Env:
+    """Make an env in a worker process, which has yet to import the packages that register envs."""
+    # An id that the user's script registered stays unknown here. `_gym_make` registers that one from its spec.
+    with suppress(InputError):
         find_env(spec.id, spec.packages)
-    return make()
+    return make_single_env()
 
 
-def _make_one(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None) -> gym.Env:
+def _make_single_env(
+    spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None
+) -> gym.Env:
+    """Make one env, with all the layers that lie inside the backend."""
+    monitor: Monitor = Monitor(_gym_make(spec, gym_spec, protocol, render_mode), **thaw(spec.monitor_kwargs))
+    env: gym.Env = monitor
+    for wrapper in spec.wrappers:
+        wrapper_class = wrapper.target.load()
+        if protocol is not None and wrapper_class is AtariWrapper:
+            env = AtariProtocolWrapper(env, protocol, **thaw(wrapper.kwargs))
+        else:
+            env = wrapper_class(env, **thaw(wrapper.kwargs))
+    env = EpisodeReporter(env, monitor)
+    if spec.training:
+        env = EpisodeRecorder(env)
+    return env
+
+
+def _gym_make(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None) -> gym.Env:
+    """Call `gym.make` with the user's `env_kwargs`, and with what rendering, Atari and scoring add to them."""
     kwargs = thaw(spec.kwargs)
     if render_mode:
         kwargs["render_mode"] = render_mode
-    if protocol:
+    has_time_limit = gym_spec.max_episode_steps is not None or atari_form(gym_spec) is not None
+    if protocol is not None:
         kwargs = emulator_kwargs(protocol, kwargs)
-    elif not spec.training and gym_spec.max_episode_steps is None and not atari_form(gym_spec):
+    elif not spec.training and not has_time_limit:
         kwargs.setdefault("max_episode_steps", MAX_SCORED_STEPS)
-    # Given a spec instead of an id, `gym.make` treats it as that of an env already made.
+
+    # `gym.make` would take the spec itself, but it would treat it as the spec of an env that was already made.
     gym.registry.setdefault(gym_spec.id, gym_spec)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*is out of date")
-        env = gym.make(gym_spec.id, **kwargs)
-    env = monitor = Monitor(env, **thaw(spec.monitor_kwargs))
-    for wrapper in spec.wrappers:
-        wrap = wrapper.target.load()
-        if protocol and wrap is AtariWrapper:
-            wrap = partial(AtariGame, protocol=protocol)
-        env = wrap(env, **thaw(wrapper.kwargs))
-    env = EpisodeReport(env, monitor)
-    return EpisodeRecorder(env) if spec.training else env
+        return gym.make(gym_spec.id, **kwargs)
+
+
+def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
+    """Add the layers that lie outside the backend."""
+    env = VecEpisodeReporter(env, role="training" if spec.training else "evaluation")
+    for wrapper in spec.vec_wrappers:
+        wrapper_class = wrapper.target.load()
+        env = wrapper_class(env, **thaw(wrapper.kwargs))
+    if spec.normalize is not None:
+        normalize_kwargs = thaw(spec.normalize)
+        if not spec.training:
+            normalize_kwargs.update(training=False, norm_reward=False)
+        env = VecNormalize(env, **normalize_kwargs)
+    if spec.frame_stack:
+        env = VecLeanFrameStack(env, spec.frame_stack)
+    # SB3's models put the channels of images first. Doing it here gives evaluation and play the same observations.
+    return BaseAlgorithm._wrap_env(env)

@@ -1,6 +1,7 @@
-"""The statistics of an env's `VecNormalize`, as plain arrays."""
+"""These functions read, write and merge the running statistics of an env's `VecNormalize`, as plain arrays."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
@@ -8,53 +9,87 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from rl_zoo.errors import InputError
 
-Statistics = Mapping[str, np.ndarray]
+Tracker = TypeVar("Tracker")
+
+# A tracker is one of `VecNormalize`'s `RunningMeanStd`s. Each has a key for each of its moments: "returns.mean",
+# "observations.var", or "observations.KEY.count" for a Dict space. Model files store these keys.
+Statistics: TypeAlias = Mapping[str, np.ndarray]
 
 MOMENTS = ("mean", "var", "count")
 
 
 def read_statistics(env: VecEnv) -> Statistics:
-    """A copy of them; empty if the env is not normalised."""
-    trackers = _trackers(env)
-    return {f"{name}.{moment}": np.array(getattr(trackers[name], moment)) for name in trackers for moment in MOMENTS}
+    """Return a copy of the env's statistics, which is empty if the env is not normalised."""
+    return _to_statistics(_trackers_of(env))
 
 
 def write_statistics(env: VecEnv, statistics: Statistics) -> None:
-    for name, tracker in _trackers(env).items():
+    """Give the env a copy of `statistics`. This does nothing if the env is not normalised."""
+    for name, tracker in _trackers_of(env).items():
         if any(f"{name}.{moment}" not in statistics for moment in MOMENTS):
             raise InputError(f"the agent is normalised, but its statistics for {name} are missing")
-        mean, var, count = (statistics[f"{name}.{moment}"] for moment in MOMENTS)
-        if mean.shape != tracker.mean.shape:
+        saved = _to_tracker(statistics, name)
+        if saved.mean.shape != tracker.mean.shape:
             raise InputError(
-                f"the agent's statistics have shape {mean.shape}, but the env's {name} have {tracker.mean.shape}"
+                f"the agent's statistics have shape {saved.mean.shape}, but the env's {name} have {tracker.mean.shape}"
             )
-        tracker.mean, tracker.var, tracker.count = mean.copy(), var.copy(), float(count)
+        tracker.mean = saved.mean
+        tracker.var = saved.var
+        tracker.count = saved.count
 
 
 def combine_statistics(before: Statistics, afterwards: Sequence[Statistics]) -> Statistics:
-    """Those of all that several trackers have seen, given that each went on from `before`."""
-    combined: dict[str, np.ndarray] = {}
+    """Return the statistics of all samples that several ranks have seen, counting each sample once.
+
+    Every rank started from `before`, and `afterwards` has what each has made of it with samples of its own.
+    """
+    # SB3 merges the moments of two sets of samples, a and b, by the parallel algorithm of Chan et al.:
+    #   n    = n_a + n_b
+    #   mean = mean_a + (mean_b - mean_a) n_b / n
+    #   var  = (n_a var_a + n_b var_b + (mean_b - mean_a)^2 n_a n_b / n) / n
+    # This only adds up n, sum(x) and sum(x^2) of the two sets, so a negative n_b takes the set b out again.
+    # Each further rank brings a second copy of the samples in `before`, which is taken out in that way.
+    trackers = {}
     for name in {key.rpartition(".")[0] for key in before}:
-        origin = before[f"{name}.mean"]
-
-        def sums(statistics: Statistics, name: str = name, origin: np.ndarray = origin) -> list[np.ndarray]:
-            mean, var, count = (statistics[f"{name}.{moment}"] for moment in MOMENTS)
-            return [count, count * (mean - origin), count * (var + (mean - origin) ** 2)]
-
-        columns = zip(sums(before), *map(sums, afterwards), strict=True)
-        count, first, second = (sum(own) - (len(own) - 1) * base for base, *own in columns)
-        moments = origin + first / count, second / count - (first / count) ** 2, count
-        combined |= {f"{name}.{key}": np.array(value) for key, value in zip(MOMENTS, moments, strict=True)}
-    return combined
+        shared = _to_tracker(before, name)
+        merged = _to_tracker(afterwards[0], name)
+        for rank_statistics in afterwards[1:]:
+            merged.combine(_to_tracker(rank_statistics, name))
+            merged.update_from_moments(shared.mean, shared.var, -shared.count)
+        trackers[name] = merged
+    return _to_statistics(trackers)
 
 
-def _trackers(env: VecEnv) -> dict[str, RunningMeanStd]:
+def name_trackers(returns: Tracker, observations: Tracker | dict[str, Tracker] | None) -> dict[str, Tracker]:
+    """Give `VecNormalize`'s `ret_rms` and `obs_rms` the names that they have in `Statistics`."""
+    trackers = {"returns": returns}
+    if isinstance(observations, dict):
+        for key, tracker in observations.items():
+            trackers[f"observations.{key}"] = tracker
+    elif observations is not None:
+        trackers["observations"] = observations
+    return trackers
+
+
+def _trackers_of(env: VecEnv) -> dict[str, RunningMeanStd]:
     normalizer = unwrap_vec_normalize(env)
     if normalizer is None:
         return {}
-    trackers = {"returns": normalizer.ret_rms}
-    if normalizer.norm_obs and isinstance(normalizer.obs_rms, dict):
-        trackers |= {f"observations.{key}": tracker for key, tracker in normalizer.obs_rms.items()}
-    elif normalizer.norm_obs and isinstance(normalizer.obs_rms, RunningMeanStd):
-        trackers["observations"] = normalizer.obs_rms
-    return trackers
+    observations = normalizer.obs_rms if normalizer.norm_obs else None
+    return name_trackers(normalizer.ret_rms, observations)
+
+
+def _to_statistics(trackers: Mapping[str, RunningMeanStd]) -> Statistics:
+    statistics = {}
+    for name, tracker in trackers.items():
+        for moment in MOMENTS:
+            statistics[f"{name}.{moment}"] = np.array(getattr(tracker, moment))
+    return statistics
+
+
+def _to_tracker(statistics: Statistics, name: str) -> RunningMeanStd:
+    tracker = RunningMeanStd()
+    tracker.mean = statistics[f"{name}.mean"].copy()
+    tracker.var = statistics[f"{name}.var"].copy()
+    tracker.count = float(statistics[f"{name}.count"])
+    return tracker

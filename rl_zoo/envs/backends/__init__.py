@@ -1,1 +1,1 @@
-"""The ways to step many envs: in this process, in worker processes, in Atari's own threads, and in groups."""
+"""A backend steps many envs: in this process, in worker processes, in Atari's own threads, or in groups."""

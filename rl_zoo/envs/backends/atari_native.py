@@ -1,7 +1,7 @@
-"""ale-py's threaded vector env as an SB3 `VecEnv`, with lives, clipping and the frame cap kept here.
+"""This backend steps Atari games in the threads of ale-py's vector env, and shows them as an SB3 `VecEnv`.
 
-Left to itself, that env restarts the whole game at a lost life, hides the raw score, never presses FIRE
-again, and ends a capped game on a stale frame.
+Lives, reward clipping and the frame cap are handled here. Left to itself, ale-py's env restarts the whole game at a
+lost life, hides the raw score, never presses FIRE again, and ends a capped game on a stale frame.
 """
 
 import time
@@ -14,124 +14,152 @@ from ale_py.vector_env import AtariVectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from rl_zoo.envs.atari_protocol import AtariProtocol
+from rl_zoo.envs.atari_protocol import NO_FRAME_CAP, AtariProtocol
+from rl_zoo.envs.gym_types import Info, ResetOptions
 
-_NEVER = 2**31 - 1
+_FRAMES_PER_SECOND = 60
+_SCREEN_SHAPE = (210, 160)
 
 
 class NativeAtariEnv(VecEnv):
-    """Yields single grey frames, as `AtariWrapper` does, so that what is stacked on top is the same."""
+    """Plays `n_envs` games under `protocol`.
+
+    An observation is one grey frame of shape (screen_size, screen_size, 1), as `AtariWrapper` gives, so the vector
+    wrappers on top are the same for both Atari backends.
+    """
 
     def __init__(self, protocol: AtariProtocol, n_envs: int, n_threads: int, render: bool = False) -> None:
         self.protocol = protocol
-        size = protocol.screen_size
-        self._ale = _emulators(protocol, n_envs, n_threads, img_height=size, img_width=size)
-        # The native env cannot render, but a twin with the same seeds and actions stays in step.
-        self._twin = (
-            _emulators(protocol, n_envs, n_threads, img_height=210, img_width=160, grayscale=False) if render else None
-        )
-        self.render_mode = "rgb_array" if render else None
-        actions = self._ale.ale.get_action_set()
-        self._fire = actions.index(Action.FIRE) if Action.FIRE in actions else None
-        self._start = time.time()
-        self._scores, self._lengths = np.zeros(n_envs), np.zeros(n_envs, dtype=int)
-        self._lives, self._lost_life = np.zeros(n_envs, dtype=int), np.zeros(n_envs, dtype=bool)
-        super().__init__(n_envs, gym.spaces.Box(0, 255, (size, size, 1), np.uint8), self._ale.single_action_space)
-        self.metadata["render_fps"] = 60 / protocol.frame_skip  # type: ignore[assignment]
+        frame_shape = (protocol.screen_size, protocol.screen_size)
+        self._emulators = _make_emulators(protocol, n_envs, n_threads, frame_shape, grayscale=True)
+
+        # ale-py's env cannot render. A second one in colour, given the same seeds and actions, stays in step with it.
+        self._render_emulators: AtariVectorEnv | None = None
+        self._screens: np.ndarray | None = None  # (n_envs, 1, 210, 160, 3)
+        self.render_mode = None
+        if render:
+            self._render_emulators = _make_emulators(protocol, n_envs, n_threads, _SCREEN_SHAPE, grayscale=False)
+            self.render_mode = "rgb_array"
+
+        action_set = self._emulators.ale.get_action_set()
+        self._n_actions = len(action_set)
+        self._fire_action = action_set.index(Action.FIRE) if Action.FIRE in action_set else None
+        self._start_time = time.time()
+
+        # These are all (n_envs,), and describe each env's current game.
+        self._scores = np.zeros(n_envs)
+        self._lengths = np.zeros(n_envs, dtype=int)
+        self._lives = np.zeros(n_envs, dtype=int)
+        self._must_fire = np.zeros(n_envs, dtype=bool)
+
+        observation_space = gym.spaces.Box(0, 255, (*frame_shape, 1), np.uint8)
+        super().__init__(n_envs, observation_space, self._emulators.single_action_space)
+        self.metadata["render_fps"] = _FRAMES_PER_SECOND / protocol.frame_skip  # type: ignore[assignment]
 
     def reset(self) -> np.ndarray:
-        # Consecutive seeds would give the runs with seeds 1 and 2 mostly the same games.
-        seed = self._seeds[0]
-        seeds = None if seed is None else np.random.default_rng(seed).integers(2**31, size=self.num_envs)
+        seeds = None
+        if self._seeds[0] is not None:
+            # SB3's consecutive seeds would give the runs with seeds 1 and 2 mostly the same games.
+            seeds = np.random.default_rng(self._seeds[0]).integers(2**31, size=self.num_envs)
         self._reset_seeds()
-        self._lost_life[:] = False
-        self._scores[:], self._lengths[:] = 0, 0
-        return self._restart(seed=seeds)
+        self._must_fire[:] = False
+        self._scores[:] = 0
+        self._lengths[:] = 0
+        return self._reset_emulators(seeds=seeds)
 
     def step_async(self, actions: np.ndarray) -> None:
-        actions = np.asarray(actions).astype(np.int64).reshape(self.num_envs)
+        actions = np.asarray(actions).astype(np.int64).reshape(self.num_envs)  # A copy, which may be changed below.
         # A single bad action would hang the native step for good.
-        if actions.min() < 0 or actions.max() >= self.action_space.n:  # type: ignore[attr-defined]
+        if actions.min() < 0 or actions.max() >= self._n_actions:
             raise ValueError(f"actions {actions.tolist()} are not all in {self.action_space}")
-        if self._fire is not None:
-            actions[self._lost_life] = self._fire
-        self._ale.send(actions)
-        if self._twin:
-            self._twin.send(actions)
+        if self._fire_action is not None:
+            actions[self._must_fire] = self._fire_action
+        self._emulators.send(actions)
+        if self._render_emulators is not None:
+            self._render_emulators.send(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        stacks, rewards, game_over, _, info = self._ale.recv()
-        if self._twin:
-            self._screens = self._twin.recv()[0]
-        frames, lives = _frames(stacks), info["lives"]
-        # Where a game is over, the frame and the lives are already those of the next one.
-        capped = ~game_over & self.protocol.is_capped(info["episode_frame_number"])
-        ended = game_over | capped
+        # Where a game is over, the emulator has reset itself: the frame and the lives are those of the next game.
+        observations, rewards, game_over, _, ale_info = self._emulators.recv()
+        if self._render_emulators is not None:
+            self._screens = self._render_emulators.recv()[0]
+        frames = _to_frames(observations)
+        lives = ale_info["lives"]
+        frame_numbers = ale_info["episode_frame_number"]
+
+        # These are all (n_envs,) of bool.
+        capped = ~game_over & (frame_numbers > self.protocol.last_frame_to_step_from)
         lost_life = ~game_over & (lives > 0) & (lives < self._lives)
         terminated = game_over | (lost_life & self.protocol.terminal_on_life_loss)
-        self._lives, self._lost_life = lives, lost_life & ~capped
+        dones = terminated | capped
+
+        self._lives = lives
+        self._must_fire = lost_life & ~capped
         self._scores += rewards
         self._lengths += 1
 
-        infos: list[dict[str, Any]] = [
-            {"lives": count, "episode_frame_number": frame, "TimeLimit.truncated": cut}
-            for count, frame, cut in zip(
-                np.where(game_over, 0, lives).tolist(),
-                info["episode_frame_number"].tolist(),
-                (capped & ~terminated).tolist(),
-                strict=True,
-            )
-        ]
-        for index in np.flatnonzero(terminated | capped).tolist():
-            last = _frames(info["final_obs"]) if game_over[index] else frames
-            infos[index]["terminal_observation"] = last[index].copy()
-            if ended[index]:
-                infos[index] |= self._close_game(index, capped=bool(capped[index]))
+        infos = _step_infos(np.where(game_over, 0, lives), frame_numbers, truncated=capped & ~terminated)
+        for index in np.flatnonzero(dones).tolist():
+            last_frames = _to_frames(ale_info["final_obs"]) if game_over[index] else frames
+            infos[index]["terminal_observation"] = last_frames[index].copy()
+            if game_over[index] or capped[index]:
+                infos[index]["episode"] = self._finish_game(index)
+                infos[index]["episode_truncated"] = bool(capped[index])
+
         if capped.any():
-            frames = self._restart(options={"reset_mask": capped})
-        rewards = np.sign(rewards) if self.protocol.clip_reward else rewards
-        return frames, rewards.astype(np.float32), terminated | capped, infos
+            frames = self._reset_emulators(options={"reset_mask": capped})
+        if self.protocol.clip_reward:
+            rewards = np.sign(rewards)
+        return frames, rewards.astype(np.float32), dones, infos
 
-    def _restart(self, **how: Any) -> np.ndarray:
-        stacks, info = self._ale.reset(**how)
-        if self._twin:
-            self._screens = self._twin.reset(**how)[0]
-        self._lives = info["lives"]
-        return _frames(stacks)
+    def _reset_emulators(self, seeds: np.ndarray | None = None, options: ResetOptions | None = None) -> np.ndarray:
+        """Start new games, in all envs or in those of a `reset_mask`, and return the frames of all envs."""
+        observations, ale_info = self._emulators.reset(seed=seeds, options=options)
+        if self._render_emulators is not None:
+            self._screens = self._render_emulators.reset(seed=seeds, options=options)[0]
+        self._lives = ale_info["lives"]
+        return _to_frames(observations)
 
-    def _close_game(self, index: int, capped: bool) -> dict[str, Any]:
-        episode = {
+    def _finish_game(self, index: int) -> dict[str, float]:
+        """Return `Monitor`'s summary of the game that has ended in one env, and start counting the next."""
+        summary = {
             "r": float(self._scores[index]),
             "l": int(self._lengths[index]),
-            "t": round(time.time() - self._start, 6),
+            "t": round(time.time() - self._start_time, 6),
         }
-        self._scores[index], self._lengths[index] = 0, 0
-        return {"episode": episode, "episode_truncated": capped}
+        self._scores[index] = 0
+        self._lengths[index] = 0
+        return summary
 
     def get_images(self) -> list[np.ndarray | None]:
-        return list(self._screens[:, 0]) if self._twin else [None] * self.num_envs
+        if self._screens is None:
+            return [None] * self.num_envs
+        return list(self._screens[:, 0])
 
     def close(self) -> None:
-        self._ale.close()
+        self._emulators.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name == "running_score":
+        if attr_name == "running_score":  # On the other backends, each env's `EpisodeReporter` answers this.
             return [float(self._scores[index]) for index in self._get_indices(indices)]
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise _no_single_envs(attr_name)
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        raise _no_single_envs_error(attr_name)
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        raise _no_single_envs(method_name)
+    def env_method(self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> list[Any]:
+        raise _no_single_envs_error(method_name)
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         # SB3 asks this to learn whether `info["episode"]` holds the true scores. It does.
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
 
-def _emulators(protocol: AtariProtocol, n_envs: int, n_threads: int, **screen: Any) -> AtariVectorEnv:
-    # The constructor writes into the `metadata` that all of Gymnasium's vector envs share; give it its own.
+def _make_emulators(
+    protocol: AtariProtocol, n_envs: int, n_threads: int, frame_shape: tuple[int, int], grayscale: bool
+) -> AtariVectorEnv:
+    """Make ale-py's vector env, with all that `NativeAtariEnv` or the frame stack does turned off."""
+    # The constructor writes into the `metadata` that all of Gymnasium's vector envs share, so give it its own first.
     emulators = AtariVectorEnv.__new__(AtariVectorEnv)
     emulators.metadata = {}
     AtariVectorEnv.__init__(
@@ -140,26 +168,38 @@ def _emulators(protocol: AtariProtocol, n_envs: int, n_threads: int, **screen: A
         n_envs,
         num_threads=min(n_threads, n_envs),
         autoreset_mode=gym.vector.AutoresetMode.SAME_STEP,
-        max_num_frames_per_episode=_NEVER,
         repeat_action_probability=protocol.sticky_actions,
         full_action_space=protocol.full_action_space,
         frameskip=protocol.frame_skip,
         maxpool=protocol.frame_skip > 1,
         noop_max=protocol.noop_max,
+        img_height=frame_shape[0],
+        img_width=frame_shape[1],
+        grayscale=grayscale,
+        max_num_frames_per_episode=NO_FRAME_CAP,
         stack_num=1,
         episodic_life=False,
         life_loss_info=False,
         reward_clipping=False,
-        **screen,
     )
     return emulators
 
 
-def _frames(stacks: np.ndarray) -> np.ndarray:
-    return stacks[:, 0, :, :, None]
+def _to_frames(observations: np.ndarray) -> np.ndarray:
+    """View ale-py's stacks of one frame, (n_envs, 1, height, width), as (n_envs, height, width, 1)."""
+    return observations[:, 0, :, :, None]
 
 
-def _no_single_envs(name: str) -> AttributeError:
+def _step_infos(lives: np.ndarray, frame_numbers: np.ndarray, truncated: np.ndarray) -> list[Info]:
+    """Turn three arrays of shape (n_envs,) into SB3's dict for each env."""
+    rows = zip(lives.tolist(), frame_numbers.tolist(), truncated.tolist(), strict=True)
+    return [
+        {"lives": n_lives, "episode_frame_number": frame_number, "TimeLimit.truncated": is_truncated}
+        for n_lives, frame_number, is_truncated in rows
+    ]
+
+
+def _no_single_envs_error(name: str) -> AttributeError:
     return AttributeError(
         f"the native Atari env has no single envs to reach {name} on; add any env_wrapper to step per env"
     )

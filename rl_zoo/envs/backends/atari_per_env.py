@@ -1,49 +1,61 @@
-"""The Atari protocol on one emulator, for settings that the native env cannot honour."""
+"""This wrapper plays the Atari protocol on a single emulator, for settings that the native backend cannot honour."""
 
-from typing import Any, SupportsFloat
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 from rl_zoo.envs.atari_protocol import AtariProtocol
+from rl_zoo.envs.gym_types import ResetOptions, ResetResult, StepResult
 
 
-def emulator_kwargs(protocol: AtariProtocol, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """`gym.make`'s arguments, less the skipping and the cap that `AtariGame` takes over."""
-    kept = {name: value for name, value in kwargs.items() if name != "max_episode_steps" or protocol.emulator_skip != 1}
-    return kept | {"frameskip": protocol.emulator_skip, "max_num_frames_per_episode": None}
+def emulator_kwargs(protocol: AtariProtocol, env_kwargs: Mapping[str, object]) -> dict[str, object]:
+    """Return the arguments for `gym.make`, without the skipping and the cap that `AtariProtocolWrapper` takes over."""
+    kwargs = {**env_kwargs, "frameskip": protocol.emulator_skip, "max_num_frames_per_episode": None}
+    if protocol.emulator_skip == 1:
+        # Gymnasium's time limit would count single frames. The protocol has it as a part of `max_frames`.
+        kwargs.pop("max_episode_steps", None)
+    return kwargs
 
 
-class AtariGame(gym.Wrapper):
-    """SB3's `AtariWrapper`, plus the cap, a true restart, and FIRE where a lost life ends no episode."""
+class AtariProtocolWrapper(gym.Wrapper):
+    """Stands in for SB3's `AtariWrapper`, and adds three things to it.
 
-    def __init__(self, env: gym.Env, protocol: AtariProtocol, **kwargs: Any) -> None:
-        kwargs["frame_skip"] = protocol.wrapper_skip
-        super().__init__(AtariWrapper(env, **kwargs))
-        self._protocol = protocol
+    It truncates a game at the frame cap, starts a new game when it is reset in the middle of one, and presses FIRE
+    after a lost life that does not end the episode.
+    """
+
+    def __init__(self, env: gym.Env, protocol: AtariProtocol, **wrapper_kwargs: Any) -> None:
+        wrapper_kwargs["frame_skip"] = protocol.wrapper_skip
+        super().__init__(AtariWrapper(env, **wrapper_kwargs))
+        self._last_frame_to_step_from = protocol.last_frame_to_step_from
         self._ale = env.get_wrapper_attr("ale")
-        meanings = env.get_wrapper_attr("get_action_meanings")()
-        self._fire = meanings.index("FIRE") if "FIRE" in meanings else None
-        self._lost_life = self._stepping = False
+        action_names = env.get_wrapper_attr("get_action_meanings")()
+        self._fire_action = action_names.index("FIRE") if "FIRE" in action_names else None
+        self._has_lost_life = False
+        self._is_mid_episode = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> ResetResult:
         # `AtariWrapper` plays on unless the game is over, which would carry lost lives into the next evaluation.
-        if seed is not None or self._stepping:
-            self._end_game()
-        self._lost_life = self._stepping = False
+        if seed is not None or self._is_mid_episode:
+            self._start_new_game_at_reset()
+        self._has_lost_life = False
+        self._is_mid_episode = False
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        lives = self._ale.lives()
-        if self._lost_life and self._fire is not None:
-            action = self._fire
+    def step(self, action: object) -> StepResult:
+        if self._has_lost_life and self._fire_action is not None:
+            action = self._fire_action
+        lives_before = self._ale.lives()
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._lost_life = 0 < self._ale.lives() < lives
-        if not self._ale.game_over() and self._protocol.is_capped(self._ale.getEpisodeFrameNumber()):
+        self._has_lost_life = 0 < self._ale.lives() < lives_before
+        if not self._ale.game_over() and self._ale.getEpisodeFrameNumber() > self._last_frame_to_step_from:
             truncated = True
-            self._end_game()
-        self._stepping = not (terminated or truncated)
+            self._start_new_game_at_reset()
+        self._is_mid_episode = not (terminated or truncated)
         return observation, reward, terminated, truncated, info
 
-    def _end_game(self) -> None:
+    def _start_new_game_at_reset(self) -> None:
+        """Tell SB3's `EpisodicLifeEnv`, if it is there, that the game is over."""
         self.env.set_wrapper_attr("was_real_done", True, force=False)

@@ -1,4 +1,4 @@
-"""SB3's in-process vector env, with the same results and less copying."""
+"""This backend steps its envs one after another in this process, as SB3's `DummyVecEnv` does, with less copying."""
 
 from copy import deepcopy
 
@@ -6,25 +6,33 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-_IMMUTABLE = frozenset([bool, int, float, str, type(None), np.bool_, np.int32, np.int64, np.float32, np.float64])
+_IMMUTABLE_TYPES = frozenset([bool, int, float, str, type(None), np.bool_, np.int32, np.int64, np.float32, np.float64])
 
 
 class LeanVecEnv(DummyVecEnv):
+    """Gives the same results as `DummyVecEnv`, which spends much of a step on deep copies of plain numbers."""
+
     def step_wait(self) -> VecEnvStepReturn:
-        buffer = self.buf_obs.get(None)  # type: ignore[call-overload]
-        if buffer is None:  # A Dict or Tuple space.
+        # SB3 has a buffer for each key of a Dict or Tuple space, and one under the key None for any other space.
+        observations = self.buf_obs.get(None)  # type: ignore[call-overload]  # (n_envs, *observation_shape)
+        if observations is None:
             return super().step_wait()
-        rewards, dones, infos = self.buf_rews, self.buf_dones, []
+
+        rewards = self.buf_rews  # (n_envs,)
+        dones = self.buf_dones  # (n_envs,)
+        infos = []
         for index, env in enumerate(self.envs):
-            observation, rewards[index], terminated, truncated, info = env.step(self.actions[index])
-            # An env may go on changing what it has returned.
-            info = {key: value if type(value) in _IMMUTABLE else deepcopy(value) for key, value in info.items()}
+            observation, reward, terminated, truncated, info = env.step(self.actions[index])
+            done = terminated or truncated
+            rewards[index] = reward
+            dones[index] = done
+            # An env may go on changing what it has returned, so whatever can change is copied.
+            info = {key: value if type(value) in _IMMUTABLE_TYPES else deepcopy(value) for key, value in info.items()}
             info["TimeLimit.truncated"] = truncated and not terminated
-            dones[index] = done = terminated or truncated
             if done:
                 info["terminal_observation"] = deepcopy(observation)
                 observation, self.reset_infos[index] = env.reset()
-            buffer[index] = observation
+            observations[index] = observation
             infos.append(info)
         self.buf_infos = infos
-        return buffer.copy(), rewards.copy(), dones.copy(), infos
+        return observations.copy(), rewards.copy(), dones.copy(), infos

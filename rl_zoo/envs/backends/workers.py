@@ -1,35 +1,58 @@
-"""Envs in worker processes, which fail with a clear message and never outlive their run."""
+"""This backend steps each env in a worker process. Workers fail with a clear message, and never outlive their run."""
 
 import multiprocessing
-import os
 import signal
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import SubprocVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import STOP_SIGNALS, TrainingError, describe
 
 Env = TypeVar("Env")
 
-_FAILURE = "rl_zoo.failure"
+_FAILURE_KEY = "rl_zoo.failure"
 _SECONDS_TO_CLOSE = 3
+_SECONDS_TO_NOTICE_A_DEATH = 1
 
 # Workers are forked from one server, and then share its imports, which take seconds and 200 MB.
 multiprocessing.set_forkserver_preload(["__main__", "rl_zoo.envs.factory"])
 
 
+class WorkerPool(Protocol):
+    """Worker processes with a pipe to each, as SB3's `SubprocVecEnv` and sb3-contrib's `AsyncEval` have them."""
+
+    closed: bool
+
+    @property
+    def processes(self) -> Sequence[BaseProcess]: ...
+
+    @property
+    def remotes(self) -> Sequence[Connection]:
+        """The parent's end of the pipe to each process."""
+
+
 class WorkerVecEnv(SubprocVecEnv):
-    def __init__(self, makers: Sequence[Callable[[], gym.Env]]) -> None:
+    """Works as SB3's `SubprocVecEnv` does, except that an env that raises, dies or hangs ends the run cleanly."""
+
+    def __init__(self, env_fns: Sequence[Callable[[], gym.Env]]) -> None:
+        # SB3's constructor sets these one by one, and `end_workers` needs them all wherever it fails.
+        self.closed = False
+        self.remotes = ()
+        self.processes = []
         try:
-            super().__init__([partial(in_worker, partial(_Reporting, make)) for make in makers])
+            super().__init__([partial(_make_worker_env, env_fn) for env_fn in env_fns])
         except BaseException:
             end_workers(self)
             raise
@@ -37,7 +60,7 @@ class WorkerVecEnv(SubprocVecEnv):
     def reset(self) -> VecEnvObs:
         with watching(self):
             observations = super().reset()
-        _raise_failures(self.reset_infos)
+        _raise_first_failure(self.reset_infos)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -46,92 +69,113 @@ class WorkerVecEnv(SubprocVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         with watching(self):
-            result = super().step_wait()
-        _raise_failures([*result[3], *self.reset_infos])
-        return result
+            observations, rewards, dones, infos = super().step_wait()
+        _raise_first_failure(infos)
+        _raise_first_failure(self.reset_infos)  # A worker resets its env by itself at the end of an episode.
+        return observations, rewards, dones, infos
 
     def close(self) -> None:
         end_workers(self)
 
 
 def in_worker(make: Callable[[], Env]) -> Env:
-    """A signal may reach the whole process group, but the parent needs its envs until it has saved."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    np.random.seed()  # Or all would go on from the state that they were forked with.
+    """Prepare this process to be a worker, and then make its env."""
+    # A signal may reach the whole process group, but the parent needs its envs until it has saved.
+    for signal_number in STOP_SIGNALS:
+        signal.signal(signal_number, signal.SIG_IGN)
+    # Otherwise all workers would draw the same numbers, from the state that they were forked with.
+    np.random.seed()
     return make()
 
 
 @contextmanager
-def watching(pool: Any) -> Iterator[None]:
-    """`pool` has SB3's `processes` and `remotes`."""
+def watching(pool: WorkerPool) -> Iterator[None]:
+    """Turn a pipe that breaks inside this context into an error that says which worker died, and how."""
     try:
         yield
     except (EOFError, ConnectionError) as error:
-        _wait(lambda: not all(process.is_alive() for process in pool.processes), seconds=1)
+        # The pipe closes a moment before the process is seen to have ended.
+        _wait_until(lambda: _count_alive(pool) < len(pool.processes), _SECONDS_TO_NOTICE_A_DEATH)
         for index, process in enumerate(pool.processes):
             if not process.is_alive():
                 raise TrainingError(f"the process of env {index} {how_it_ended(process)}") from error
         raise
 
 
-def how_it_ended(process: Any) -> str:
+def how_it_ended(process: BaseProcess) -> str:
+    """Describe the end of a process in words that follow its name, such as "was killed by SIGKILL"."""
     status = process.exitcode or 0
-    return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    if status < 0:
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
 
 
-def end_workers(pool: Any) -> None:
-    """SB3's `close` would wait for ever on a worker that is stuck, and give up on all if one has died."""
-    processes = vars(pool).get("processes", [])
-    if vars(pool).get("closed", True):
+def end_workers(pool: WorkerPool) -> None:
+    """Ask the workers to close their envs, and kill those that have not ended after a few seconds.
+
+    SB3's `close` would wait for ever on a worker that is stuck, and give up on all of them if one has died.
+    """
+    if pool.closed:
         return
     pool.closed = True
     try:
         for remote in pool.remotes:
             with suppress(OSError):
                 remote.send(("close", None))
-        _wait(lambda: not any(process.is_alive() for process in processes), _SECONDS_TO_CLOSE)
+        _wait_until(lambda: _count_alive(pool) == 0, _SECONDS_TO_CLOSE)
     finally:
-        for process, remote in zip(processes, pool.remotes, strict=False):
+        for process in pool.processes:
             if process.is_alive():
-                with suppress(ProcessLookupError):
-                    os.kill(process.pid, signal.SIGKILL)
+                process.kill()
+        for remote in pool.remotes:
             remote.close()
 
 
-def _wait(is_done: Callable[[], bool], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while not is_done() and time.monotonic() < deadline:
+def _count_alive(pool: WorkerPool) -> int:
+    return sum(process.is_alive() for process in pool.processes)
+
+
+def _wait_until(condition: Callable[[], bool], timeout_seconds: float) -> None:
+    deadline = time.monotonic() + timeout_seconds
+    while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
 
 
-class _Reporting(gym.Wrapper):
-    """Sends an error back as an info. Raised in the worker, it would reach the parent only as a closed pipe."""
+def _make_worker_env(env_fn: Callable[[], gym.Env]) -> gym.Env:
+    return _FailureReporter(in_worker(env_fn))
 
-    def __init__(self, make: Callable[[], gym.Env]) -> None:
-        super().__init__(make())
 
-    def reset(self, **how: Any) -> Any:
+class _Failure(NamedTuple):
+    """An env's error as text, since the exception itself may not survive pickling."""
+
+    summary: str
+    traceback: str
+
+
+class _FailureReporter(gym.Wrapper):
+    """Sends an env's error to the parent as an info. Raised in the worker, it would arrive only as a closed pipe."""
+
+    def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> ResetResult:
         try:
-            return self.env.reset(**how)
+            return self.env.reset(seed=seed, options=options)
         except Exception as error:
-            return self.observation_space.sample(), _failure(error)
+            return self.observation_space.sample(), _failure_info(error)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> StepResult:
         try:
             return self.env.step(action)
         except Exception as error:
-            return self.observation_space.sample(), 0.0, False, False, _failure(error)
+            return self.observation_space.sample(), 0.0, False, False, _failure_info(error)
 
 
-def _failure(error: Exception) -> dict[str, Any]:
+def _failure_info(error: Exception) -> Info:
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    summary = f"{describe(error)} (at {frame.filename.rpartition(os.sep)[2]}:{frame.lineno}, in a worker process)"
-    return {_FAILURE: (summary, "".join(traceback.format_exception(error)))}
+    summary = f"{describe(error)} (at {Path(frame.filename).name}:{frame.lineno}, in a worker process)"
+    return {_FAILURE_KEY: _Failure(summary, "".join(traceback.format_exception(error)))}
 
 
-def _raise_failures(infos: Sequence[dict[str, Any]]) -> None:
+def _raise_first_failure(infos: Iterable[Info]) -> None:
     for info in infos:
-        if _FAILURE in info:
-            summary, details = info[_FAILURE]
-            raise TrainingError(summary) from RuntimeError(details)
+        if _FAILURE_KEY in info:
+            failure: _Failure = info[_FAILURE_KEY]
+            raise TrainingError(failure.summary) from RuntimeError(failure.traceback)
