@@ -1,1 +1,1 @@
-"""The policy classes that saved agents name by their import path. These modules must not move."""
+"""This package holds the policy classes that saved agents name by their import path. Its modules must not move."""
