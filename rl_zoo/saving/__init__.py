@@ -1,1 +1,1 @@
-"""Model files and resume state: writing them, and reading them back as data."""
+"""This package writes model files and resume state, and reads them back as data, without running what they name."""

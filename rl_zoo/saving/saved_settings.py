@@ -1,4 +1,8 @@
-"""The settings of an earlier run, as the base of a new one or of playing."""
+"""These functions turn the saved spec of an earlier run back into settings, as the base of a new run or of playing.
+
+A saved spec is what `export_spec` gives: the options, the hyperparameters under "hp", and under "live" the names of
+those hyperparameters that held a Python object, such as a lambda, of which only a description could be saved.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -19,36 +23,38 @@ _TASK_OPTIONS = options_with_role(Role.TASK)
 
 
 class InstalledCatalog:
+    """This is the `Catalog` that `resolve` needs, with the algorithms and envs that are installed."""
+
     algorithm = staticmethod(algorithm_class)
     env = staticmethod(describe_env)
 
 
 def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequence[Setting]) -> list[Setting]:
-    """A saved agent's env and its hyperparameters `keys`. They are resolved alone first, to see all that they name."""
-    exported, origin, trust = saved.settings, Origin(Source.SAVED, str(saved.path)), saved.file.trust
+    """Return a saved agent's algorithm, env and hyperparameters `keys`, if all that they name is allowed.
+
+    Hyperparameters that the user's `overrides` replace are left out, so they need not be allowed, or even importable.
+    """
+    exported = saved.settings
+    trust = saved.file.trust
+    origin = Origin(Source.SAVED, str(saved.path))
+    keys = set(keys) - _replaced_keys(overrides)
     with blame(origin.label):
-        keys = set(keys) - _replaced(overrides)
-        if (live := keys & set(exported["live"])) and exported["conf_file"] and not trust.in_code:
-            raise UntrustedError(f"needs {exported['conf_file']} to be run for its {', '.join(sorted(live))}")
-        for module in filter(None, [*exported["gym_packages"], exported["env"].rpartition(":")[0]]):
-            trust.check_name(module)
-    # The model brings its own policy, and any name lets the settings resolve.
-    blanks = {"policy": next(iter(algorithm_class(exported["algo"]).policy_aliases), None), "n_timesteps": 1}
-    inherited = [Setting(("hp", key), value, DEFAULT_ORIGIN) for key, value in blanks.items()]
-    inherited += saved_settings(exported, origin, keys, ())
-    given = MergedSettings(overrides).values
-    own = [
-        Setting((name,), given[name], Origin(Source.FLAG, "--gym-packages"))
-        for name in ("gym_packages",)
-        if name in given
-    ]
+        _check_runs_no_config_file(saved, keys)
+        trust.check_env_packages(exported["env"], exported["gym_packages"])
+    settings = _placeholders(exported["algo"]) + saved_settings(exported, origin, keys, overrides=())
+
+    # Resolving imports what the settings name. They are resolved here on their own first, because the fence would
+    # also stop what the user names, and that needs no trust.
+    user_packages = _gym_packages_setting(overrides)
     with trust.fenced():
-        spec = resolve(own, InstalledCatalog, inherited).spec
+        spec = resolve(user_packages, InstalledCatalog, settings).spec
         with blame(origin.label):
             trust.check_spec(spec)
-    if folder_name(old_id := saved.trained_as[1]) != folder_name(spec.env):
+
+    old_id = saved.trained_as.env_id
+    if folder_name(old_id) != folder_name(spec.env):
         warn(f"{old_id} is retired, so this agent gets {spec.env}, which may differ a little")
-    return inherited
+    return settings
 
 
 def saved_settings(
@@ -58,29 +64,65 @@ def saved_settings(
     overrides: Sequence[Setting],
     options: Collection[str] = _TASK_OPTIONS,
 ) -> list[Setting]:
-    """The hyperparameters `keys` and the `options` of an exported spec, as settings."""
-    live = set(exported["live"]) & set(keys)
-    # The env cannot be found without the packages that register it.
-    settings = [Setting((name,), exported[name], origin) for name in dict.fromkeys([*options, "gym_packages"])]
-    settings += [
-        Setting(("hp", key), value, origin) for key, value in exported["hp"].items() if key in keys and key not in live
-    ]
-    live -= _replaced(overrides)
-    return settings + _live_settings(exported, origin, live) if live else settings
+    """Return the `options` and the hyperparameters `keys` of a saved spec, without checking what they name.
+
+    Live hyperparameters are read from the run's Python config again, unless the user's `overrides` replace them.
+    """
+    option_names = list(options)
+    if "gym_packages" not in option_names:  # The env cannot be found without the packages that register it.
+        option_names.append("gym_packages")
+    settings = [Setting((name,), exported[name], origin) for name in option_names]
+
+    live_keys = set(exported["live"]) & set(keys)
+    for key, value in exported["hp"].items():
+        if key in keys and key not in live_keys:
+            settings.append(Setting(("hp", key), value, origin))
+
+    missing_keys = live_keys - _replaced_keys(overrides)
+    if missing_keys:
+        settings += _read_live_settings(exported, origin, missing_keys)
+    return settings
 
 
-def _replaced(overrides: Sequence[Setting]) -> set[str]:
+def _replaced_keys(overrides: Sequence[Setting]) -> set[str]:
+    """Return the hyperparameters that are overridden as a whole, and not just in one of their own keys."""
     return {setting.path[1] for setting in overrides if len(setting.path) == 2 and setting.path[0] == "hp"}
 
 
-def _live_settings(exported: Mapping[str, Any], origin: Origin, keys: set[str]) -> list[Setting]:
-    """Live objects were saved only by description, so they come from the run's Python config again."""
+def _check_runs_no_config_file(saved: SavedAgent, keys: set[str]) -> None:
+    """Refuse live hyperparameters without `--trust-code`, since reading them runs a file that the agent names."""
+    live_keys = keys & set(saved.settings["live"])
+    if live_keys and saved.settings["conf_file"] and not saved.file.trust.trust_code:
+        raise UntrustedError(f"needs {saved.settings['conf_file']} to be run for its {', '.join(sorted(live_keys))}")
+
+
+def _placeholders(algo: str) -> list[Setting]:
+    """Return values for the two hyperparameters that `resolve` demands, in case they are not among those taken over.
+
+    Any policy will do, since a loaded model brings its own.
+    """
+    any_policy = next(iter(algorithm_class(algo).policy_aliases), None)
+    return [Setting(("hp", "policy"), any_policy, DEFAULT_ORIGIN), Setting(("hp", "n_timesteps"), 1, DEFAULT_ORIGIN)]
+
+
+def _gym_packages_setting(overrides: Sequence[Setting]) -> list[Setting]:
+    """Return the user's `--gym-packages`, if there are any. The saved env may not be found without them."""
+    values = MergedSettings(overrides).values
+    if "gym_packages" not in values:
+        return []
+    return [Setting(("gym_packages",), values["gym_packages"], Origin(Source.FLAG, "--gym-packages"))]
+
+
+def _read_live_settings(exported: Mapping[str, Any], origin: Origin, keys: set[str]) -> list[Setting]:
+    """Run the Python config of a saved spec again, and return its settings for the hyperparameters `keys`."""
     with blame(f"{origin} needs its live {', '.join(sorted(keys))} again"):
-        if not exported["conf_file"]:
+        conf_file = exported["conf_file"]
+        if not conf_file:
             raise InputError("pass them as hyperparams to rl_zoo.api")
         is_atari = describe_env(exported["env"], exported["gym_packages"]).atari is not None
-        entry = choose_entry(exported["conf_file"], exported["env"], is_atari)
+        entry = choose_entry(conf_file, exported["env"], is_atari)
         settings = [setting for setting in entry.settings if setting.path[1] in keys]
-        if keys - {setting.path[1] for setting in settings}:
-            raise InputError(f"{exported['conf_file']} does not have them all")
+        found_keys = {setting.path[1] for setting in settings}
+        if found_keys != keys:
+            raise InputError(f"{conf_file} does not have them all")
         return settings

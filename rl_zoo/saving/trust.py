@@ -1,13 +1,23 @@
-"""What a saved agent may name. See docs/sharing.md."""
+"""These rules say what a saved agent may name. docs/sharing.md has them as a table for users.
+
+An agent's settings and its model file name modules and classes, and loading it imports them and calls them. Without
+`--trust-code`:
+
+1. No name leads into a `__main__` module, whose import may run a program. A download names only listed packages.
+2. Nothing is imported from the agent's own folder, where its author could have put any code.
+3. Whatever gets called is a class of the kind that belongs in its place, and never a function.
+4. A download names no callback, and no wrapper that writes files.
+"""
 
 import importlib.machinery
 import site
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import NamedTuple
 
 import gymnasium as gym
 from stable_baselines3.common.buffers import BaseBuffer
@@ -18,90 +28,136 @@ from torch import nn, optim
 
 from rl_zoo.config.imports import ImportPath, checking_imports
 from rl_zoo.config.spec import RunSpec
-from rl_zoo.config.values import freeze, walk
-from rl_zoo.envs.catalog import ENV_PACKAGES
+from rl_zoo.config.values import Component, freeze, walk
+from rl_zoo.envs.catalog import ENV_PACKAGES, packages_to_import
 from rl_zoo.errors import UntrustedError
 
-_PACKAGES = {"rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "ale_py", *ENV_PACKAGES}
-_WRITE_FILES = {"Monitor", "RecordVideo", "VecMonitor", "VecVideoRecorder"}
-_KINDS: dict[str, Any] = {
-    "an env wrapper": gym.Wrapper,
-    "a vector env wrapper": VecEnvWrapper,
-    "a callback": BaseCallback,
-    "a policy": BasePolicy,
-    "a network, an optimiser or a buffer": (nn.Module, optim.Optimizer, BaseBuffer),
-}
-_LIBRARIES = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1])]
+_PACKAGES_FOR_DOWNLOADS = (
+    "rl_zoo",
+    "stable_baselines3",
+    "sb3_contrib",
+    "gymnasium",
+    "ale_py",
+    "torch.nn",
+    "torch.optim",
+    *ENV_PACKAGES,
+)
+_WRAPPERS_THAT_WRITE_FILES = {"Monitor", "RecordVideo", "VecMonitor", "VecVideoRecorder"}
+
+# Where installed code lies: the environment, Python itself, the user's site-packages, and this package.
+_LIBRARY_FOLDERS = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1])]
+
+
+class _ClassKind(NamedTuple):
+    """The classes that belong in one place of the settings."""
+
+    description: str
+    base_classes: tuple[type, ...]
+
+
+_POLICY = _ClassKind("a policy", (BasePolicy,))
+_ENV_WRAPPER = _ClassKind("an env wrapper", (gym.Wrapper,))
+_VEC_ENV_WRAPPER = _ClassKind("a vector env wrapper", (VecEnvWrapper,))
+_CALLBACK = _ClassKind("a callback", (BaseCallback,))
+_ARGUMENT = _ClassKind("a network, an optimiser or a buffer", (nn.Module, optim.Optimizer, BaseBuffer))
 
 
 @dataclass(frozen=True)
 class Trust:
-    """`folder` is the agent's own. `in_code` is `--trust-code`, which lifts every rule."""
+    """Applies the rules to one agent. Each check raises `UntrustedError`.
 
-    folder: Path
+    The checks of classes import what they check, so call them inside `fenced`.
+    """
+
+    agent_folder: Path
     is_download: bool = False
-    in_code: bool = False
+    trust_code: bool = False  # The flag `--trust-code`, which lifts every rule.
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
-        """Inside, names are checked before they are imported, and nothing is imported from the agent's folder."""
-        fence = _Fence(self)
+        """Enforce rule 1 on each `ImportPath` that is loaded inside this context, and rule 2 on every import."""
+        fence = _ImportFence(self)
         sys.meta_path.insert(0, fence)
         try:
             with checking_imports(fence.check_name):
                 yield
         finally:
             sys.meta_path.remove(fence)
-        if fence.refusal:  # Code that merely tries an import has swallowed it.
+        if fence.refusal is not None:  # Code that merely tries an import has swallowed the error.
             raise fence.refusal
 
     def check_name(self, name: str) -> None:
-        parts = name.split(".")
-        is_listed = parts[0] in _PACKAGES or parts[:2] in (["torch", "nn"], ["torch", "optim"])
-        if not self.in_code and ("__main__" in parts[1:] or (self.is_download and not is_listed)):
-            raise UntrustedError(f"names {name}, which a {'downloaded' if self.is_download else 'saved'} agent may not")
-
-    def check_class(self, path: ImportPath, kind: str) -> None:
-        if self.in_code:
+        """Enforce rule 1 on a dotted name, without importing it."""
+        if self.trust_code:
             return
-        target = path.load()
-        if not (isinstance(target, type) and issubclass(target, _KINDS[kind])):
-            raise UntrustedError(f"names {path}, which is not the class of {kind}")
-        self.check_name(f"{target.__module__}.{target.__name__}")  # A package's attributes lead to other packages.
-        if self.is_download and (target.__name__ in _WRITE_FILES or kind == "a callback"):
-            raise UntrustedError(f"names {path}, which may write files")
+        enters_main_module = "__main__" in name.split(".")[1:]
+        is_listed = any(_is_in_package(name, package) for package in _PACKAGES_FOR_DOWNLOADS)
+        if enters_main_module or (self.is_download and not is_listed):
+            agent = "a downloaded agent" if self.is_download else "a saved agent"
+            raise UntrustedError(f"names {name}, which {agent} may not")
 
-    def check_arguments(self, arguments: Any) -> None:
-        for item in walk(freeze(arguments)):
-            if isinstance(item, ImportPath):
-                self.check_class(item, "a network, an optimiser or a buffer")
+    def check_env_packages(self, env_id: str, packages: Sequence[str]) -> None:
+        """Enforce rule 1 on the modules that looking up an env would import."""
+        for package in packages_to_import(env_id, packages):
+            self.check_name(package)
+
+    def check_policy(self, policy: object) -> None:
+        """Check a policy that is named by its import path. An alias such as "MlpPolicy" imports nothing."""
+        if isinstance(policy, ImportPath):
+            self._check_class(policy, _POLICY)
+
+    def check_arguments(self, arguments: object) -> None:
+        """Check every name among some arguments, however deeply it is nested."""
+        for value in walk(freeze(arguments)):
+            if isinstance(value, ImportPath):
+                self._check_class(value, _ARGUMENT)
 
     def check_spec(self, spec: RunSpec) -> None:
+        """Check every name in the hyperparameters of a resolved spec."""
         hp = spec.hp
-        if isinstance(hp.policy, ImportPath):
-            self.check_class(hp.policy, "a policy")
-        groups = {
-            "an env wrapper": hp.env_wrapper,
-            "a vector env wrapper": hp.vec_env_wrapper,
-            "a callback": hp.callback,
-        }
-        for kind, components in groups.items():
-            for component in components:
-                if isinstance(component.target, ImportPath):
-                    self.check_class(component.target, kind)
-                self.check_arguments(component.kwargs)
+        self.check_policy(hp.policy)
+        self._check_components(hp.env_wrapper, _ENV_WRAPPER)
+        self._check_components(hp.vec_env_wrapper, _VEC_ENV_WRAPPER)
+        self._check_components(hp.callback, _CALLBACK)
         self.check_arguments([hp.env_kwargs, hp.monitor_kwargs, hp.normalize, hp.arguments, spec.eval_env_kwargs])
 
+    def _check_components(self, components: Iterable[Component], kind: _ClassKind) -> None:
+        for component in components:
+            if isinstance(component.target, ImportPath):
+                self._check_class(component.target, kind)
+            self.check_arguments(component.kwargs)
 
-class _Fence:
-    """An import hook that finds nothing, but may object."""
+    def _check_class(self, path: ImportPath, kind: _ClassKind) -> None:
+        """Import a name, and enforce rules 3 and 4 on what it turns out to be."""
+        if self.trust_code:
+            return
+        target = path.load()
+        if not (isinstance(target, type) and issubclass(target, kind.base_classes)):
+            raise UntrustedError(f"names {path}, which is not the class of {kind.description}")
+        # The attributes of a listed package lead to other packages, so check where the class is defined too.
+        self.check_name(f"{target.__module__}.{target.__name__}")
+        if self.is_download and (kind is _CALLBACK or target.__name__ in _WRAPPERS_THAT_WRITE_FILES):
+            raise UntrustedError(f"names {path}, which may write files")
+
+
+def _is_in_package(name: str, package: str) -> bool:
+    return name == package or name.startswith(f"{package}.")
+
+
+class _ImportFence:
+    """This finder for `sys.meta_path` never finds a module, but raises for one in the agent's folder.
+
+    It remembers its last refusal, so that one that was caught on the way can be raised again.
+    """
 
     def __init__(self, trust: Trust) -> None:
-        self._trust, self._folder = trust, trust.folder.resolve()
-        # A model may lie beside a virtual environment, or in this package's checkout.
-        libraries = (Path(library).resolve() for library in _LIBRARIES)
-        self._libraries = [library for library in libraries if not self._folder.is_relative_to(library)]
         self.refusal: UntrustedError | None = None
+        self._trust = trust
+        self._agent_folder = trust.agent_folder.resolve()
+        # A model may lie beside a virtual environment, or in this package's checkout, and those stay importable.
+        # A library that itself contains the agent's folder is no exception, or it would cover the agent's files too.
+        libraries = [Path(folder).resolve() for folder in _LIBRARY_FOLDERS]
+        self._exempt_folders = [library for library in libraries if not self._agent_folder.is_relative_to(library)]
 
     def check_name(self, name: str) -> None:
         try:
@@ -110,10 +166,15 @@ class _Fence:
             self.refusal = error
             raise
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
-        found = None if self._trust.in_code else importlib.machinery.PathFinder.find_spec(name, path)
-        if found and found.origin:
-            origin = Path(found.origin).resolve()
-            if origin.is_relative_to(self._folder) and not any(map(origin.is_relative_to, self._libraries)):
-                self.refusal = UntrustedError(f"names {name}, which lies in the agent's own folder")
-                raise self.refusal
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        """Python calls this before it imports a module. Returning None passes the import on to the usual finders."""
+        if self._trust.trust_code:
+            return
+        module_spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if module_spec and module_spec.origin and self._belongs_to_agent(Path(module_spec.origin).resolve()):
+            self.refusal = UntrustedError(f"names {name}, which lies in the agent's own folder")
+            raise self.refusal
+
+    def _belongs_to_agent(self, file: Path) -> bool:
+        is_exempt = any(file.is_relative_to(folder) for folder in self._exempt_folders)
+        return file.is_relative_to(self._agent_folder) and not is_exempt

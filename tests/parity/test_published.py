@@ -22,7 +22,7 @@ from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecTransposeImage
 
 from rl_zoo import api
-from rl_zoo.agents.old_policies import upgrade_policy
+from rl_zoo.saving.importers.sb3_old_policies import upgrade_policy
 from rl_zoo.saving.importers.zoo3_settings import upgrade_entry
 
 PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()

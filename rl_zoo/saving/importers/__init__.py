@@ -1,1 +1,8 @@
-"""Readers for what other tools, and their old versions, have saved."""
+"""Importers read what other tools, and their old versions, have saved.
+
+A module's prefix names the tool: `zoo3_` is RL Baselines3 Zoo ("RL Zoo"), and `sb3_` is Stable-Baselines3 itself.
+
+An importer of agents has two entries. One turns the tool's files into an `AgentDescription`, and is called by
+`SavedAgent.read`. The other says how playing such an agent differs from playing ours, and is called by `load_agent`.
+For RL Zoo, they are in `zoo3_agent.py` and `zoo3_playing.py`.
+"""
