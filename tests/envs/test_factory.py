@@ -1,3 +1,5 @@
+"""The layers that `make_env` builds, and the episodes and scores that come out of them."""
+
 import numpy as np
 import pytest
 import torch
@@ -10,55 +12,90 @@ from rl_zoo.envs import factory
 from rl_zoo.envs.factory import make_env
 
 
-def test_order_of_wrapping(spec_of):
+@pytest.fixture
+def fully_wrapped(spec_of):
+    """An env of (36, 40, 3) images, with every kind of layer."""
     spec = spec_of(
         "--env Noise-v0 --env-kwargs observations:image -params frame_stack:2 normalize:dict(norm_obs=False) gamma:0.7 "
         "env_wrapper:rl_zoo3.wrappers.FrameSkip vec_env_wrapper:stable_baselines3.common.vec_env.VecCheckNan"
     )
-    env = outer = make_env(spec.training_env, seed=0)
-    layers = []
-    while isinstance(env, VecEnvWrapper):
-        layers.append(type(env).__name__)
-        env = env.venv
-    assert layers[:4] == ["VecTransposeImage", "VecLeanFrameStack", "VecNormalize", "VecCheckNan"]
-    assert "<FrameSkip<Monitor<TimeLimit" in str(env.envs[0])
-    assert (outer.gamma, outer.observation_space.shape) == (0.7, (6, 36, 40))
+    return make_env(spec.training_env, seed=0)
+
+
+def test_the_order_of_the_vector_wrappers(fully_wrapped):
+    outside_in = []
+    layer = fully_wrapped
+    while isinstance(layer, VecEnvWrapper):
+        outside_in.append(type(layer).__name__)
+        layer = layer.venv
+    assert outside_in[:4] == ["VecTransposeImage", "VecLeanFrameStack", "VecNormalize", "VecCheckNan"]
+
+
+def test_the_users_wrappers_lie_outside_the_monitor(fully_wrapped):
+    assert "<FrameSkip<Monitor<TimeLimit" in str(fully_wrapped.unwrapped.envs[0])
+
+
+def test_the_normaliser_discounts_with_the_algorithms_gamma(fully_wrapped):
+    assert fully_wrapped.gamma == 0.7
+
+
+def test_stacked_images_have_their_channels_first(fully_wrapped):
+    assert fully_wrapped.observation_space.shape == (6, 36, 40)
 
 
 @pytest.mark.parametrize("backend", ["dummy", "subproc"])
 def test_a_time_limit_bootstraps_from_the_true_last_observation(backend, spec_of):
+    # Counter-v0 observes its step count, pays 1 a step, and is cut off when the count is 5.
     env = make_env(spec_of(f"--env toys:Counter-v0 --vec-env {backend} -params n_envs:2").training_env, seed=0)
+    gamma = 0.5
     model = rl_zoo.PPO(
-        "MlpPolicy", env, n_steps=10, batch_size=20, learning_rate=0.0, gamma=0.5, gae_lambda=1.0, seed=0
+        "MlpPolicy", env, n_steps=10, batch_size=20, learning_rate=0.0, gamma=gamma, gae_lambda=1.0, seed=0
     )
     buffer = model.learn(20).rollout_buffer
     env.close()
-    last_value = model.policy.predict_values(torch.tensor([[5.0]], device=model.device)).item()
-    assert abs(last_value) > 0.01
     assert buffer.observations[:, 1, 0].tolist() == [0, 1, 2, 3, 4] * 2
-    one_episode = [sum(0.5**lag for lag in range(left)) + 0.5**left * last_value for left in (5, 4, 3, 2, 1)]
-    np.testing.assert_allclose(buffer.returns[:, 1], one_episode * 2, rtol=1e-5)
+
+    last_value = model.policy.predict_values(torch.tensor([[5.0]], device=model.device)).item()
+    assert abs(last_value) > 0.01  # Otherwise bootstrapping would not show.
+    episode_returns = []
+    for steps_left in (5, 4, 3, 2, 1):
+        discounted_rewards = sum(gamma**step for step in range(steps_left))
+        episode_returns.append(discounted_rewards + gamma**steps_left * last_value)
+    np.testing.assert_allclose(buffer.returns[:, 1], episode_returns * 2, rtol=1e-5)
 
 
-def train_counter(env="Counter-v0", **hyperparams):
-    return api.train("a2c", env, n_timesteps=20, hyperparams=hyperparams, eval_episodes=2, verbose=0)
+def final_scores(env_id="Counter-v0", **hyperparams):
+    """Train for a moment, and return the scores of the two episodes of the last evaluation."""
+    run = api.train("a2c", env_id, n_timesteps=20, hyperparams=hyperparams, eval_episodes=2, verbose=0)
+    return run.evaluations[20]
 
 
-def test_scores_are_raw_and_lengths_are_the_agents_steps():
-    wrappers = [{"rl_zoo.wrappers.FrameSkip": {"skip": 2}}, {"gymnasium.wrappers.ClipReward": {"max_reward": 0.1}}]
-    scores = train_counter(env_wrapper=wrappers, normalize=True).evaluations[20]
-    assert (scores.returns, scores.lengths) == ((5, 5), (3, 3))
+def test_scores_are_raw():
+    clip_reward = {"gymnasium.wrappers.ClipReward": {"max_reward": 0.1}}
+    skip_frames = {"rl_zoo.wrappers.FrameSkip": {"skip": 2}}
+    assert final_scores(env_wrapper=[skip_frames, clip_reward], normalize=True).returns == (5, 5)
+
+
+def test_lengths_count_the_agents_steps():
+    assert final_scores(env_wrapper={"rl_zoo.wrappers.FrameSkip": {"skip": 2}}).lengths == (3, 3)
 
 
 def test_an_episode_that_a_wrapper_cuts_short_is_scored():
-    scores = train_counter(env_wrapper={"gymnasium.wrappers.TimeLimit": {"max_episode_steps": 2}}).evaluations[20]
-    assert (scores.returns, scores.truncated) == ((2, 2), (True, True))
+    scores = final_scores(env_wrapper={"gymnasium.wrappers.TimeLimit": {"max_episode_steps": 2}})
+    assert scores.returns == (2, 2)
+    assert scores.truncated == (True, True)
 
 
 def test_scoring_ends_on_an_env_with_no_time_limit(monkeypatch):
     monkeypatch.setattr(factory, "MAX_SCORED_STEPS", 7)
+    assert final_scores("Endless-v0").lengths == (7, 7)
+
+
+def test_training_gets_no_time_limit_that_the_env_lacks(monkeypatch):
+    monkeypatch.setattr(factory, "MAX_SCORED_STEPS", 2)
     spy = toys.Spy(lambda spy: spy.locals["dones"][0])
-    assert train_counter("Endless-v0", callback=spy).evaluations[20].lengths == (7, 7)
+    final_scores("Endless-v0", callback=spy)
+    assert len(spy.seen) > 2
     assert not any(spy.seen)
 
 

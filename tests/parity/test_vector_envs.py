@@ -11,22 +11,51 @@ from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 
+for_each_kind_of_observation = pytest.mark.parametrize(
+    ("observations", "n_stack"),
+    [
+        ("box", None),
+        ("box", 3),
+        ("image", None),
+        ("image", 3),
+        ("channels_first", None),
+        ("channels_first", 3),
+        ("dict", None),  # Its Discrete key cannot be stacked.
+    ],
+)
 
-@pytest.mark.parametrize("observations", ["box", "image", "channels_first", "dict"])
-@pytest.mark.parametrize("stack", [False, True])
-def test_every_step_is_the_same(observations, stack):
-    def build(vector, stacker, count):
-        env = vector([partial(gym.make, "Noise-v0", observations=observations)] * count)
-        return stacker(env, 3) if stack and observations != "dict" else env
 
-    envs = [
-        build(DummyVecEnv, VecFrameStack, 3),
-        build(LeanVecEnv, VecLeanFrameStack, 3),
-        GroupedVecEnv([build(LeanVecEnv, VecLeanFrameStack, count) for count in (2, 1)]),
-    ]
-    histories = []
-    for env in envs:
-        env.seed(5)
-        histories.append([env.reset(), *(env.step(np.arange(step, step + 3) % 3) for step in range(30))])
-    np.testing.assert_equal(histories[1], histories[0])
-    np.testing.assert_equal(histories[2], histories[0])
+def env_fns(observations, n_envs):
+    return [partial(gym.make, "Noise-v0", observations=observations)] * n_envs
+
+
+def sb3_env(observations, n_stack, n_envs):
+    env = DummyVecEnv(env_fns(observations, n_envs))
+    return VecFrameStack(env, n_stack) if n_stack else env
+
+
+def lean_env(observations, n_stack, n_envs):
+    env = LeanVecEnv(env_fns(observations, n_envs))
+    return VecLeanFrameStack(env, n_stack) if n_stack else env
+
+
+def history_of(env):
+    """Return all that three envs give for a reset and 30 steps, in which each ends several episodes."""
+    env.seed(5)
+    history = [env.reset()]
+    for step in range(30):
+        history.append(env.step(np.arange(step, step + 3) % 3))
+    return history
+
+
+@for_each_kind_of_observation
+def test_the_lean_env_steps_as_sb3s_does(observations, n_stack):
+    expected = history_of(sb3_env(observations, n_stack, n_envs=3))
+    np.testing.assert_equal(history_of(lean_env(observations, n_stack, n_envs=3)), expected)
+
+
+@for_each_kind_of_observation
+def test_groups_step_as_one_env_of_sb3s_does(observations, n_stack):
+    groups = [lean_env(observations, n_stack, n_envs=2), lean_env(observations, n_stack, n_envs=1)]
+    expected = history_of(sb3_env(observations, n_stack, n_envs=3))
+    np.testing.assert_equal(history_of(GroupedVecEnv(groups)), expected)
