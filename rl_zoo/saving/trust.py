@@ -10,6 +10,7 @@ An agent's settings and its model file name modules and classes, and loading it 
 """
 
 import importlib.machinery
+import re
 import site
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -90,7 +91,8 @@ class Trust:
         """Enforce rule 1 on a dotted name, without importing it."""
         if self.trust_code:
             return
-        enters_main_module = "__main__" in name.split(".")[1:]
+        # `ImportPath.load` also takes the spelling `package.module:attribute`.
+        enters_main_module = "__main__" in re.split(r"[.:]", name)[1:]
         is_listed = any(_is_in_package(name, package) for package in _PACKAGES_FOR_DOWNLOADS)
         if enters_main_module or (self.is_download and not is_listed):
             agent = "a downloaded agent" if self.is_download else "a saved agent"

@@ -85,10 +85,13 @@ def configure(flags=None, downloaded=False, **hyperparams):
 
 def replace_attribute(name, value):
     """Put `value` into the model file, pickled as SB3 pickles an attribute."""
+    replace_pickle(name, pickle.dumps(value))
 
+
+def replace_pickle(name, content):
     def change(members):
         attributes = json.loads(members["data"])
-        attributes[name] = {":serialized:": base64.b64encode(pickle.dumps(value)).decode()}
+        attributes[name] = {":serialized:": base64.b64encode(content).decode()}
         members["data"] = json.dumps(attributes)
 
     rewrite(MODEL, change)
@@ -208,6 +211,18 @@ def test_a_local_agent_may_name_an_installed_module(use, zoo, monkeypatch):
 def test_a_download_may_not_take_everything_from_the_allowed_packages(wrapper, message, refused):
     configure(downloaded=True, env_wrapper=[wrapper])
     assert message in refused("evaluate", RUN)
+
+
+@pytest.mark.parametrize("module", ["marking.__main__", "marking.__main__:Wrapper"])
+def test_a_packages_main_module_is_refused_in_either_spelling(module, assert_needs_trust, monkeypatch):
+    package = Path("installed/marking")
+    package.mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "__main__.py").write_text(MARKING_MODULE)
+    monkeypatch.syspath_prepend(package.parent)
+    # This pickle only names an attribute of the module. `pkgutil` reads a colon as the end of the module's name.
+    replace_pickle("policy_class", pickle.GLOBAL + f"{module}\nname\n".encode() + pickle.STOP)
+    assert_needs_trust("marking.__main__", commands=["evaluate"])
 
 
 @pytest.fixture(scope="module")
