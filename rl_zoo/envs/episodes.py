@@ -122,17 +122,17 @@ class VecEpisodeReporter(VecEnvWrapper):
 
 
 def log_episodes(
-    env: VecEnv, folder: Path, spec: EnvSpec, kept: Mapping[str, Any] | None = None, ranks: int = 1
+    env: VecEnv, folder: Path, spec: EnvSpec, resumed_state: Mapping[str, Any] | None = None, n_ranks: int = 1
 ) -> MonitorFiles:
     """Write the episodes of `env` to Monitor files in `folder` from now on.
 
-    The envs do not write these files themselves, so that they can be made before the run has a folder. `kept` is the
-    `state_dict` of the files that a resumed run goes on with. There are files for the envs of all `ranks`.
+    The envs do not write these files themselves, so that they can be made before the run has a folder. A resumed run
+    passes the `state_dict` of its files as `resumed_state`. There are files for the envs of all `n_ranks` processes.
     """
     extra_columns = list(spec.monitor_kwargs.get("info_keywords", ()))
     if _is_goal_based(env) and "is_success" not in extra_columns:
         extra_columns.append("is_success")
-    files = MonitorFiles(folder, spec.id, env.num_envs * ranks, extra_columns, kept)
+    files = MonitorFiles(folder, spec.id, env.num_envs * n_ranks, extra_columns, resumed_state)
     subscribe_to_episodes(env, files.add)
     return files
 
