@@ -10,7 +10,7 @@ from rl_zoo.errors import hint
 _COMMANDS = {
     "train": "Train one run or many.",
     "tune": "Search for hyperparameters with Optuna.",
-    "enjoy": "VecEpisodeReporter an agent and print its scores.",
+    "enjoy": "Watch an agent and print its scores.",
     "evaluate": "Score an agent over whole episodes.",
     "record_video": "Record a video of an agent.",
     "record_training": "Record a video of each of a run's models.",

@@ -8,7 +8,7 @@ from rl_zoo.cli.exits import command
 
 @command
 def enjoy(argv: Sequence[str]) -> None:
-    choice, _ = parse_agent("enjoy", "VecEpisodeReporter an agent and print its scores.", ENJOY, argv)
+    choice, _ = parse_agent("enjoy", "Watch an agent and print its scores.", ENJOY, argv)
     from rl_zoo.workflows.playing import loading, sessions
 
     sessions.enjoy(loading.load_agent(choice), choice)
