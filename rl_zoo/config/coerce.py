@@ -1,22 +1,30 @@
-"""Turns a value as typed into the value meant, guided by a type annotation."""
+"""Converts a value as the user wrote it to the type that an annotation asks for.
+
+For example, "1e6" for an `int` becomes 1000000, and "lin_3e-4" for a schedule becomes `Decay("lin", 0.0003)`.
+Nothing is rounded or guessed: 2.5 is no `int`, and `True` is no number.
+"""
 
 import collections.abc
 import math
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from rl_zoo.config.imports import ImportPath, is_import_path
 from rl_zoo.config.literals import parse_literal
 from rl_zoo.config.settings import SettingError
 from rl_zoo.config.values import Decay, FrozenList, FrozenMap, Live
-from rl_zoo.errors import InputError, hint
+from rl_zoo.errors import InputError, nearest
 
-_TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_NAMES = {
+Annotation: TypeAlias = Any
+"""An evaluated type annotation, such as `int` or `list[int] | None`. Python has no type for these."""
+
+_TRUE_WORDS = ("true", "yes", "on", "1")
+_FALSE_WORDS = ("false", "no", "off", "0")
+_TYPE_DESCRIPTIONS = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
@@ -25,143 +33,241 @@ _NAMES = {
     tuple: "a list",
     dict: "a mapping",
     type: "a class by dotted name, such as torch.nn.ReLU",
-    type(None): "null",
+    types.NoneType: "null",
 }
 
 
-class _WrongKind(Exception):
-    """The value is not of this kind at all, so another member of a union may take it."""
+class _WrongTypeError(Exception):
+    """The value is not of this type at all, so another member of a union may take it."""
 
 
 @contextmanager
-def inside(*keys: Any) -> Iterator[None]:
-    """Locate the errors raised inside at `keys`."""
+def inside(*keys: Hashable) -> Iterator[None]:
+    """Put `keys` in front of the path of any error raised in the block, so that its message can name the setting."""
     try:
         yield
     except InputError as error:
-        raise SettingError(str(error), (*keys, *getattr(error, "path", ()))) from error
+        inner_path = error.path if isinstance(error, SettingError) else ()
+        raise SettingError(str(error), (*keys, *inner_path)) from error
 
 
-def coerce(value: Any, annotation: Any) -> Any:
-    """`value` as `annotation`, or a `SettingError` that says what was expected."""
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    options = typing.get_args(annotation) if is_union else (annotation,)
-    # Text comes last, so that "0.1" for `str | float` is the number.
-    for option in sorted(options, key=lambda option: option is str):
-        with suppress(_WrongKind):
-            return _convert(value, option)
-    expected = " or ".join(dict.fromkeys(_name(option) for option in options))
-    shown = str(value) if isinstance(value, ImportPath | Live) else "nothing" if value is None else repr(value)
-    raise SettingError(f"expected {expected}, got {shown[:60]}{_near_miss(value, options)}")
+def coerce(value: object, annotation: Annotation) -> Any:
+    """Return the frozen `value` converted to `annotation`, or raise a `SettingError` that says what was expected."""
+    members = union_members(annotation)
+    # Text is tried last, so that "0.1" for `str | float` becomes the number.
+    for member in sorted(members, key=lambda member: member is str):
+        with suppress(_WrongTypeError):
+            return _convert(value, member)
+    descriptions = dict.fromkeys(_describe_type(member) for member in members)  # Without repeats, in order.
+    expected = " or ".join(descriptions)
+    raise SettingError(f"expected {expected}, got {_describe_value(value)[:60]}{_advice(value, members)}")
 
 
-def _kind(annotation: Any) -> Any:
-    kind = typing.get_origin(annotation) or annotation
-    if kind in (FrozenMap, Mapping, collections.abc.MutableMapping):
+def union_members(annotation: Annotation) -> tuple[Annotation, ...]:
+    """Return the members of a union. Any other annotation is its own only member."""
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        return typing.get_args(annotation)
+    return (annotation,)
+
+
+def base_type(annotation: Annotation) -> Annotation:
+    """Return `annotation` without its arguments. Every kind of mapping counts as `dict`, and a sequence as `list`."""
+    base = typing.get_origin(annotation) or annotation
+    if base in (FrozenMap, Mapping, collections.abc.MutableMapping):
         return dict
-    return list if kind in (collections.abc.Sequence, collections.abc.Iterable) else kind
+    if base in (collections.abc.Sequence, collections.abc.Iterable):
+        return list
+    return base
 
 
-def _is_schedule(annotation: Any) -> bool:
-    return _kind(annotation) is collections.abc.Callable and typing.get_args(annotation) == ([float], float)
+def _is_schedule(annotation: Annotation) -> bool:
+    """Tell whether `annotation` is SB3's `Schedule`, which is `Callable[[float], float]`."""
+    return base_type(annotation) is collections.abc.Callable and typing.get_args(annotation) == ([float], float)
 
 
-def _name(annotation: Any) -> str:
-    kind = _kind(annotation)
-    if kind is Literal:
-        return " or ".join(map(str, typing.get_args(annotation)))
-    if _is_schedule(annotation):
-        return "a schedule such as lin_0.001 or cos_0.001"
-    return _NAMES.get(kind) or f"a {getattr(kind, '__name__', kind)}"
-
-
-def _near_miss(value: Any, options: tuple[Any, ...]) -> str:
-    if not isinstance(value, str):
-        return ""
-    if any(map(_is_schedule, options)) and (match := re.fullmatch(r"([a-zA-Z]+)[_-]?([\d.e-]+)", value)):
-        return f"; did you mean {'cos' if match[1].lower().startswith('cos') else 'lin'}_{match[2]}?"
-    if float in options and re.fullmatch(r"-?\d+,\d+", value):
-        return "; write decimals with a point, and no thousands separator"
-    words = [str(word) for option in options if _kind(option) is Literal for word in typing.get_args(option)]
-    advice = hint(value, words)
-    return advice if advice.endswith("?") else ""
-
-
-def _convert(value: Any, annotation: Any) -> Any:
-    kind, parts = _kind(annotation), typing.get_args(annotation)
-    if kind is Any:
+def _convert(value: object, annotation: Annotation) -> object:
+    """Convert `value` to an annotation that is not a union."""
+    base = base_type(annotation)
+    type_arguments = typing.get_args(annotation)
+    if base is Any:
         return value
-    if kind is type(None):
-        return _require(value is None or value in ("None", "null"), None)
-    if kind is bool:
-        return _require(str(value).strip().lower() in _TRUTHS, _TRUTHS.get(str(value).strip().lower()))
-    if kind in (int, float):
-        return _number(value, kind)
-    if kind is str:
-        return _require(type(value) in (str, int, float), str(value))
-    if kind is Literal:
-        return _require(value in parts, value)
-    if kind in (list, tuple, dict):
-        return _container(value, kind, parts)
+    if base is types.NoneType:
+        _require(value is None or value in ("None", "null"))
+        return None
+    if base is bool:
+        return _to_bool(value)
+    if base is int:
+        return _to_int(value)
+    if base is float:
+        return _to_float(value)
+    if base is str:
+        _require(_is_number_or_text(value))
+        return str(value)
+    if base is Literal:
+        _require(value in type_arguments)
+        return value
+    if base is dict:
+        return _to_mapping(value, type_arguments)
+    if base in (list, tuple):
+        return _to_sequence(value, base, type_arguments)
     if _is_schedule(annotation) and isinstance(value, str | Decay) and not is_import_path(str(value)):
-        shape, _, start = str(value).strip().partition("_")
-        return _require(shape in ("lin", "cos"), Decay(typing.cast(Any, shape), _number(start, float)))
-    if kind in (type, collections.abc.Callable):
-        return _reference(value, kind, parts)
-    # An instance of some class, which only a Python config can give.
-    return _require(isinstance(value, Live | ImportPath), value)
+        return _to_decay(str(value))
+    if base in (type, collections.abc.Callable):
+        return _to_reference(value, _required_base_class(annotation))
+    # The annotation asks for an instance of some class, which only a Python config can give.
+    _require(isinstance(value, Live | ImportPath))
+    return value
 
 
-def _require(condition: bool, result: Any) -> Any:
+def _require(condition: bool) -> None:
     if not condition:
-        raise _WrongKind
-    return result
+        raise _WrongTypeError
 
 
-def _number(value: Any, kind: type) -> Any:
-    _require(type(value) in (int, float, str), None)
-    if kind is int and not isinstance(value, float):
-        with suppress(ValueError):
+def _is_number_or_text(value: object) -> typing.TypeGuard[int | float | str]:
+    # The exact type is compared, since a bool is an instance of int.
+    return type(value) in (int, float, str)
+
+
+def _to_bool(value: object) -> bool:
+    word = str(value).strip().lower()
+    _require(word in _TRUE_WORDS or word in _FALSE_WORDS)
+    return word in _TRUE_WORDS
+
+
+def _to_int(value: object) -> int:
+    if _is_number_or_text(value) and not isinstance(value, float):
+        with suppress(ValueError):  # A detour through float would round a large number.
             return int(value)
+    number = _to_float(value)
+    _require(number.is_integer())
+    return int(number)
+
+
+def _to_float(value: object) -> float:
+    if not _is_number_or_text(value):
+        raise _WrongTypeError
     try:
         number = float(value)
     except (ValueError, OverflowError):
-        raise _WrongKind from None
-    if kind is int:
-        return int(_require(number.is_integer(), number))
-    return _require(not math.isnan(number), number)
+        raise _WrongTypeError from None
+    _require(not math.isnan(number))
+    return number
 
 
-def _container(value: Any, kind: type, parts: tuple[Any, ...]) -> Any:
+def _to_decay(text: str) -> Decay:
+    shape, _, start = text.strip().partition("_")
+    if shape == "lin":
+        return Decay("lin", _to_float(start))
+    if shape == "cos":
+        return Decay("cos", _to_float(start))
+    raise _WrongTypeError
+
+
+def _parse_if_literal(value: object) -> object:
+    """Parse a container that was written as text, as RL Zoo's files do: "dict(net_arch=[64, 64])"."""
     if isinstance(value, str) and re.search(r"[(\[{]", value):
-        value = parse_literal(value)
-    if kind is dict:
-        _require(isinstance(value, Mapping), None)
-        return FrozenMap({key: _item(key, item, parts[1] if parts else Any) for key, item in value.items()})
-    _require(isinstance(value, tuple), None)
-    if kind is list or not parts or parts[-1] is ...:
-        parts = (parts[0] if parts else Any,) * len(value)
-    if len(parts) != len(value):
-        raise SettingError(f"expected a list of {len(parts)}, got {len(value)}")
-    items = (_item(index, item, part) for index, (item, part) in enumerate(zip(value, parts, strict=True)))
-    return FrozenList(items) if kind is list else tuple(items)
+        return parse_literal(value)
+    return value
 
 
-def _item(key: Any, value: Any, annotation: Any) -> Any:
-    with inside(key):
-        return coerce(value, annotation)
+def _to_mapping(value: object, type_arguments: Sequence[Annotation]) -> FrozenMap:
+    mapping = _parse_if_literal(value)
+    if not isinstance(mapping, Mapping):
+        raise _WrongTypeError
+    item_type = type_arguments[1] if type_arguments else Any
+    converted = {}
+    for key, item in mapping.items():
+        with inside(key):
+            converted[key] = coerce(item, item_type)
+    return FrozenMap(converted)
 
 
-def _reference(value: Any, kind: Any, parts: tuple[Any, ...]) -> ImportPath | Live:
+def _to_sequence(value: object, base: type, type_arguments: Sequence[Annotation]) -> tuple[object, ...]:
+    items = _parse_if_literal(value)
+    if not isinstance(items, tuple):  # A frozen list is a tuple too.
+        raise _WrongTypeError
+
+    if not type_arguments:
+        item_types: Sequence[Annotation] = [Any] * len(items)
+    elif base is list or type_arguments[-1] is Ellipsis:
+        item_types = [type_arguments[0]] * len(items)
+    else:
+        item_types = type_arguments
+    if len(item_types) != len(items):
+        raise SettingError(f"expected a list of {len(item_types)}, got {len(items)}")
+
+    converted = []
+    for index, item in enumerate(items):
+        with inside(index):
+            converted.append(coerce(item, item_types[index]))
+    return FrozenList(converted) if base is list else tuple(converted)
+
+
+def _required_base_class(annotation: Annotation) -> type | None:
+    """Return the `X` of `type[X]`, if it is a class."""
+    type_arguments = typing.get_args(annotation)
+    if base_type(annotation) is not type or not type_arguments:
+        return None
+    argument = type_arguments[0]
+    if argument is Any or not isinstance(argument, type):
+        return None
+    return argument
+
+
+def _to_reference(value: object, base_class: type | None) -> ImportPath | Live:
+    """Convert to a reference to a class or a function. It is imported now, so that a bad name fails early."""
     if isinstance(value, str) and is_import_path(value.strip()):
         value = ImportPath.parse(value.strip())
-    _require(isinstance(value, ImportPath | Live), None)
+    if not isinstance(value, ImportPath | Live):
+        raise _WrongTypeError
+
     target = value.load()
-    base = parts[0] if kind is type and parts and isinstance(parts[0], type) and parts[0] is not Any else None
+    is_class = isinstance(target, type)
     # A live factory, such as `partial(nn.LeakyReLU, 0.2)`, stands in for a class well enough.
-    is_factory = isinstance(value, Live) and not isinstance(target, type)
-    if base and not is_factory and not (isinstance(target, type) and issubclass(target, base)):
-        raise SettingError(f"{value} is not a subclass of {base.__name__}")
+    is_live_factory = isinstance(value, Live) and not is_class
+    if base_class and not is_live_factory and not (is_class and issubclass(target, base_class)):
+        raise SettingError(f"{value} is not a subclass of {base_class.__name__}")
     if not callable(target):
         raise SettingError(f"{value} is not a class or a function")
     return value
+
+
+def _describe_type(annotation: Annotation) -> str:
+    base = base_type(annotation)
+    if base is Literal:
+        return " or ".join(str(word) for word in typing.get_args(annotation))
+    if _is_schedule(annotation):
+        return "a schedule such as lin_0.001 or cos_0.001"
+    if base in _TYPE_DESCRIPTIONS:
+        return _TYPE_DESCRIPTIONS[base]
+    return f"a {getattr(base, '__name__', base)}"
+
+
+def _describe_value(value: object) -> str:
+    if value is None:
+        return "nothing"
+    if isinstance(value, ImportPath | Live):
+        return str(value)
+    return repr(value)
+
+
+def _advice(value: object, members: Sequence[Annotation]) -> str:
+    """Return the end of the error message for text that nearly fits one of `members`, or else an empty string."""
+    if not isinstance(value, str):
+        return ""
+
+    misspelt_schedule = re.fullmatch(r"(?P<shape>[a-zA-Z]+)[_-]?(?P<start>[\d.e-]+)", value)
+    if misspelt_schedule and any(_is_schedule(member) for member in members):
+        shape = "cos" if misspelt_schedule["shape"].lower().startswith("cos") else "lin"
+        return f"; did you mean {shape}_{misspelt_schedule['start']}?"
+
+    if float in members and re.fullmatch(r"-?\d+,\d+", value):
+        return "; write decimals with a point, and no thousands separator"
+
+    allowed_words: list[str] = []
+    for member in members:
+        if base_type(member) is Literal:
+            allowed_words += [str(word) for word in typing.get_args(member)]
+    nearest_word = nearest(value, allowed_words)
+    return f"; did you mean {nearest_word}?" if nearest_word else ""

@@ -1,4 +1,4 @@
-"""Finds the tables and configs that ship with the package."""
+"""Finds the hyperparameter tables and the configs that ship with the package."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def data_folder(name: str) -> Path:
-    """`hyperparams` or `configs`: inside the package in a wheel, beside it in a checkout."""
+    """Return the folder `hyperparams` or `configs`. A wheel has it inside the package, and a checkout beside it."""
     installed = _PACKAGE / "data" / name
-    return installed if installed.is_dir() else _PACKAGE.parent / name
+    if installed.is_dir():
+        return installed
+    return _PACKAGE.parent / name

@@ -1,116 +1,173 @@
-"""A spec as plain data: to save, so that it resolves to the same spec again, and to show."""
+"""Writes a spec as plain data: exactly, so that it resolves to the same spec again, or readably, to show it."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
-from rl_zoo.config.hyperparams import COMPONENT_KEYS
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.roles import Role
+from rl_zoo.config.settings import DEFAULT_ORIGIN, KeyPath, MergedSettings, Origin
 from rl_zoo.config.spec import Hyperparams, RunSpec, options_with_role
 from rl_zoo.config.values import Component, FrozenList, Live, walk
 
+ExportedSpec: TypeAlias = dict[str, Any]
+"""A `RunSpec` as JSON data, as `run.json` and saved agents hold it. It has a key for each option, and two more:
 
-def export_spec(spec: RunSpec) -> dict[str, Any]:
-    """JSON data. `hp` is an entry of a hyperparameter file; `live` names its keys that are only descriptions."""
-    hp = _entry(spec.hp)
-    return {
-        **{key: _exact(value) for key, value in _options(spec).items()},
-        "hp": {key: _exact(value) for key, value in hp.items()},
-        "live": [key for key, value in hp.items() if any(isinstance(item, Live) for item in walk(value))],
-    }
+- `hp` has the hyperparameters, in the form of an entry of a hyperparameter file.
+- `live` lists the keys of `hp` that held an object with no importable name. Only its description was saved.
+
+It is no TypedDict, since its keys are those of the release that saved it, and are mostly looked up by role.
+"""
+
+# `--print-config` gives a line each to the options and to the keys of their mappings. Deeper values stay on one line.
+_LEVELS_WITH_OWN_LINES = 2
+_COMMENT_COLUMN = 38
+
+
+def export_spec(spec: RunSpec) -> ExportedSpec:
+    """Return `spec` as JSON data that resolves to the same spec again, live objects aside."""
+    entry = _as_entry(spec.hp)
+    exported: ExportedSpec = {name: _exact(value) for name, value in _options(spec).items()}
+    exported["hp"] = {key: _exact(value) for key, value in entry.items()}
+    exported["live"] = [key for key, value in entry.items() if _holds_live_object(value)]
+    return exported
 
 
 def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
-    """Of two exported specs, in what would make them two different runs. The budget may differ."""
-    keys = sorted((old["hp"].keys() | new["hp"].keys()) - {"n_timesteps", *old["live"]})
-    # A key that only the new one has came with a later release, and has its default.
-    pairs = [(key, old["hp"].get(key, new["hp"].get(key)), new["hp"].get(key)) for key in keys]
-    pairs += [
-        (name, old.get(name, new[name]), new[name])
-        for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING)
-    ]
-    return next((f"{name} {before}, not {after}" for name, before, after in pairs if before != after), None)
+    """Describe the first setting that makes two exported specs different runs, as in "gamma 0.99, not 0.9".
+
+    The result is None if `new` could continue `old`. For that, the budget may differ.
+    """
+    # In both loops, a key that only `new` has came with a later release and has its default, so it is no difference.
+    ignored_keys = {"n_timesteps", *old["live"]}
+    for key in sorted(old["hp"].keys() - ignored_keys):
+        old_value = old["hp"][key]
+        new_value = new["hp"].get(key)
+        if old_value != new_value:
+            return f"{key} {old_value}, not {new_value}"
+    for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING):
+        if name in old and old[name] != new[name]:
+            return f"{name} {old[name]}, not {new[name]}"
+    return None
 
 
 def without_unset(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an exported entry without the keys whose values are null or empty."""
     return {key: value for key, value in entry.items() if value not in (None, [], {})}
 
 
-def table_text(entries: Mapping[str, Any]) -> str:
-    """A hyperparameter file, from exported entries, with a line for each key."""
+def table_text(entries: Mapping[str, Mapping[str, object]]) -> str:
+    """Write a hyperparameter file with one line for each key. `entries` maps env ids to exported entries."""
     lines = []
     for name, entry in entries.items():
-        lines += [f"{_inline(name)}:", *(f"  {_inline(key)}: {_inline(value)}" for key, value in entry.items())]
+        lines.append(f"{_inline_yaml(name)}:")
+        for key, value in entry.items():
+            lines.append(f"  {_inline_yaml(key)}: {_inline_yaml(value)}")
     return "\n".join(lines) + "\n"
 
 
 def annotated_yaml(resolved: ResolvedRun) -> str:
-    """Every setting, with where it came from in a comment."""
-    values = {**_options(resolved.spec), "hp": _entry(resolved.spec.hp)}
-    given = resolved.merged.values["hp"]
-
-    def rows(mapping: Mapping[Any, Any], path: tuple[Any, ...]) -> Iterator[tuple[str, str]]:
-        for key, value in mapping.items():
-            here, start = (*path, key), f"{'  ' * len(path)}{_inline(key)}:"
-            if isinstance(value, Mapping) and value and len(path) < 2:
-                yield start, ""
-                yield from rows(value, here)
-            else:
-                is_default = here[0] == "hp" and here[1] not in given
-                yield (
-                    f"{start} {_inline(plain(value))}",
-                    "default" if is_default else resolved.merged.origin(*here).label,
-                )
-
-    lines = [f"{text:<38}  # {' '.join(origin.split())}" if origin else text for text, origin in rows(values, ())]
+    """Write every setting of a run as YAML, with its origin in a comment. This is what `--print-config` shows."""
+    lines = []
     if resolved.entry:
-        lines.insert(0, f"# Entry {resolved.entry.name} of {resolved.entry.source}")
+        lines.append(f"# Entry {resolved.entry.name} of {resolved.entry.source}")
+    values = {**_options(resolved.spec), "hp": _as_entry(resolved.spec.hp)}
+    lines.extend(_annotated_lines(values, (), resolved.merged))
     return "\n".join(lines)
 
 
-def _options(spec: RunSpec) -> dict[str, Any]:
-    values = {field.name: getattr(spec, field.name) for field in fields(spec) if field.name != "hp"}
-    return {key: FrozenList(value) if isinstance(value, tuple) else value for key, value in values.items()}
-
-
-def _entry(hp: Hyperparams) -> dict[str, Any]:
-    entry = {field.name: getattr(hp, field.name) for field in fields(hp) if field.name != "arguments"}
-    entry["normalize"] = hp.normalize or hp.normalize is not None
-    return entry | {key: FrozenList(entry[key]) for key in COMPONENT_KEYS} | dict(hp.arguments)
-
-
-def _inline(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6, sort_keys=False)[1:-2]
-
-
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
+    """Return a frozen value as JSON data for people to read. Classes and schedules become their names."""
     if isinstance(value, Component):
-        return {str(value.target): plain(value.kwargs)} if value.kwargs else str(value.target)
+        if not value.kwargs:
+            return str(value.target)
+        return {str(value.target): plain(value.kwargs)}
     if isinstance(value, Mapping):
-        return {key: plain(inner) for key, inner in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(inner) for inner in value]
-    return value if isinstance(value, str | int | float | None) else str(ImportPath.of(value) or value)
+        return [plain(item) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    return str(ImportPath.of(value) or value)
 
 
-def _exact(value: Any) -> Any:
-    """Plain data where that loses nothing, and otherwise a `dict(...)` string."""
+def _annotated_lines(mapping: Mapping[Any, object], parent: KeyPath, merged: MergedSettings) -> Iterator[str]:
+    """Yield the YAML lines of `mapping`, which lies at the path `parent`."""
+    indent = "  " * len(parent)
+    for key, value in mapping.items():
+        path = (*parent, key)
+        key_text = f"{indent}{_inline_yaml(key)}:"
+        if isinstance(value, Mapping) and value and len(path) <= _LEVELS_WITH_OWN_LINES:
+            yield key_text
+            yield from _annotated_lines(value, path, merged)
+        else:
+            line = f"{key_text} {_inline_yaml(plain(value))}"
+            comment = " ".join(_origin(path, merged).label.split())  # An override may span several lines.
+            yield f"{line:<{_COMMENT_COLUMN}}  # {comment}"
+
+
+def _origin(path: KeyPath, merged: MergedSettings) -> Origin:
+    # A hyperparameter that nobody set would otherwise get the origin of its parent, which is the table's entry.
+    if path[0] == "hp" and path[1] not in merged.values["hp"]:
+        return DEFAULT_ORIGIN
+    return merged.origin(*path)
+
+
+def _options(spec: RunSpec) -> dict[str, object]:
+    """Return every field of `spec` except the hyperparameters."""
+    return {field.name: getattr(spec, field.name) for field in fields(spec) if field.name != "hp"}
+
+
+def _as_entry(hp: Hyperparams) -> dict[str, object]:
+    """Return `hp` as a flat mapping, in which our keys and the algorithm's lie side by side as they do in a table."""
+    entry = {field.name: getattr(hp, field.name) for field in fields(hp) if field.name != "arguments"}
+    if hp.normalize is None:
+        entry["normalize"] = False
+    elif not hp.normalize:
+        entry["normalize"] = True  # With no arguments, VecNormalize keeps its defaults.
+    return {**entry, **hp.arguments}
+
+
+def _holds_live_object(value: object) -> bool:
+    return any(isinstance(item, Live) for item in walk(value))
+
+
+def _inline_yaml(value: object) -> str:
+    """Write `value` as YAML on one line."""
+    # Dumped alone, a scalar would be followed by a line that ends the document. In a list it is not.
+    in_list = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6, sort_keys=False)
+    return in_list.removeprefix("[").removesuffix("]\n")
+
+
+def _exact(value: object) -> object:
+    """Return a frozen value as JSON data from which resolving gives the same value back.
+
+    A mapping that JSON would change, such as one that holds a class or a tuple, becomes a `dict(...)` string.
+    """
     if isinstance(value, Component):
-        return {str(value.target): _exact(value.kwargs)} if value.kwargs else str(value.target)
+        if not value.kwargs:
+            return str(value.target)
+        return {str(value.target): _exact(value.kwargs)}
     if isinstance(value, tuple):
-        return [_exact(inner) for inner in value]
+        return [_exact(item) for item in value]
     if isinstance(value, Mapping):
-        return plain(value) if all(map(_survives_json, walk(value))) else format_literal(value)
-    return value if _survives_json(value) else str(value)
+        if all(_survives_json(item) for item in walk(value)):
+            return plain(value)
+        return format_literal(value)
+    if _survives_json(value):
+        return value
+    return str(value)
 
 
-def _survives_json(value: Any) -> bool:
+def _survives_json(value: object) -> bool:
+    """Tell whether `value` comes back from JSON as the same type. What a container holds is not looked at."""
     if isinstance(value, Mapping):
         return all(isinstance(key, str) for key in value)
-    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | FrozenList | None)
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, str | int | FrozenList | None)

@@ -1,20 +1,25 @@
-"""Checks one merged entry against the algorithm, policy, env and wrappers that it configures."""
+"""Checks the merged hyperparameters of a run against the algorithm, policy, env and wrappers that they configure."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from rl_zoo.config.arguments import REQUIRED, Parameter, Signature
-from rl_zoo.config.coerce import coerce, inside
+from rl_zoo.config.coerce import Annotation, coerce, inside
 from rl_zoo.config.imports import ImportPath, is_import_path
 from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import Hyperparams
 from rl_zoo.config.values import EMPTY, Component, FrozenList, FrozenMap, Live, freeze
 from rl_zoo.errors import hint
 
-COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
 
+COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
+"""The keys of an entry that list wrappers or callbacks."""
+
+# These arguments of an algorithm's constructor belong to the run, and are not hyperparameters.
 _SET_BY_FLAG = {
     "seed": "--seed",
     "device": "--device",
@@ -22,6 +27,7 @@ _SET_BY_FLAG = {
     "tensorboard_log": "-tb",
     "env": "--env",
 }
+# The algorithm itself passes these to its policy, feature extractor or replay buffer.
 _SET_BY_ALGORITHM = (
     "observation_space",
     "action_space",
@@ -32,59 +38,96 @@ _SET_BY_ALGORITHM = (
     "n_envs",
     "env",
 )
-_VEC_NORMALIZE = ImportPath("stable_baselines3.common.vec_env.VecNormalize")
-_MONITOR = ImportPath("stable_baselines3.common.monitor.Monitor")
-_BASE_POLICY = ImportPath("stable_baselines3.common.policies.BasePolicy")
-# The forms in which these keys may be written; the fields of `Hyperparams` hold them once checked.
-_WRITTEN_AS: dict[str, Any] = {
+# These keys may be written in more forms than their fields of `Hyperparams` hold. Each gets a check of its own.
+_WRITTEN_FORMS: dict[str, Annotation] = {
     "policy": Any,
     "normalize": bool | dict | None,
     "env_kwargs": dict | None,
     "monitor_kwargs": dict | None,
-    **dict.fromkeys(COMPONENT_KEYS, Any),
+    "env_wrapper": Any,
+    "vec_env_wrapper": Any,
+    "callback": Any,
+}
+# SAC and its variants take text as well as a number for these keys, but only text of this form.
+_AUTO_PATTERNS = {
+    "ent_coef": r"auto(_\d*\.?\d+(e-?\d+)?)?",  # "auto", or with an initial value as in "auto_0.1"
+    "target_entropy": "auto",
 }
 
+# SB3 is named and not imported, since importing this module must not import torch.
+_VEC_NORMALIZE = ImportPath("stable_baselines3.common.vec_env.VecNormalize")
+_MONITOR = ImportPath("stable_baselines3.common.monitor.Monitor")
+_BASE_POLICY = ImportPath("stable_baselines3.common.policies.BasePolicy")
 
-def check_hyperparams(entry: Mapping[Any, Any], algorithm: Any, env: Signature) -> Hyperparams:
-    if key := next((name for name in _SET_BY_FLAG if name in entry), None):
-        raise SettingError(f"is not a hyperparameter; set it with {_SET_BY_FLAG[key]}", (key,))
-    ours = {
-        name: replace(parameter, annotation=_WRITTEN_AS.get(name, parameter.annotation))
-        for name, parameter in Signature.of(Hyperparams, without=["arguments"]).parameters.items()
-    }
-    signature = Signature.of(algorithm, without=[*_SET_BY_FLAG, *ours])
-    checked = replace(signature, parameters={**signature.parameters, **ours}).check_complete(_modernise(entry))
 
-    given = {field.name: checked[field.name] for field in fields(Hyperparams) if field.name in checked}
+def check_hyperparams(
+    entry: Mapping[Any, object], algorithm: "type[BaseAlgorithm]", env_signature: Signature
+) -> Hyperparams:
+    """Check and convert the merged `hp` settings, or raise a `SettingError` with the path of the bad key.
+
+    A key that is a field of `Hyperparams`, such as `n_envs`, is ours. Any other, such as `learning_rate`, has to be a
+    parameter of the constructor of `algorithm`. It is converted to the type that is annotated there, and goes into
+    `Hyperparams.arguments`, together with the constructor's defaults for the parameters that were not set.
+    """
+    for key, flag in _SET_BY_FLAG.items():
+        if key in entry:
+            raise SettingError(f"is not a hyperparameter; set it with {flag}", (key,))
+
+    our_parameters = _our_parameters()
+    constructor = Signature.of(algorithm, without=[*_SET_BY_FLAG, *our_parameters])
+    entry_signature = Signature({**constructor.parameters, **our_parameters}, constructor.takes_any_name)
+    checked = entry_signature.check_complete(_without_zero_frame_stack(entry))
+
+    our_values = {key: checked[key] for key in our_parameters if key in checked}
     with inside("policy"):
-        given["policy"], policy_class = _policy(given["policy"], algorithm)
+        our_values["policy"], policy_class = _check_policy(checked["policy"], algorithm)
     for key in COMPONENT_KEYS:
         with inside(key):
-            given[key] = _components(given.get(key), wraps=key != "callback")
+            our_values[key] = _check_components(checked.get(key), is_wrapper=key != "callback")
     with inside("env_kwargs"):
-        given["env_kwargs"] = env.check(given.get("env_kwargs") or EMPTY)
+        our_values["env_kwargs"] = env_signature.check(checked.get("env_kwargs") or EMPTY)
     with inside("monitor_kwargs"):
-        monitor = Signature.of(_MONITOR.load(), without=["env", "filename"])
-        given["monitor_kwargs"] = monitor.check(given.get("monitor_kwargs") or EMPTY)
+        monitor_signature = Signature.of(_MONITOR.load(), without=["env", "filename"])
+        our_values["monitor_kwargs"] = monitor_signature.check(checked.get("monitor_kwargs") or EMPTY)
     with inside("normalize"):
-        given["normalize"] = _normalize(given.get("normalize"))
+        our_values["normalize"] = _check_normalize(checked.get("normalize"))
 
-    arguments = _check_nested(_defaults(signature.parameters) | checked.without(*ours), policy_class)
-    hyperparams = Hyperparams(**given, arguments=arguments)
-    _check_together(hyperparams)
-    return hyperparams
+    arguments = _defaults(constructor) | checked.without(*our_parameters)
+    if arguments.get("policy_kwargs"):
+        with inside("policy_kwargs"):
+            arguments |= {"policy_kwargs": _check_policy_kwargs(arguments["policy_kwargs"], policy_class)}
+    arguments = _check_kwargs_for_class(arguments, "replay_buffer_class", "replay_buffer_kwargs")
+
+    hp = Hyperparams(**our_values, arguments=arguments)
+    _check_action_noise(hp)
+    _check_auto_values(hp)
+    _check_train_freq(hp)
+    _check_batch_size(hp)
+    return hp
 
 
-def _defaults(parameters: Mapping[str, Parameter]) -> FrozenMap:
-    return freeze({name: item.default for name, item in parameters.items() if item.default is not REQUIRED})
+def _our_parameters() -> dict[str, Parameter]:
+    """Return the keys of an entry that are ours, each with the annotation of the forms in which it may be written."""
+    parameters = dict(Signature.of(Hyperparams, without=["arguments"]).parameters)
+    for key, annotation in _WRITTEN_FORMS.items():
+        parameters[key] = replace(parameters[key], annotation=annotation)
+    return parameters
 
 
-def _modernise(entry: Mapping[Any, Any]) -> FrozenMap:
-    """RL Zoo reads a stack of 0 frames as no stacking."""
-    return FrozenMap(entry).without("frame_stack") if entry.get("frame_stack") == 0 else FrozenMap(entry)
+def _defaults(signature: Signature) -> FrozenMap:
+    parameters = signature.parameters.items()
+    return freeze({name: parameter.default for name, parameter in parameters if parameter.default is not REQUIRED})
 
 
-def _policy(value: Any, algorithm: Any) -> tuple[Any, Any]:
+def _without_zero_frame_stack(entry: Mapping[Any, object]) -> Mapping[Any, object]:
+    """Drop `frame_stack: 0`, which RL Zoo reads as no stacking."""
+    if entry.get("frame_stack") == 0:
+        return FrozenMap(entry).without("frame_stack")
+    return entry
+
+
+def _check_policy(value: object, algorithm: "type[BaseAlgorithm]") -> tuple[str | ImportPath | Live, type]:
+    """Return the policy as the spec holds it, which is an alias or a reference, and the class that it stands for."""
     aliases = algorithm.policy_aliases
     if isinstance(value, str) and not is_import_path(value):
         if value not in aliases:
@@ -94,85 +137,114 @@ def _policy(value: Any, algorithm: Any) -> tuple[Any, Any]:
     return reference, reference.load()
 
 
-def _normalize(value: Any) -> FrozenMap | None:
-    if not isinstance(value, Mapping):
-        return EMPTY if value else None
-    return Signature.of(_VEC_NORMALIZE.load(), without=["venv"]).check(value)
+def _check_normalize(value: object) -> FrozenMap | None:
+    """Return the arguments of `VecNormalize`, or None for no normalisation."""
+    if isinstance(value, Mapping):
+        return Signature.of(_VEC_NORMALIZE.load(), without=["venv"]).check(value)
+    return EMPTY if value else None
 
 
-def _components(value: Any, wraps: bool) -> tuple[Component, ...]:
+def _check_components(value: object, is_wrapper: bool) -> tuple[Component, ...]:
+    """Check the wrappers or callbacks under one key, which may hold nothing, a single one, or a list."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         value = coerce(value, list | dict)
-    items = value if isinstance(value, tuple) else () if value in (None, "None") else (value,)
-    return tuple(_component(item, wraps) for item in items)
+    if value in (None, "None"):
+        return ()
+    items = value if isinstance(value, tuple) else (value,)
+    return tuple(_check_component(item, is_wrapper) for item in items)
 
 
-def _component(item: Any, wraps: bool) -> Component:
+def _check_component(item: object, is_wrapper: bool) -> Component:
+    """Check one wrapper or callback, which is written as `name` or as `{name: arguments}`."""
     kwargs = None
     if isinstance(item, Mapping):
         if len(item) != 1:
-            raise SettingError(f"expected one name, got {', '.join(map(str, item))}; indent its arguments further")
-        ((item, kwargs),) = item.items()
-        item = freeze(item)
-    if not wraps and isinstance(item, Live) and not callable(item.target):
+            names = ", ".join(str(name) for name in item)
+            raise SettingError(f"expected one name, got {names}; indent its arguments further")
+        [(name, kwargs)] = item.items()
+        item = freeze(name)  # The keys of a mapping are not frozen, and a Python config may have a class there.
+
+    # A Python config may give a callback that is already constructed.
+    if not is_wrapper and isinstance(item, Live) and not callable(item.target):
         return Component(item)
+
     target = coerce(item, type)
     with inside(str(target)):
-        signature = Signature.of(target.load(), skip_first=int(wraps))
-        return Component(target, signature.check_complete(coerce(kwargs, dict | None) or EMPTY))
+        # The first parameter of a wrapper is the env that it wraps.
+        signature = Signature.of(target.load(), skip_first=1 if is_wrapper else 0)
+        checked_kwargs = signature.check_complete(coerce(kwargs, dict | None) or EMPTY)
+    return Component(target, checked_kwargs)
 
 
-def _check_nested(arguments: FrozenMap, policy_class: Any) -> FrozenMap:
-    if kwargs := arguments.get("policy_kwargs"):
-        with inside("policy_kwargs"):
-            arguments |= {"policy_kwargs": _policy_kwargs(kwargs, policy_class)}
-    return _check_paired(arguments, "replay_buffer")
+def _check_policy_kwargs(kwargs: FrozenMap, policy_class: type) -> FrozenMap:
+    net_arch = kwargs.get("net_arch")
+    # SB3 before 1.8 wanted `[dict(pi=..., vf=...)]`, and now wants the dict alone.
+    if isinstance(net_arch, FrozenList) and len(net_arch) == 1 and isinstance(net_arch[0], Mapping):
+        kwargs |= {"net_arch": net_arch[0]}
 
-
-def _policy_kwargs(kwargs: FrozenMap, policy_class: Any) -> FrozenMap:
-    layers = kwargs.get("net_arch")
-    if isinstance(layers, FrozenList) and len(layers) == 1 and isinstance(layers[0], Mapping):
-        kwargs |= {"net_arch": layers[0]}  # How SB3 before 1.8 wanted it.
     kwargs = Signature.of(policy_class, without=_SET_BY_ALGORITHM).check(kwargs)
+    # A user's own policy may give `net_arch` another meaning.
     if policy_class.__module__.startswith(("stable_baselines3", "sb3_contrib")):
         with inside("net_arch"):
-            _check_layers(kwargs.get("net_arch") or ())
-    return _check_paired(_check_paired(kwargs, "optimizer"), "features_extractor")
+            _check_net_arch(kwargs.get("net_arch") or ())
+    kwargs = _check_kwargs_for_class(kwargs, "optimizer_class", "optimizer_kwargs")
+    return _check_kwargs_for_class(kwargs, "features_extractor_class", "features_extractor_kwargs")
 
 
-def _check_layers(layers: Any) -> None:
-    if isinstance(layers, Mapping):
-        for name, sizes in layers.items():
-            if name not in ("pi", "vf", "qf"):  # SB3 would silently build no layers.
-                raise SettingError(f"unknown network {name}; choose from pi, vf, qf")
-            _check_layers(sizes)
-    elif any(size < 1 for size in layers):
-        raise SettingError(f"layer sizes must be at least 1, got {layers}")
+def _check_net_arch(net_arch: Mapping[str, tuple[int, ...]] | tuple[int, ...]) -> None:
+    """Check a list of layer sizes, or a mapping with such a list for each network."""
+    if isinstance(net_arch, Mapping):
+        for network, layer_sizes in net_arch.items():
+            if network not in ("pi", "vf", "qf"):  # SB3 would silently build no layers.
+                raise SettingError(f"unknown network {network}; choose from pi, vf, qf")
+            _check_net_arch(layer_sizes)
+    elif any(size < 1 for size in net_arch):
+        raise SettingError(f"layer sizes must be at least 1, got {net_arch}")
 
 
-def _check_paired(arguments: FrozenMap, stem: str) -> FrozenMap:
-    """Check `STEM_kwargs` against `STEM_class`, when both are given."""
-    target, kwargs = arguments.get(f"{stem}_class"), arguments.get(f"{stem}_kwargs")
+def _check_kwargs_for_class(arguments: FrozenMap, class_key: str, kwargs_key: str) -> FrozenMap:
+    """Return `arguments` with the mapping at `kwargs_key` checked against the class at `class_key`, if both are set."""
+    target = arguments.get(class_key)
+    kwargs = arguments.get(kwargs_key)
     if not (isinstance(target, ImportPath | Live) and isinstance(kwargs, Mapping)):
         return arguments
-    with inside(f"{stem}_kwargs"):
-        return arguments | {f"{stem}_kwargs": Signature.of(target.load(), without=_SET_BY_ALGORITHM).check(kwargs)}
+    with inside(kwargs_key):
+        checked_kwargs = Signature.of(target.load(), without=_SET_BY_ALGORITHM).check(kwargs)
+    return arguments | {kwargs_key: checked_kwargs}
 
 
-def _check_together(hp: Hyperparams) -> None:
-    """The rules that no annotation states."""
-    arguments = hp.arguments
-    if hp.noise_type and "action_noise" not in arguments:
+# The remaining checks are the rules that no annotation or range can state.
+
+
+def _check_action_noise(hp: Hyperparams) -> None:
+    if hp.noise_type is None:
+        return
+    if "action_noise" not in hp.arguments:
         raise SettingError("this algorithm takes no action noise", ("noise_type",))
-    if hp.noise_type and hp.noise_std is None:
+    if hp.noise_std is None:
         raise SettingError("needs noise_std too", ("noise_type",))
-    for key, pattern in (("ent_coef", r"auto(_\d*\.?\d+(e-?\d+)?)?"), ("target_entropy", "auto")):
-        if isinstance(value := arguments.get(key), str) and not re.fullmatch(pattern, value):
+
+
+def _check_auto_values(hp: Hyperparams) -> None:
+    for key, pattern in _AUTO_PATTERNS.items():
+        value = hp.arguments.get(key)
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
             raise SettingError(f"expected a number or auto, got {value!r}", (key,))
-    frequency = arguments.get("train_freq")
-    if isinstance(frequency, tuple) and (frequency[0] < 1 or frequency[1] not in ("step", "episode")):
-        raise SettingError(f"expected a count, [N, step] or [N, episode], got {list(frequency)}", ("train_freq",))
-    if isinstance(frequency, tuple) and frequency[1] == "episode" and hp.n_envs > 1:
+
+
+def _check_train_freq(hp: Hyperparams) -> None:
+    train_freq = hp.arguments.get("train_freq")
+    if not isinstance(train_freq, tuple):
+        return
+    count = train_freq[0]
+    unit = train_freq[1]
+    if count < 1 or unit not in ("step", "episode"):
+        raise SettingError(f"expected a count, [N, step] or [N, episode], got {list(train_freq)}", ("train_freq",))
+    if unit == "episode" and hp.n_envs > 1:
         raise SettingError(f"counting episodes needs n_envs: 1, not {hp.n_envs}", ("train_freq",))
-    if arguments.get("normalize_advantage") and arguments.get("batch_size") == 1:
+
+
+def _check_batch_size(hp: Hyperparams) -> None:
+    # A single advantage has no standard deviation to divide by.
+    if hp.arguments.get("normalize_advantage") and hp.arguments.get("batch_size") == 1:
         raise SettingError("must be at least 2 while normalize_advantage is on", ("batch_size",))

@@ -1,10 +1,13 @@
-"""Search spaces, and keeping what is drawn from them within the budget."""
+"""Reads the search space of a study, and keeps the values that are drawn from it within the training budget.
+
+A search space is a YAML file with a line for each hyperparameter, such as `gamma: {float: [0.9, 0.999]}`.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.data import data_folder
@@ -13,169 +16,279 @@ from rl_zoo.config.literals import format_literal
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import Hyperparams
 from rl_zoo.config.values import Decay, freeze
-from rl_zoo.config.yaml_files import read_yaml
+from rl_zoo.config.yaml_files import locate_key, read_yaml
 from rl_zoo.errors import InputError, blame, hint
 
-_KINDS = ("float", "int", "power_of_two", "choice")
-_COUNTS = ("n_steps", "train_freq", "n_delta")
-_MIN_UPDATES = 8
+DimensionKind = Literal["float", "int", "power_of_two", "choice"]
+LogScale = bool | Literal["complement"]
+"""Whether a range is searched on a log scale. "complement" is a log scale on 1 - value, which suits `gamma`."""
+
+_MIN_UPDATES_PER_RUN = 8
+_MIN_UPDATES_BEFORE_PRUNING = 4
+# These counts bound others: `batch_size`, `gradient_steps` and `n_top`, in this order.
+_BOUNDING_COUNTS = ("n_steps", "train_freq", "n_delta")
 
 
 @dataclass(frozen=True)
 class Dimension:
-    """One hyperparameter. The sampler sees a parameter `name`, which `decode` turns into its value."""
+    """One hyperparameter of a search space.
+
+    Optuna's sampler draws a parameter, which `decode` turns into the hyperparameter's value. The two differ where
+    that helps the sampler: it draws the exponent of a power of two, and 1 - gamma rather than gamma.
+    """
 
     key: str
-    kind: str
+    """The hyperparameter, with dots for nesting, as in `policy_kwargs.net_arch`."""
+    kind: DimensionKind
     values: tuple[Any, ...]
-    log: bool | str
+    """The values to choose from, or else the lowest and the highest value."""
+    log: LogScale
     origin: str
+    """The file and line, for messages."""
 
     @property
     def name(self) -> str:
-        return {"power_of_two": "log2 "}.get(self.kind, "1 - " if self.log == "complement" else "") + self.key
+        """The name of the sampler's parameter. Studies store it, so it must not change."""
+        if self.kind == "power_of_two":
+            return f"log2 {self.key}"
+        if self.log == "complement":
+            return f"1 - {self.key}"
+        return self.key
 
     @property
     def parameters(self) -> list[Any]:
-        """The choices, or the two ends of the range."""
+        """The parameters that the sampler chooses from, or else the lowest and the highest one."""
         if self.kind == "choice":
-            return [
-                item if isinstance(item, str | int | float | None) else format_literal(item) for item in self.values
-            ]
-        return sorted(map(self._encode, self.values))
+            return [_as_categorical(value) for value in self.values]
+        return sorted(self._encode(end) for end in self.values)
 
     def decode(self, parameter: Any) -> Any:
+        """Return the hyperparameter's value for a parameter that the sampler drew."""
         if self.kind == "choice":
             return self.values[self.parameters.index(parameter)]
-        return 2**parameter if self.kind == "power_of_two" else 1 - parameter if self.log == "complement" else parameter
+        if self.kind == "power_of_two":
+            return 2**parameter
+        if self.log == "complement":
+            return 1 - parameter
+        return parameter
 
     def nearest(self, value: Any) -> Any:
-        """The parameter that comes closest to `value`, which may be of any type."""
-        value, choices = value.start if isinstance(value, Decay) else value, self.parameters
+        """Return the parameter whose value is closest to `value`, or the first parameter if none is comparable."""
+        if isinstance(value, Decay):
+            value = value.start
         if self.kind == "choice":
-            return next((own for own, item in zip(choices, self.values, strict=True) if item == value), choices[0])
+            index = self.values.index(value) if value in self.values else 0
+            return self.parameters[index]
         if type(value) not in (int, float):
-            return choices[0]
-        return self._encode(min(max(value, self.values[0]), self.values[1]))
+            return self.parameters[0]
+        low, high = self.values
+        return self._encode(min(max(value, low), high))
 
-    def setting(self, value: Any, entry: Hyperparams) -> Setting:
-        """Where the entry has a schedule, a drawn number is its start."""
+    def setting(self, value: object, entry: Hyperparams) -> Setting:
+        """Return the setting for a drawn `value`. Where `entry` has a schedule, a drawn number becomes its start."""
         present = entry_value(entry, self.key)
-        value = replace(present, start=value) if isinstance(present, Decay) and type(value) is float else value
+        if isinstance(present, Decay) and type(value) is float:
+            value = replace(present, start=value)
         return Setting(("hp", *self.key.split(".")), value, Origin(Source.TRIAL, self.origin))
 
     def _encode(self, value: float) -> float:
+        """Return the parameter for a number in the range. This is the inverse of `decode`."""
         if self.kind == "power_of_two":
             return round(math.log2(value))
-        return round(value) if self.kind == "int" else 1 - value if self.log == "complement" else float(value)
+        if self.kind == "int":
+            return round(value)
+        if self.log == "complement":
+            return 1 - value
+        return float(value)
+
+
+def _as_categorical(value: object) -> str | float | None:
+    """Return `value` as a scalar, since Optuna can store no other choice. A list, for example, becomes text."""
+    if isinstance(value, str | int | float | None):
+        return value
+    return format_literal(value)
 
 
 def entry_value(entry: Hyperparams, key: str) -> Any:
-    value: Any = {**vars(entry), **entry.arguments}
-    for part in key.split("."):
-        value = value.get(part) if isinstance(value, Mapping) else None
+    """Return the value of a hyperparameter such as `policy_kwargs.net_arch`, or None if `entry` has none."""
+    value: object = {**vars(entry), **entry.arguments}
+    for name in key.split("."):
+        if not isinstance(value, Mapping):
+            return None
+        value = value.get(name)
     return value
 
 
 def built_in_space(algo: str, is_atari: bool) -> Path:
-    for name in [f"{algo}-atari", algo] if is_atari else [algo]:
-        if (path := data_folder("configs") / "search" / f"{name}.yaml").is_file():
+    """Return the path of our search space for `algo`. Some algorithms have a second one for Atari."""
+    names = [f"{algo}-atari", algo] if is_atari else [algo]
+    for name in names:
+        path = data_folder("configs") / "search" / f"{name}.yaml"
+        if path.is_file():
             return path
     raise InputError(f"{algo} has no search space; give one with --search-space")
 
 
 def read_space(path: Path) -> list[Dimension]:
+    """Read a search space from a YAML file."""
     return parse_space(read_yaml(path), str(path))
 
 
-def parse_space(written: Any, source: str) -> list[Dimension]:
+def parse_space(written: object, source: str) -> list[Dimension]:
+    """Check a search space that was read from YAML or made by `export_space`. Errors name `source` as its place."""
     if not isinstance(written, Mapping) or not written:
         raise InputError(f"{source}:1: expected lines such as `gamma: {{float: [0.9, 0.999]}}`")
-    return list(_dimensions(written, "", source))
+    return list(_parse_dimensions(written, source))
 
 
 def export_space(space: Sequence[Dimension]) -> dict[str, Any]:
-    return {item.key: {item.kind: plain(item.values), "log": item.log} for item in space}
+    """Return a search space as JSON data, which `parse_space` reads again."""
+    return {dimension.key: {dimension.kind: plain(dimension.values), "log": dimension.log} for dimension in space}
 
 
-def _dimensions(written: Mapping[Any, Any], prefix: str, source: str) -> Iterator[Dimension]:
-    for name, form in written.items():
-        key, line = f"{prefix}{name}", getattr(written, "lines", {}).get(name)
-        origin = f"{source}:{line}" if line else source
-        if isinstance(form, Mapping) and form and all(isinstance(inner, Mapping) for inner in form.values()):
-            yield from _dimensions(form, f"{key}.", source)
+def _parse_dimensions(written: Mapping[Any, Any], source: str, key_prefix: str = "") -> Iterator[Dimension]:
+    for name, definition in written.items():
+        key = f"{key_prefix}{name}"
+        if _holds_dimensions(definition):
+            yield from _parse_dimensions(definition, source, key_prefix=f"{key}.")
         else:
+            origin = locate_key(source, written, name)
             with blame(f"{origin}: {key}"):
-                yield _dimension(key, form, origin)
+                dimension = _parse_dimension(key, definition, origin)
+            yield dimension
 
 
-def _dimension(key: str, form: Any, origin: str) -> Dimension:
+def _holds_dimensions(definition: object) -> bool:
+    """Tell whether `definition` has dimensions nested in it, as `policy_kwargs` does, rather than being one."""
+    if not isinstance(definition, Mapping) or not definition:
+        return False
+    return all(isinstance(inner, Mapping) for inner in definition.values())
+
+
+def _parse_dimension(key: str, definition: Any, origin: str) -> Dimension:
+    """Check a definition such as `{float: [1e-5, 1e-3], log: true}`."""
     if key == "n_timesteps":
         raise InputError("the budget cannot be searched; set it with -n")
-    kinds = [name for name in form if name != "log"] if isinstance(form, Mapping) else []
-    if len(kinds) != 1 or kinds[0] not in _KINDS:
-        raise InputError(
-            f"expected one kind of range, as in {{float: [0.1, 1]}}{hint(''.join(map(str, kinds[:1])), _KINDS)}"
-        )
-    kind, log = kinds[0], form.get("log", False)
-    log = log if log == "complement" and kind == "float" else coerce(log, bool)
+    kind = _parse_kind(definition)
+    log = definition.get("log", False)
+    if not (kind == "float" and log == "complement"):
+        log = coerce(log, bool)
+    written_values = freeze(definition[kind])
+
     if kind == "choice":
-        if not (values := coerce(freeze(form[kind]), list)):
+        choices = coerce(written_values, list)
+        if not choices:
             raise InputError("needs something to choose from")
-        return Dimension(key, kind, tuple(values), False, origin)
-    low, high = coerce(freeze(form[kind]), tuple[float, float] if kind == "float" else tuple[int, int])
+        return Dimension(key, kind, tuple(choices), log=False, origin=origin)
+
+    range_type = tuple[float, float] if kind == "float" else tuple[int, int]
+    low, high = coerce(written_values, range_type)
+    _check_range(kind, low, high, log)
+    if kind == "power_of_two":
+        log = False  # Drawing the exponent is a log scale already.
+    return Dimension(key, kind, (low, high), log=log, origin=origin)
+
+
+def _parse_kind(definition: object) -> DimensionKind:
+    known_kinds = get_args(DimensionKind)
+    kinds = []
+    if isinstance(definition, Mapping):
+        kinds = [name for name in definition if name != "log"]
+    if len(kinds) == 1 and kinds[0] in known_kinds:
+        return kinds[0]
+    first_kind = kinds[0] if kinds else ""
+    raise InputError(f"expected one kind of range, as in {{float: [0.1, 1]}}{hint(first_kind, known_kinds)}")
+
+
+def _check_range(kind: DimensionKind, low: float, high: float, log: LogScale) -> None:
     if not -math.inf < low <= high < math.inf:
         raise InputError(f"expected [low, high], got [{low}, {high}]")
-    if kind == "power_of_two" and not all(end > 0 and end.bit_count() == 1 for end in (low, high)):
+    if kind == "power_of_two" and not (_is_power_of_two(int(low)) and _is_power_of_two(int(high))):
         raise InputError(f"expected two powers of two, got [{low}, {high}]")
-    if high >= 1 if log == "complement" else log and low <= 0:
-        raise InputError(f"a log scale needs values {'below 1' if log == 'complement' else 'above 0'}")
-    return Dimension(key, kind, (low, high), log if kind != "power_of_two" else False, origin)
+    if log == "complement" and high >= 1:
+        raise InputError("a log scale needs values below 1")
+    if log is True and low <= 0:
+        raise InputError("a log scale needs values above 0")
+
+
+def _is_power_of_two(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1
+
+
+def _power_of_two_at_most(limit: int) -> int:
+    """Return the largest power of two that does not exceed `limit`, or 1 if there is none."""
+    exponent = max(limit, 1).bit_length() - 1
+    return 2**exponent
 
 
 def fit_to_budget(drawn: Mapping[str, Any], entry: Hyperparams, fixed: Sequence[str]) -> dict[str, Any]:
-    """`drawn`, with counts lowered so that a run has several updates, and a batch fits its rollout."""
+    """Return the `drawn` values with counts lowered, so that a run makes several updates and a batch fits its rollout.
+
+    A count of `entry` that was not drawn may be lowered too, and is then added. The keys in `fixed` are left alone.
+    """
     fitted = dict(drawn)
 
     def value(key: str) -> Any:
         return fitted.get(key, entry_value(entry, key))
 
-    def lower(key: str, limit: int, least: int = 1) -> None:
+    def lower(key: str, limit: int, minimum: int = 1) -> None:
         if key not in fixed and type(value(key)) is int and value(key) > limit:
-            fitted[key] = max(1 << max(limit, 1).bit_length() - 1, least)
+            fitted[key] = max(_power_of_two_at_most(limit), minimum)
 
-    per_update = entry.n_timesteps // (_MIN_UPDATES * value("n_envs"))
-    if "buffer_size" in entry.arguments:
+    n_envs = value("n_envs")
+    # `n_steps` and `train_freq` count the steps of each env between two updates.
+    max_steps_per_update = entry.n_timesteps // (_MIN_UPDATES_PER_RUN * n_envs)
+    if _is_off_policy(entry):
         lower("learning_starts", entry.n_timesteps // 4)
-        lower("train_freq", per_update)
+        lower("train_freq", max_steps_per_update)
         if "gradient_steps" in drawn and type(value("train_freq")) is int:
-            lower("gradient_steps", value("train_freq") * value("n_envs"))
-    elif "n_steps" in entry.arguments:
-        lower("n_steps", per_update, least=2)
-        lower("batch_size", value("n_steps") * value("n_envs"), least=2)
-    elif "n_delta" in entry.arguments:
+            lower("gradient_steps", value("train_freq") * n_envs)  # At most one for each new transition.
+    elif "n_steps" in entry.arguments:  # An on-policy algorithm.
+        lower("n_steps", max_steps_per_update, minimum=2)
+        lower("batch_size", value("n_steps") * n_envs, minimum=2)
+    elif "n_delta" in entry.arguments:  # ARS keeps the best `n_top` of its `n_delta` directions.
         lower("n_top", value("n_delta"))
     return fitted
 
 
 def narrow(space: Sequence[Dimension], entries: Sequence[Hyperparams], fixed: Sequence[str]) -> list[Dimension]:
-    """Without the counts that could never fit, which would otherwise all come out as the largest that does."""
-    ranges = {item.key: item.values for item in space if item.kind in ("int", "power_of_two")}
-    most = {key: values[key != "n_envs"] for key, values in ranges.items()}
-    most |= {item.key: max(item.values) for item in space if item.kind == "choice" and item.key in _COUNTS}
-    highs = {
-        key: max(fit_to_budget(most, entry, fixed)[key] for entry in entries) for key in ranges.keys() - {"n_envs"}
-    }
-    return [
-        replace(item, values=(item.values[0], max(highs[item.key], item.values[0]))) if item.key in highs else item
-        for item in space
-    ]
+    """Return `space` with each range of counts cut off at the largest count that fits the budget of any of `entries`.
+
+    Otherwise `fit_to_budget` would lower all larger draws to one count, and the sampler would waste trials on them.
+    """
+    most_generous_draw = _most_generous_draw(space)
+    narrowed = []
+    for dimension in space:
+        if dimension.kind in ("int", "power_of_two") and dimension.key != "n_envs":
+            largest_fit = max(fit_to_budget(most_generous_draw, entry, fixed)[dimension.key] for entry in entries)
+            low = dimension.values[0]
+            narrowed.append(replace(dimension, values=(low, max(largest_fit, low))))
+        else:
+            narrowed.append(dimension)
+    return narrowed
+
+
+def _most_generous_draw(space: Sequence[Dimension]) -> dict[str, int]:
+    """Return a draw with every count at its highest, except `n_envs`: fewer envs leave more steps for each."""
+    draw = {}
+    for dimension in space:
+        if dimension.kind in ("int", "power_of_two"):
+            low, high = dimension.values
+            draw[dimension.key] = low if dimension.key == "n_envs" else high
+        elif dimension.kind == "choice" and dimension.key in _BOUNDING_COUNTS:
+            draw[dimension.key] = max(dimension.values)
+    return draw
 
 
 def steps_before_judging(hp: Hyperparams) -> int:
-    """By when a run has made a few updates."""
+    """Return the number of env steps in which a run makes its first few updates. No trial is pruned before that."""
     arguments = hp.arguments
-    if "buffer_size" not in arguments:
-        return _MIN_UPDATES // 2 * arguments.get("n_steps", 0) * hp.n_envs
-    frequency = arguments["train_freq"] if type(arguments["train_freq"]) is int else 1
-    return arguments["learning_starts"] + _MIN_UPDATES // 2 * frequency * hp.n_envs
+    if not _is_off_policy(hp):
+        return _MIN_UPDATES_BEFORE_PRUNING * arguments.get("n_steps", 0) * hp.n_envs
+    # A frequency with a unit, such as [1, episode], counts as one step.
+    train_freq = arguments["train_freq"] if type(arguments["train_freq"]) is int else 1
+    return arguments["learning_starts"] + _MIN_UPDATES_BEFORE_PRUNING * train_freq * hp.n_envs
+
+
+def _is_off_policy(hp: Hyperparams) -> bool:
+    return "buffer_size" in hp.arguments

@@ -1,6 +1,12 @@
-"""One setting from any source, and the merging of many."""
+"""Defines a setting, which is one assignment from any source, and merges many of them.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+A line of a table, a flag, a Hydra override and an argument of `rl_zoo.api` all become a `Setting`. For example,
+`-params learning_rate:1e-4` and `hp.learning_rate=1e-4` both put 0.0001 at the path `("hp", "learning_rate")`.
+`resolve.resolve` merges the settings of a run, and then checks the merged values.
+"""
+
+import copy
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Final
@@ -10,9 +16,10 @@ from rl_zoo.config.values import EMPTY, MAX_DEPTH, FrozenMap, freeze
 from rl_zoo.errors import InputError, blame
 
 KeyPath = tuple[Any, ...]
+"""The keys that lead to a value in nested mappings. Most are strings, but YAML also allows numbers as keys."""
 
 REMOVE: Final = object()
-"""As a value: drop what earlier settings put at this path."""
+"""A setting with this as its value drops what earlier settings put at its path."""
 
 
 class Source(Enum):
@@ -21,17 +28,21 @@ class Source(Enum):
     DEFAULT = auto()  # Nobody set it, or another setting implies it.
     TABLE = auto()  # A hyperparameter file, ours or the user's.
     SAVED = auto()  # An earlier run or a saved agent.
-    EXPERIMENT = auto()
+    EXPERIMENT = auto()  # An experiment file.
     TRIAL = auto()  # A search space, or a trial of a study.
-    FLAG = auto()
-    OVERRIDE = auto()  # Hydra's key=value.
-    ARGUMENT = auto()  # Of a function in `rl_zoo.api`.
-    AUTOMATIC = auto()  # The user left it to us: a random seed, or the choice behind `auto`.
+    FLAG = auto()  # A flag on the command line.
+    OVERRIDE = auto()  # Hydra's `key=value` on the command line.
+    ARGUMENT = auto()  # An argument of a function in `rl_zoo.api`.
+    AUTOMATIC = auto()  # The user left it to us: a random seed, or what `auto` was settled to.
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a setting came from. Logic looks at `source`; `label`, such as a file and line or a flag, is for people."""
+    """Where a setting came from.
+
+    Code that treats settings differently looks at `source`. The `label`, such as `ppo.yml:12` or `--seed`, is only
+    for error messages and `--print-config`.
+    """
 
     source: Source
     label: str
@@ -45,7 +56,7 @@ DEFAULT_ORIGIN: Final = Origin(Source.DEFAULT, "default")
 
 @dataclass(frozen=True)
 class Setting:
-    """Puts `value` at `path`, replacing what was there."""
+    """An instruction to put `value` at `path`, replacing what was there. The value is not yet checked."""
 
     path: KeyPath
     value: Any
@@ -53,13 +64,17 @@ class Setting:
 
 
 def split_at_trial(settings: Sequence[Setting]) -> tuple[list[Setting], list[Setting]]:
-    """Those that a trial's values win over, which are the experiment's, and those that win over them."""
+    """Split a job's settings into those that go before a trial's values and those that go after them.
+
+    Later settings win, so a trial wins over the experiment file and loses to the command line.
+    """
     before = [setting for setting in settings if setting.origin.source is Source.EXPERIMENT]
-    return before, [setting for setting in settings if setting not in before]
+    after = [setting for setting in settings if setting.origin.source is not Source.EXPERIMENT]
+    return before, after
 
 
 class SettingError(InputError):
-    """A value that does not fit, at `path` inside whatever was being checked."""
+    """A value does not fit. `path` leads to it from whatever was being checked."""
 
     def __init__(self, problem: str, path: KeyPath = ()) -> None:
         super().__init__(problem)
@@ -67,7 +82,7 @@ class SettingError(InputError):
 
 
 class MergedSettings:
-    """Settings applied in order, with the origin of each value."""
+    """The result of applying settings in order: nested `values`, and the origin of each."""
 
     def __init__(self, settings: Iterable[Setting]) -> None:
         self.values = EMPTY
@@ -76,43 +91,88 @@ class MergedSettings:
             self.apply(setting)
 
     def apply(self, setting: Setting) -> None:
+        """Apply one more setting, which wins over all earlier ones."""
         path = setting.path
+        is_removal = setting.value is REMOVE
         with blame(f"{setting.origin}: {_key_name(path[:3])}"):
             if len(path) > MAX_DEPTH:
                 raise InputError(f"nested more than {MAX_DEPTH} levels deep")
-            value = setting.value if setting.value is REMOVE else freeze(setting.value)
+            value = REMOVE if is_removal else freeze(setting.value)
             self.values = _assign(self.values, path, value)
-        self._origins = {key: origin for key, origin in self._origins.items() if key[: len(path)] != path}
-        if value is not REMOVE:
+
+        # Everything below the path has been replaced too.
+        self._origins = {other: origin for other, origin in self._origins.items() if not _starts_with(other, path)}
+        if not is_removal:
             self._origins[path] = setting.origin
 
-    def origin(self, *path: Any) -> Origin:
-        """The source that set `path`, else one that set a part of it, else the one that set its parent."""
-        inner = [origin for key, origin in self._origins.items() if key[: len(path)] == path]
-        return inner[0] if inner else self.origin(*path[:-1]) if len(path) > 1 else DEFAULT_ORIGIN
+    def with_setting(self, setting: Setting) -> "MergedSettings":
+        """Return a copy to which `setting` has been applied."""
+        merged = copy.copy(self)
+        merged._origins = dict(self._origins)
+        merged.apply(setting)
+        return merged
+
+    def origin(self, *path: Hashable) -> Origin:
+        """Return the origin of the value at `path`.
+
+        That is the origin of the setting that set it, else of one that set a key inside it, else of its parent.
+        """
+        for other, origin in self._origins.items():
+            if _starts_with(other, path):
+                return origin
+        if len(path) > 1:
+            return self.origin(*path[:-1])
+        return DEFAULT_ORIGIN
 
     def keys_not_from(self, sources: Collection[Source], section: str) -> list[str]:
-        paths = (path for path, origin in self._origins.items() if origin.source not in sources)
-        return sorted({str(path[1]) for path in paths if len(path) > 1 and path[0] == section})
+        """Return the sorted keys of the mapping `section` that were set, at any depth, from outside `sources`."""
+        keys = set()
+        for path, origin in self._origins.items():
+            if len(path) > 1 and path[0] == section and origin.source not in sources:
+                keys.add(str(path[1]))
+        return sorted(keys)
 
-    def explain(self, mismatch: SettingError) -> InputError:
-        origin, key = self.origin(*mismatch.path), _key_name(mismatch.path)
-        is_own_flag = origin.label == f"--{key.replace('_', '-')}"
-        return InputError(f"{origin}: {mismatch}" if is_own_flag else f"{origin}: {key}: {mismatch}")
+    def explain(self, error: SettingError) -> InputError:
+        """Return `error` with the origin and the key of the bad value in front, as in `ppo.yml:12: gamma: ...`."""
+        origin = self.origin(*error.path)
+        key = _key_name(error.path)
+        # "--eval-freq: eval_freq: ..." would name the key twice.
+        if origin == Origin(Source.FLAG, "--" + key.replace("_", "-")):
+            return InputError(f"{origin}: {error}")
+        return InputError(f"{origin}: {key}: {error}")
+
+
+def _starts_with(path: KeyPath, prefix: KeyPath) -> bool:
+    return path[: len(prefix)] == prefix
 
 
 def _key_name(path: KeyPath) -> str:
-    return ".".join(map(str, path[1:] if path[0] == "hp" and len(path) > 1 else path))
+    """Write `path` for a message. A hyperparameter loses its `hp.`, since a hyperparameter file has none."""
+    if len(path) > 1 and path[0] == "hp":
+        path = path[1:]
+    return ".".join(str(key) for key in path)
 
 
-def _assign(current: Any, path: KeyPath, value: Any) -> FrozenMap:
-    if isinstance(current, str):
-        parsed = literal_or_string(current)
-        if isinstance(parsed, str) and ("(" in current or "{" in current):
-            raise InputError(f"cannot merge into {current[:60]!r}, which is no plain mapping")
-        current = parsed
-    mapping = FrozenMap(current) if isinstance(current, Mapping) else EMPTY
-    key, rest = path[0], path[1:]
-    if value is REMOVE and (not rest or key not in mapping):
+def _assign(container: object, path: KeyPath, value: object) -> FrozenMap:
+    """Return a copy of `container` with `value` at `path`. Mappings that are missing on the way are created."""
+    mapping = _as_mapping(container)
+    key = path[0]
+    inner_path = path[1:]
+    if value is REMOVE and (not inner_path or key not in mapping):
         return mapping.without(key)
-    return mapping | {key: _assign(mapping.get(key), rest, value) if rest else value}
+    if inner_path:
+        value = _assign(mapping.get(key), inner_path, value)
+    return mapping | {key: value}
+
+
+def _as_mapping(container: object) -> FrozenMap:
+    """Return the mapping that a key is to be merged into. It may have been written as text: "dict(net_arch=[64])"."""
+    if isinstance(container, str):
+        text = container
+        container = literal_or_string(text)
+        looks_like_mapping = "(" in text or "{" in text
+        if looks_like_mapping and isinstance(container, str):
+            raise InputError(f"cannot merge into {text[:60]!r}, which is no plain mapping")
+    if isinstance(container, Mapping):
+        return FrozenMap(container)
+    return EMPTY

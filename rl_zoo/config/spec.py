@@ -1,4 +1,7 @@
-"""The typed, frozen description of a run. Every default of ours is written here, once."""
+"""The typed, frozen descriptions of what a command is to do. Every default of ours is written here, once.
+
+Most fields are named after their flags, whose help texts in `rl_zoo/cli/` explain them.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,29 +15,50 @@ VecBackend = Literal["dummy", "subproc"]
 
 @dataclass(frozen=True)
 class Hyperparams:
-    """One entry of a table. The keys that are not fields here are the algorithm's own `arguments`."""
+    """The hyperparameters of a run: an entry of a table, merged with flags and overrides, and checked.
+
+    `docs/reference.md` shows the docstrings of these fields to users.
+    """
 
     policy: str | ImportPath | Live
+    """An SB3 alias such as `MlpPolicy`, or a class by dotted name. PPO also has `ImpalaPolicy`, IMPALA's network."""
     n_timesteps: int
+    """The training budget, in steps of all envs together. `-n` sets it too."""
     n_envs: int = 1
+    """The number of training envs. For `ars`, more than 1 means worker processes, which write no Monitor rows."""
     frame_stack: int | None = None
+    """The number of consecutive observations that are stacked into one."""
     normalize: FrozenMap | None = None
+    """`true` to normalise observations and rewards, or the arguments of `VecNormalize`. It takes the run's `gamma`."""
     env_wrapper: tuple[Component, ...] = ()
+    """The Gymnasium wrappers around each env, innermost first."""
     vec_env_wrapper: tuple[Component, ...] = ()
+    """The SB3 wrappers around the vector env, innermost first."""
     callback: tuple[Component, ...] = ()
+    """The SB3 callbacks to train with."""
     env_kwargs: FrozenMap = EMPTY
+    """The arguments of the env's constructor. Evaluation and play inherit them."""
     monitor_kwargs: FrozenMap = EMPTY
+    """The arguments of SB3's `Monitor`, such as `info_keywords`."""
     noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None
+    """The kind of noise that an off-policy algorithm adds to its actions, to explore."""
     noise_std: float | None = None
+    """The standard deviation of the action noise."""
     arguments: FrozenMap = EMPTY
+    """Every other key of the entry, such as `learning_rate`, and the algorithm's defaults for those that it lacks.
+
+    `rl_zoo/algorithms/build.py` passes them to the algorithm's constructor as keyword arguments. On the way, it turns
+    each `Decay` into an SB3 schedule and thaws the other values.
+    """
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """All that is needed to build a vector env, for training, evaluation or play."""
+    """Everything that is needed to build a vector env, for training, evaluation or play."""
 
     id: str
     packages: tuple[str, ...] = ()
+    """The modules to import first, which register the env."""
     kwargs: FrozenMap = EMPTY
     n_envs: int = 1
     backend: VecBackend = "dummy"
@@ -42,15 +66,23 @@ class EnvSpec:
     wrappers: tuple[Component, ...] = ()
     vec_wrappers: tuple[Component, ...] = ()
     normalize: FrozenMap | None = None
+    """The arguments of `VecNormalize`, or None for no normalisation."""
     frame_stack: int | None = None
     groups: int = 1
+    """The number of groups in which the envs take turns to step."""
     training: bool = True
+    """Whether an agent learns from this env, rather than being evaluated or played in it."""
     trained_by_zoo3: bool = False
+    """Whether the env is for an agent that RL Zoo trained, which needs RL Zoo's own Atari preprocessing."""
 
 
 @dataclass(frozen=True)
 class RunSpec:
-    """Fields are named after their flags, and are the keys of Hydra overrides."""
+    """One training run: its hyperparameters in `hp`, and its options.
+
+    An option is named after its flag, and that name is also its key in a Hydra override. Each declares its role, which
+    says what it can change: see `roles.py`.
+    """
 
     hp: Hyperparams
     algo: str = option("ppo", Role.TASK)
@@ -96,8 +128,11 @@ class RunSpec:
 
     @property
     def training_env(self) -> EnvSpec:
-        hp, normalize = self.hp, self.hp.normalize
+        """The vector env that the agent learns from."""
+        hp = self.hp
+        normalize = hp.normalize
         if normalize is not None and "gamma" in hp.arguments:
+            # VecNormalize scales rewards by the spread of the discounted return, so it needs the agent's discount.
             normalize = normalize | {"gamma": hp.arguments["gamma"]}
         return EnvSpec(
             id=self.env,
@@ -115,19 +150,21 @@ class RunSpec:
 
     @property
     def evaluation_env(self) -> EnvSpec:
+        """The vector env in which the agent is evaluated during training."""
         kwargs = self.hp.env_kwargs | self.eval_env_kwargs
         return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, groups=1, training=False)
 
 
 def options_with_role(*roles: Role) -> tuple[str, ...]:
-    """The names of the options of `RunSpec` that have one of `roles`."""
+    """Return the names of the options of `RunSpec` that have one of `roles`."""
     return tuple(name for name, role in roles_of(RunSpec).items() if role in roles)
 
 
 @dataclass(frozen=True)
 class PlaySpec:
-    """Which saved agent to load, and how to play, record or share it."""
+    """Which saved agent to load, and how to play, record or share it. Each command reads only some of the fields."""
 
+    # Choosing an agent. `path` is a run folder or a model file, and takes the place of the next four.
     path: str | None = None
     algo: str = RunSpec.algo
     env: str = RunSpec.env
@@ -137,6 +174,8 @@ class PlaySpec:
     load_checkpoint: int | None = None
     load_last_checkpoint: bool = False
     trust_code: bool = False
+
+    # Playing. With `deterministic` at None, the env decides.
     deterministic: bool | None = None
     seed: int = 0
     n_envs: int = 1
@@ -151,20 +190,29 @@ class PlaySpec:
     norm_reward: bool = False
     reward_log: str | None = None
     progress: bool = False
+
+    # Recording.
     output_folder: str | None = None
     gif: bool = False
+
+    # Pushing to the Hub, and fetching from it.
     organization: str | None = None
     repo_name: str | None = None
     commit_message: str = "Upload an agent"
     dry_run: str | None = None
     force: bool = False
+
+    # Benchmarking.
     no_hub: bool = False
     test_mode: bool = False
 
 
 @dataclass(frozen=True)
 class TuneSpec:
-    """How to search. It is never saved, since `storage` may hold a password."""
+    """How a study searches. `train` reads a few of these too: `n_jobs`, and those that find a trial to train.
+
+    It is never saved, since `storage` may hold a password.
+    """
 
     envs: tuple[str, ...] = ()
     search_space: str | None = None
@@ -187,6 +235,8 @@ class TuneSpec:
 
 @dataclass(frozen=True)
 class ListSpec:
+    """Which runs the command `runs` lists, and in which format."""
+
     folder: str = RunSpec.log_folder
     algo: str | None = None
     env: str | None = None

@@ -1,79 +1,107 @@
-"""Hyperparameter files, and the choice of one entry from them."""
+"""Reads hyperparameter files, and chooses the entry for an env.
+
+A table is a file such as `hyperparams/ppo.yml`. It maps env ids to entries, and an entry maps keys to values.
+The chosen entry becomes settings under `hp`, which `resolve.resolve` merges with those of the command line.
+"""
 
 import importlib
 import runpy
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
-from rl_zoo.config.yaml_files import LinedDict, read_limited, read_yaml
+from rl_zoo.config.yaml_files import LinedDict, locate_key, read_limited, read_yaml
 from rl_zoo.errors import InputError, blame, nearest
 
-_LINED_LEVELS = 3
+# The keys of a nested mapping get origins of their own only within these limits, since merging takes time for each.
+_MAX_LOCATED_DEPTH = 3
+_MAX_LOCATED_KEYS = 100
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The entry `name` of the table in the file or module `source`."""
+
     name: str
     source: str
     settings: tuple[Setting, ...]
 
 
 def built_in_table(algo: str) -> str | None:
+    """Return the path of our table for `algo`. An algorithm that a user has registered has none."""
     path = data_folder("hyperparams") / f"{algo}.yml"
     return str(path) if path.is_file() else None
 
 
 def is_module(source: str) -> bool:
-    """Whether `-conf` names an importable module rather than a file."""
-    looks_like_file = Path(source).is_file() or source.lower().endswith((".py", ".yml", ".yaml", ".json"))
-    return not looks_like_file and all(part.isidentifier() for part in source.split("."))
+    """Tell whether the value of `-conf` names an importable module rather than a file."""
+    if Path(source).is_file() or source.lower().endswith((".py", ".yml", ".yaml", ".json")):
+        return False
+    return all(word.isidentifier() for word in source.split("."))
 
 
 def read_table(source: str) -> Mapping[Any, Any]:
-    """A YAML file, a Python file or a module, as a mapping from entry names to entries."""
+    """Read a YAML file, a Python file or a module as a mapping from entry names to unchecked entries."""
     if is_module(source):
         with blame(source):
             table = getattr(importlib.import_module(source), "hyperparams", None)
     elif source.endswith(".py"):
-        read_limited(Path(source))
+        read_limited(Path(source))  # A missing or oversized file is refused as a YAML file would be.
         with blame(source):
             table = runpy.run_path(source).get("hyperparams")
     else:
-        table = read_yaml(Path(source))
-        if not table:
-            raise InputError(f"{source}:1: the file is empty; it needs an env id with settings under it")
-        if not isinstance(table, Mapping):
-            raise InputError(f"{source}:1: expected env ids, each with its settings under it")
+        return _read_yaml_table(source)
     if not isinstance(table, Mapping):
         raise InputError(f"{source}: defines no dict named hyperparams")
     return table
 
 
+def _read_yaml_table(source: str) -> Mapping[Any, Any]:
+    table = read_yaml(Path(source))
+    if not table:
+        raise InputError(f"{source}:1: the file is empty; it needs an env id with settings under it")
+    if not isinstance(table, Mapping):
+        raise InputError(f"{source}:1: expected env ids, each with its settings under it")
+    return table
+
+
 def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
-    """The exact id, else `atari` for an Atari game, else `default`."""
+    """Return the table's entry for `env_id`: that of the exact id, else `atari` for an Atari game, else `default`.
+
+    Each key of the entry becomes a setting, so `learning_rate: 3e-4` becomes
+    `Setting(("hp", "learning_rate"), 0.0003, origin)`, where the origin has the file and the line.
+    """
     table = read_table(source)
-    names = [env_id, env_id.rpartition(":")[2], *(["atari"] if is_atari else []), "default"]
-    name = next((name for name in names if name in table), None)
-    if name is None:
-        match = nearest(env_id, map(str, table))
-        detail = f"the nearest is {match}" if match else f"it has {', '.join(map(str, list(table)[:8]))}"
-        raise InputError(f"{source}: no entry for {env_id} and no default; {detail}")
-    if not isinstance(table[name], Mapping):
-        raise InputError(f"{_where(source, table, name)}: {name}: expected settings indented under it")
-    return Entry(name, source, tuple(_settings(source, table[name], ("hp",))))
+    name = _entry_name(table, source, env_id, is_atari)
+    entry = table[name]
+    if not isinstance(entry, Mapping):
+        raise InputError(f"{locate_key(source, table, name)}: {name}: expected settings indented under it")
+    return Entry(name, source, tuple(_as_settings(source, entry, ("hp",))))
 
 
-def _settings(source: str, mapping: Mapping[Any, Any], path: KeyPath) -> Iterator[Setting]:
+def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_atari: bool) -> str:
+    id_without_module = env_id.rpartition(":")[2]
+    candidates = [env_id, id_without_module]
+    if is_atari:
+        candidates.append("atari")
+    candidates.append("default")
+    for name in candidates:
+        if name in table:
+            return name
+
+    names = [str(name) for name in table]
+    nearest_name = nearest(env_id, names)
+    advice = f"the nearest is {nearest_name}" if nearest_name else f"it has {', '.join(names[:8])}"
+    raise InputError(f"{source}: no entry for {env_id} and no default; {advice}")
+
+
+def _as_settings(source: str, mapping: Mapping[Hashable, object], path: KeyPath) -> Iterator[Setting]:
     for key, value in mapping.items():
-        yield Setting((*path, key), value, Origin(Source.TABLE, _where(source, mapping, key)))
-        # Set again one by one, so that an error inside a mapping names its own line.
-        if isinstance(value, LinedDict) and len(path) < _LINED_LEVELS and len(value) < 100:
-            yield from _settings(source, value, (*path, key))
-
-
-def _where(source: str, mapping: Mapping[Any, Any], key: Any) -> str:
-    return f"{source}:{mapping.lines[key]}" if isinstance(mapping, LinedDict) else source
+        origin = Origin(Source.TABLE, locate_key(source, mapping, key))
+        yield Setting((*path, key), value, origin)
+        # A nested mapping is set again key by key, so that an error inside it names its own line.
+        if isinstance(value, LinedDict) and len(path) < _MAX_LOCATED_DEPTH and len(value) < _MAX_LOCATED_KEYS:
+            yield from _as_settings(source, value, (*path, key))
