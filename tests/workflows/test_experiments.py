@@ -1,12 +1,20 @@
+"""Several runs from one command: seeds, sweeps and experiment files."""
+
+import contextlib
+import io
 import json
+import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from rl_zoo.__main__ import main
 from rl_zoo.cli.train_flags import parse_train
 from rl_zoo.config.settings import MergedSettings
 from rl_zoo.workflows.experiments.jobs import plan_jobs
 
+# Four runs, each of which is stopped once by a signal.
 EXPERIMENT = """
 algo: a2c
 env: Counter-v0
@@ -16,12 +24,33 @@ sweep:
   hp.env_kwargs.pay: [1, 2]
 hp:
   n_timesteps: 200
-  callback: [toys.Mishap: {steps: STEPS}]
+  callback: [toys.Mishap: {steps: [50]}]
 """
 
 
-def records():
-    return [json.loads(path.read_text()) for path in sorted(Path("logs").glob("*/*/run.json"))]
+class Printed(NamedTuple):
+    out: str
+    err: str
+
+
+def train(flags, status=0):
+    """Run `train` as the `zoo` fixture would, for a fixture that several tests share."""
+    exit_status = 0
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        try:
+            main(f"train --num-threads 1 {flags}".split())
+        except SystemExit as stop:
+            exit_status = stop.code
+    assert exit_status == status, err.getvalue()
+    return Printed(out.getvalue(), err.getvalue())
+
+
+def records(root="."):
+    return [json.loads(path.read_text()) for path in sorted(Path(root, "logs").glob("*/*/run.json"))]
+
+
+def statuses(root="."):
+    return [record["status"] for record in records(root)]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +62,7 @@ def records():
         ("experiment=classic_control --algo dqn --seed 7", ["dqn CartPole-v1 7", "dqn Acrobot-v1 7"]),
     ],
 )
-def test_jobs(line, expected):
+def test_a_command_line_gives_its_jobs_in_order(line, expected):
     jobs = [MergedSettings(job).values for job in parse_train(line.split()).jobs]
     assert [" ".join(str(job.get(key)) for key in ("algo", "env", "seed")) for job in jobs] == expected
 
@@ -57,27 +86,78 @@ def test_every_job_is_checked_before_the_first_starts(line, message, refused):
     assert message in refused(f"train {line}")
 
 
-def test_one_failure_does_not_stop_the_rest(zoo):
-    line = (
-        "train --algo a2c --env Counter-v0 -n 80 --seeds 1 2 -m hp.env_kwargs.fault=raise,none hp.env_kwargs.fault_at=2"
-    )
-    outcome = zoo(line, status=1)
-    assert [record["status"] for record in records()] == ["failed", "failed", "finished", "finished"]
-    assert "2 of 4 runs failed" in outcome.err and "fault=raise, seed=2: RuntimeError: the simulator" in outcome.err
-    assert "a2c on Counter-v0: 5.00 +/- 0.00 over 2 runs" in outcome.out
+class TestASweepWithFailures:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def sweep(tmp_path_factory):
+        """The folder of a sweep whose first two runs fail, and how its command ended."""
+        root = tmp_path_factory.mktemp("sweep")
+        with contextlib.chdir(root):
+            faults = "hp.env_kwargs.fault=raise,none hp.env_kwargs.fault_at=2"
+            return root, train(f"--algo a2c --env Counter-v0 -n 80 --seeds 1 2 -m {faults}", status=1)
+
+    def test_a_failure_does_not_stop_the_rest(self, sweep):
+        root, _ = sweep
+        assert statuses(root) == ["failed", "failed", "finished", "finished"]
+
+    def test_the_failures_are_counted(self, sweep):
+        _, printed = sweep
+        assert "2 of 4 runs failed" in printed.err
+
+    def test_a_failure_is_named_with_its_reason(self, sweep):
+        _, printed = sweep
+        assert "fault=raise, seed=2: RuntimeError: the simulator" in printed.err
+
+    def test_the_rest_are_summed_up(self, sweep):
+        _, printed = sweep
+        assert "a2c on Counter-v0: 5.00 +/- 0.00 over 2 runs" in printed.out
 
 
-def test_a_users_experiment_goes_on_where_it_stopped(zoo):
-    Path("mine.yaml").write_text(EXPERIMENT.replace("STEPS", "[50]"), encoding="utf-16")
-    for finished in range(4):  # Each run is stopped once.
-        assert "The same command continues" in zoo("train experiment=mine.yaml", status=143).err
-        assert [record["status"] for record in records()] == ["finished"] * finished + ["interrupted"]
-    out = zoo("train experiment=mine.yaml").out
-    assert out.count("has finished already") == 3 and "(env_kwargs={'pay': 2}) on Counter-v0: 10.00" in out
-    assert [(record["name"], len(record["resumes"])) for record in records()] == [("mine", 1)] * 4
+class History(NamedTuple):
+    """An experiment that was stopped several times: what each stop printed and left, and what the last try printed."""
 
-    zoo("train experiment=mine.yaml ~hp.callback hp.gamma=0.5 hp.env_kwargs.pay=1 --seeds 1 2")
-    assert len(records()) == 6
+    root: Path
+    errors: list[str]
+    statuses: list[list[str]]
+    last_output: str
+
+
+class TestAUsersExperiment:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def history(tmp_path_factory):
+        root = tmp_path_factory.mktemp("experiment")
+        errors = []
+        statuses_at_stops = []
+        with contextlib.chdir(root):
+            Path("mine.yaml").write_text(EXPERIMENT, encoding="utf-16")  # As PowerShell saves it.
+            for _ in range(4):
+                errors.append(train("experiment=mine.yaml", status=143).err)
+                statuses_at_stops.append(statuses())
+            return History(root, errors, statuses_at_stops, last_output=train("experiment=mine.yaml").out)
+
+    def test_each_stop_says_how_to_go_on(self, history):
+        assert all("The same command continues" in error for error in history.errors)
+
+    def test_it_goes_on_where_it_stopped(self, history):
+        assert history.statuses == [["finished"] * n_finished + ["interrupted"] for n_finished in range(4)]
+
+    def test_finished_runs_are_not_trained_again(self, history):
+        assert history.last_output.count("has finished already") == 3
+
+    def test_the_summary_names_the_swept_value(self, history):
+        assert "(env_kwargs={'pay': 2}) on Counter-v0: 10.00" in history.last_output
+
+    def test_its_runs_are_named_after_the_file(self, history):
+        assert [record["name"] for record in records(history.root)] == ["mine"] * 4
+
+    def test_each_run_was_resumed_once(self, history):
+        assert [len(record["resumes"]) for record in records(history.root)] == [1] * 4
+
+    def test_other_settings_start_new_runs(self, history, zoo):
+        shutil.copytree(history.root, Path.cwd(), dirs_exist_ok=True)
+        zoo("train experiment=mine.yaml ~hp.callback hp.gamma=0.5 hp.env_kwargs.pay=1 --seeds 1 2")
+        assert len(records()) == 6
 
 
 def test_a_named_run_with_a_random_seed_is_found_again(zoo):

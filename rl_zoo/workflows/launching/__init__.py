@@ -1,1 +1,1 @@
-"""Many runs or ranks: on this machine, on a cluster, or under torchrun."""
+"""Starts runs in other processes: a pool on this machine, jobs on a cluster, or the ranks of torchrun."""

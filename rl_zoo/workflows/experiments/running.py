@@ -1,0 +1,100 @@
+"""Trains several jobs, on this machine or on a cluster, and sums them up. One that fails does not stop the rest."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rl_zoo.console import make_printer, warn
+from rl_zoo.errors import TrainingError, describe
+from rl_zoo.workflows.experiments.jobs import Job
+from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
+from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
+from rl_zoo.workflows.training.assembly import check_buildable
+from rl_zoo.workflows.training.hooks import RunHooks
+from rl_zoo.workflows.training.run import train
+
+# The folder of a job's run, or why it failed.
+_Outcome = Path | str
+
+
+def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
+    """Train `jobs` with `launch`, or else here and `n_jobs` at a time. If any failed, raise an error at the end."""
+    distinct_specs = dict.fromkeys(replace(job.resolved.spec, seed=0) for job in jobs)
+    for spec in distinct_specs:
+        check_buildable(spec)
+
+    outcomes = _run_on_cluster(jobs, launch) if launch else _run_here(jobs, min(n_jobs, len(jobs)))
+
+    folders = [outcome for outcome in outcomes if isinstance(outcome, Path)]
+    if folders:
+        from rl_zoo.workflows.reporting.summary import summary  # Its statistics would cost each run 30 MB.
+
+        make_printer(jobs[0].resolved.spec.verbose)(summary(folders))
+    _raise_failures(jobs, outcomes)
+
+
+def _run_on_cluster(jobs: Sequence[Job], launch: Launch) -> list[_Outcome]:
+    spec = jobs[0].resolved.spec
+    if not spec.name:  # A job that is requeued finds its folder again by its name.
+        name = time.strftime("sweep-%Y%m%d-%H%M%S")
+        jobs = [job.with_name(name) for job in jobs]
+        make_printer(spec.verbose)(
+            f"This experiment is named {name}; with --name {name}, the same command continues it"
+        )
+    tasks = [partial(saving_before_requeue, partial(_attempt, job, train)) for job in jobs]
+    return launch(tasks, Path(spec.log_folder).expanduser())
+
+
+def _run_here(jobs: Sequence[Job], n_jobs: int) -> list[_Outcome]:
+    spec = jobs[0].resolved.spec
+    print_line = make_printer(spec.verbose)
+    is_parallel = n_jobs > 1
+    outcomes: dict[int, _Outcome] = {}
+    queue = enumerate(jobs)  # All threads take from this one iterator.
+
+    def work(trainer: Trainer) -> None:
+        for index, job in queue:
+            counter = f"[{index + 1}/{len(jobs)}]"
+            print_line(f"{counter} {job.title}")
+            outcome = _attempt(job, trainer, quiet=is_parallel)
+            outcomes[index] = outcome
+            if not isinstance(outcome, Path):
+                warn(f"{counter} failed: {outcome}")
+            elif is_parallel:
+                print_line(f"{counter} finished: {outcome}")
+
+    try:
+        run_side_by_side(work, n_jobs)
+    except KeyboardInterrupt as stop:
+        if spec.name:
+            stop.add_note("The same command continues the experiment")
+        else:
+            stop.add_note(
+                "`rl_zoo runs` lists the runs to --resume. With a --name, the same command would continue them all"
+            )
+        raise
+    return [outcomes[index] for index in range(len(jobs))]
+
+
+def _attempt(job: Job, trainer: Trainer, quiet: bool = False) -> _Outcome:
+    """Train `job`. Runs side by side are `quiet`, or their lines would mix."""
+    try:
+        resolved = job.continuing_earlier_run()
+        if quiet:
+            resolved = replace(resolved, spec=replace(resolved.spec, verbose=0, progress=False))
+        return trainer(resolved, RunHooks()).path
+    except Exception as error:
+        return describe(error)
+
+
+def _raise_failures(jobs: Sequence[Job], outcomes: Sequence[_Outcome]) -> None:
+    failures = []
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if not isinstance(outcome, Path):
+            failures.append(f"  {job.title}: {outcome}")
+    if failures:
+        error = TrainingError(f"{len(failures)} of {len(jobs)} runs failed")
+        error.add_note("\n".join(failures))
+        raise error
