@@ -1,1 +1,1 @@
-"""Run folders: the only code that knows file names."""
+"""The folders that runs and studies are saved in. No other package knows the names of their files."""

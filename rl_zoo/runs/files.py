@@ -1,19 +1,23 @@
-"""Writing files and claiming folders so that a crash or a rival process breaks nothing."""
+"""Writes files and claims folders in such a way that neither a crash nor a rival process breaks anything."""
 
 import io
 import os
-import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rl_zoo.errors import InputError, WriteError
+from rl_zoo.runs.run_names import parse_run_name
+
+# A file is written as `.NAME.TAG.partial`, with a random tag of this many hexadecimal digits, and then renamed.
+_TAG_LENGTH = 8
+_PARTIAL_FILE_GLOB = f".*.{'[0-9a-f]' * _TAG_LENGTH}.partial"
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[io.BufferedRandom]:
-    """A file that appears at `path` whole, or not at all."""
+    """Open a file that appears at `path` whole, or not at all."""
     with atomic_path(path) as partial, writing(path), partial.open("r+b") as file:
         yield file
         file.flush()
@@ -22,8 +26,9 @@ def atomic_write(path: Path) -> Iterator[io.BufferedRandom]:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """The same, for another program to write to."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    """Yield a temporary path for another program to write to. Unless an error is raised, it then becomes `path`."""
+    tag = uuid.uuid4().hex[:_TAG_LENGTH]
+    partial = path.with_name(f".{path.name}.{tag}.partial")
     try:
         with writing(path):
             partial.touch(exist_ok=False)
@@ -35,49 +40,63 @@ def atomic_path(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    """Write `text` atomically, as UTF-8."""
+    with atomic_write(path) as file:
+        file.write(text.encode("utf-8", errors="backslashreplace"))
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Name `path` in the error, which a full disk does not do."""
+    """Turn an `OSError` into a `WriteError` that names `path`. The error of a full disk names no file."""
     try:
         yield
+    except WriteError:
+        raise
     except Exception as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, OSError):  # torch and zipfile raise errors of their own on top.
-            cause = cause.__context__
-        if cause is None or isinstance(error, WriteError):
+        cause = _underlying_os_error(error)
+        if cause is None:
             raise
-        raise WriteError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}") from error
+        raise WriteError(f"cannot write {path}: {cause.strerror or cause}") from error
+
+
+def _underlying_os_error(error: BaseException | None) -> OSError | None:
+    """Find the `OSError` that led to `error`. torch and zipfile raise errors of their own on top of it."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__context__
+    return error
 
 
 def remove_partial_files(folder: Path) -> None:
-    """What `atomic_write` left behind when its process was killed."""
-    for pattern in ("", "*/"):
-        for path in folder.glob(f"{pattern}.*.{'[0-9a-f]' * 8}.partial"):
+    """Delete what `atomic_write` left in `folder`, or one level below it, when its process was killed."""
+    for pattern in (_PARTIAL_FILE_GLOB, f"*/{_PARTIAL_FILE_GLOB}"):
+        for path in folder.glob(pattern):
             with suppress(OSError):
                 path.unlink()
 
 
 def check_format(what: object, found: int, newest: int) -> None:
+    """Refuse a file or a study that a later release wrote, in a format above the `newest` that we know."""
     if found > newest:
         raise InputError(f"{what} has format {found}, but this rl_zoo reads up to {newest}; upgrade it")
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode("utf-8", errors="backslashreplace"))
-
-
 def numbered_folders(parent: Path, stem: str) -> list[tuple[int, Path]]:
-    """The entries `STEM_N` and `STEM_N_UUID` of `parent`, in the order of N."""
-    pattern = re.compile(rf"{re.escape(stem)}_(\d+)(_[0-9a-f-]{{36}})?")
-    matches = ((pattern.fullmatch(path.name), path) for path in (parent.iterdir() if parent.is_dir() else ()))
-    return sorted((int(match[1]), path) for match, path in matches if match)
+    """List the folders `STEM_N` and `STEM_N_UUID` in `parent` as pairs of N and path, lowest N first."""
+    if not parent.is_dir():
+        return []
+    folders = []
+    for path in parent.iterdir():
+        name = parse_run_name(path.name)
+        if name is not None and name.stem == stem:
+            folders.append((name.number, path))
+    return sorted(folders)
 
 
 def claim_folder(parent: Path, stem: str, with_uuid: bool = False) -> Path:
-    """Make the next `STEM_N`. No two callers get one N, since only one `mkdir` can succeed."""
+    """Make the next folder `STEM_N` in `parent`. No two callers get the same N, since only one `mkdir` can succeed."""
     parent.mkdir(parents=True, exist_ok=True)
-    number = max((number for number, _ in numbered_folders(parent, stem)), default=0)
+    number = max((taken for taken, _ in numbered_folders(parent, stem)), default=0)
     while True:
         number += 1
         path = parent / f"{stem}_{number}"
@@ -85,8 +104,10 @@ def claim_folder(parent: Path, stem: str, with_uuid: bool = False) -> Path:
             path.mkdir()
         except FileExistsError:
             continue
-        # A rival may have held this N and renamed it already.
+        # A rival may have made this N before us, and freed the plain name by adding its UUID.
         if any(taken == number and other != path for taken, other in numbered_folders(parent, stem)):
             path.rmdir()
             continue
-        return path.rename(parent / f"{path.name}_{uuid.uuid4()}") if with_uuid else path
+        if with_uuid:
+            return path.rename(parent / f"{path.name}_{uuid.uuid4()}")
+        return path

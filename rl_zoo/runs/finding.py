@@ -1,116 +1,177 @@
-"""Finds runs, and the chosen model of one."""
+"""Finds the runs under a folder, the run to resume, and the model that a command's flags choose."""
 
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.errors import InputError, nearest
 from rl_zoo.runs.files import numbered_folders
-from rl_zoo.runs.folder import STUDIES, RunFolder, folder_name
+from rl_zoo.runs.folder import RunFolder, folder_name
+from rl_zoo.runs.run_names import parse_run_name
+from rl_zoo.runs.study_folder import STUDIES
 
 PUBLISHED_FOLDER = "rl-trained-agents"
 
 _DEFAULT_FOLDERS = (RunSpec.log_folder, PUBLISHED_FOLDER)
-_RUN_NAME = re.compile(r"(.+?)_(\d+)(_[0-9a-f-]{36})?")
+
+# The two values of `--exp-id` that are not a run's number, as in RL Zoo.
+_LATEST_RUN = 0
+_UNNUMBERED_RUN = -1  # The agent lies in the algorithm's folder itself.
+
+_NUMBERS_SHOWN_AT_EACH_END = 10
 
 
 class NoAgentError(InputError):
-    pass
+    """There is no saved agent at all for an algorithm and an env, though the Hub may have one."""
 
 
 def find_runs(root: Path) -> list[RunFolder]:
-    """Ours and RL Zoo's, at any depth, but not a study's trials."""
+    """Find our runs and RL Zoo's at any depth under `root`, but not the trials of a study."""
     runs = []
-    for folder, inner, files in os.walk(root):
-        path = Path(folder)
-        match = _RUN_NAME.fullmatch(path.name)
-        if "run.json" in files or (match and (match[1] in inner or any(map(_is_of_a_run, files)))):
-            runs.append(RunFolder(path, match[1]) if match and match[1] in inner else RunFolder.at(path))
-            inner.clear()
-        inner[:] = [name for name in inner if name != STUDIES and name[0] != "." and ".replaced-" not in name]
-    return sorted(runs, key=lambda run: [part.zfill(9) for part in re.split(r"(\d+)", str(run.path))])
+    for path, subfolders, files in os.walk(root):
+        run = _as_run(Path(path), subfolders, files)
+        # `os.walk` goes on into whatever is left in `subfolders`.
+        if run is None:
+            subfolders[:] = filter(_may_hold_runs, subfolders)
+        else:
+            runs.append(run)
+            subfolders.clear()
+    return sorted(runs, key=_natural_order)
 
 
-def _is_of_a_run(name: str) -> bool:
-    return name.endswith((".zip", "monitor.csv")) or name == "evaluations.npz"
+def _as_run(path: Path, subfolders: Sequence[str], files: Sequence[str]) -> RunFolder | None:
+    """Return the run at `path`, if what it holds makes it one. RL Zoo's runs have no `run.json`."""
+    name = parse_run_name(path.name)
+    if name is not None and name.stem in subfolders:  # The settings are in a subfolder named after the env.
+        return RunFolder(path, name.stem)
+    if "run.json" in files:
+        return RunFolder.at(path)
+    if name is not None and any(map(_is_model_or_scores, files)):
+        return RunFolder.at(path)
+    return None
+
+
+def _is_model_or_scores(file_name: str) -> bool:
+    return file_name.endswith((".zip", "monitor.csv")) or file_name == "evaluations.npz"
+
+
+def _may_hold_runs(name: str) -> bool:
+    """Rule out studies, hidden folders, and runs that a download has set aside."""
+    return name != STUDIES and not name.startswith(".") and ".replaced-" not in name
+
+
+def _natural_order(run: RunFolder) -> list[str]:
+    """Return a sort key by which `Env_9` comes before `Env_10`."""
+    return [piece.zfill(9) for piece in re.split(r"(\d+)", str(run.path))]
 
 
 def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str) -> RunFolder:
-    """`path`, or else the latest run."""
-    parent = Path(log_folder).expanduser() / algo
-    paths = [Path(path).expanduser()] if path else [run for _, run in numbered_folders(parent, folder_name(env_id))]
-    for folder in map(RunFolder.at, reversed(paths)):
-        if folder.record.is_file():
-            return folder
+    """Return our run at `path`, or without a path, our latest run of `algo` on `env_id`."""
     if path:
-        raise InputError(f"{path} is not a run folder of rl_zoo; -i starts a new run from a model")
-    raise InputError(f"no run of {env_id} in {parent}; give its folder, or its --algo, --env and -f")
+        run = RunFolder.at(Path(path).expanduser())
+        if not run.record.is_file():
+            raise InputError(f"{path} is not a run folder of rl_zoo; -i starts a new run from a model")
+        return run
+
+    algo_folder = Path(log_folder).expanduser() / algo
+    for _, run_path in reversed(numbered_folders(algo_folder, folder_name(env_id))):
+        run = RunFolder.at(run_path)
+        if run.record.is_file():
+            return run
+    raise InputError(f"no run of {env_id} in {algo_folder}; give its folder, or its --algo, --env and -f")
 
 
-def find_model(choice: PlaySpec) -> Path:
-    path = Path(choice.path).expanduser() if choice.path else None
-    if path is None:
-        return _choose_model(_find_run(choice), choice)
+def find_model(spec: PlaySpec) -> Path:
+    """Return the model file that `spec` names: by its path, by its run's folder, or by algorithm and env."""
+    if not spec.path:
+        return _choose_model(_find_run(spec), spec)
+    path = Path(spec.path).expanduser()
     if path.is_dir():
-        return _choose_model(RunFolder.at(path), choice)
+        return _choose_model(RunFolder.at(path), spec)
     if not path.is_file():
         raise InputError(f"{path}: no such run folder or model file")
-    if choice.load_best or choice.load_last_checkpoint or choice.load_checkpoint is not None:
+    if spec.load_best or _wants_checkpoint(spec):
         raise InputError(f"{path} is one model; give its run folder to choose the best model or a checkpoint")
     return path
 
 
-def _find_run(choice: PlaySpec) -> RunFolder:
-    name = folder_name(choice.env)
-    parents = [
-        Path(root).expanduser() / choice.algo for root in ([choice.folder] if choice.folder else _DEFAULT_FOLDERS)
-    ]
-    numbers: list[int] = []
-    for parent in parents:
-        for number, path in reversed([(-1, parent)] if choice.exp_id == -1 else numbered_folders(parent, name)):
-            run = RunFolder(path, name)
-            if run.newest_model():
-                if choice.exp_id in (0, number):
-                    return run
-                numbers.append(number)
-    where = " or ".join(map(str, parents))
-    if numbers:
-        raise InputError(
-            f"no model in run {choice.exp_id} of {choice.env} in {where}; there are runs {_listed(numbers)}"
-        )
-    match = nearest(name, {stem for parent in parents for stem in _env_names(parent)} - {name})
-    fetch = shlex.join(["--algo", choice.algo, "--env", choice.env, "-f", str(parents[0].parent)])
-    advice = (
-        f"there are runs of {match}" if match else f"to fetch one: python -m rl_zoo.load_from_hub {fetch} -orga sb3"
-    )
-    raise NoAgentError(f"no saved agent for {choice.env} in {where}; {advice}")
+def _find_run(spec: PlaySpec) -> RunFolder:
+    """Return the run that `--exp-id` chooses among those that hold a model."""
+    env_name = folder_name(spec.env)
+    roots = [spec.folder] if spec.folder else _DEFAULT_FOLDERS
+    algo_folders = [Path(root).expanduser() / spec.algo for root in roots]
+
+    other_numbers = []
+    for algo_folder in algo_folders:
+        if spec.exp_id == _UNNUMBERED_RUN:
+            candidates = [(_UNNUMBERED_RUN, algo_folder)]
+        else:
+            candidates = numbered_folders(algo_folder, env_name)
+        for number, path in reversed(candidates):
+            run = RunFolder(path, env_name)
+            if run.newest_model() is None:
+                continue
+            if spec.exp_id in (_LATEST_RUN, number):
+                return run
+            other_numbers.append(number)
+
+    where = " or ".join(map(str, algo_folders))
+    if other_numbers:
+        runs = _list_numbers(other_numbers)
+        raise InputError(f"no model in run {spec.exp_id} of {spec.env} in {where}; there are runs {runs}")
+    raise NoAgentError(f"no saved agent for {spec.env} in {where}; {_advice_for_no_agent(spec, algo_folders)}")
 
 
-def _env_names(parent: Path) -> set[str]:
-    matches = (_RUN_NAME.fullmatch(path.name) for path in parent.glob("*_*"))
-    return {match[1] for match in matches if match}
+def _advice_for_no_agent(spec: PlaySpec, algo_folders: Sequence[Path]) -> str:
+    """Name a similar env that does have runs, or else the command that fetches an agent."""
+    env_name = folder_name(spec.env)
+    trained_envs = set()
+    for algo_folder in algo_folders:
+        names = (parse_run_name(path.name) for path in algo_folder.glob("*_*"))
+        trained_envs |= {name.stem for name in names if name is not None}
+    similar_env = nearest(env_name, trained_envs - {env_name})
+    if similar_env:
+        return f"there are runs of {similar_env}"
+    flags = shlex.join(["--algo", spec.algo, "--env", spec.env, "-f", str(algo_folders[0].parent)])
+    return f"to fetch one: python -m rl_zoo.load_from_hub {flags} -orga sb3"
 
 
-def _choose_model(run: RunFolder, choice: PlaySpec) -> Path:
-    steps = run.checkpoint_steps()
-    if choice.load_best:
+def _wants_checkpoint(spec: PlaySpec) -> bool:
+    return spec.load_last_checkpoint or spec.load_checkpoint is not None
+
+
+def _choose_model(run: RunFolder, spec: PlaySpec) -> Path:
+    """Return the best model of `run`, a checkpoint, or by default its newest model."""
+    if spec.load_best:
         if not run.best_model.is_file():
             raise InputError(f"{run.path} has no {run.best_model.name}; only a run that was evaluated has one")
         return run.best_model
-    if choice.load_last_checkpoint or choice.load_checkpoint is not None:
-        if not steps:
-            raise InputError(f"{run.path} has no checkpoints; train with --save-freq to get them")
-        wanted = steps[-1] if choice.load_checkpoint is None else choice.load_checkpoint
-        if wanted not in steps:
-            raise InputError(f"{run.path} has no checkpoint at {wanted} steps; it has {_listed(steps)}")
-        return run.checkpoint(wanted)
-    if newest := run.newest_model():
-        return newest
-    raise InputError(f"{run.path} holds no model")
+    if _wants_checkpoint(spec):
+        return _choose_checkpoint(run, spec.load_checkpoint)
+    newest = run.newest_model()
+    if newest is None:
+        raise InputError(f"{run.path} holds no model")
+    return newest
 
 
-def _listed(numbers: list[int]) -> str:
+def _choose_checkpoint(run: RunFolder, steps: int | None) -> Path:
+    """Return the checkpoint at `steps`, or with None the last one."""
+    saved_steps = run.checkpoint_steps()
+    if not saved_steps:
+        raise InputError(f"{run.path} has no checkpoints; train with --save-freq to get them")
+    if steps is None:
+        return run.checkpoint(saved_steps[-1])
+    if steps not in saved_steps:
+        raise InputError(f"{run.path} has no checkpoint at {steps} steps; it has {_list_numbers(saved_steps)}")
+    return run.checkpoint(steps)
+
+
+def _list_numbers(numbers: Sequence[int]) -> str:
+    """Join the numbers in order, without the middle of a long list."""
     words = [str(number) for number in sorted(numbers)]
-    return ", ".join(words if len(words) <= 20 else [*words[:10], "...", *words[-10:]])
+    if len(words) > 2 * _NUMBERS_SHOWN_AT_EACH_END:
+        words[_NUMBERS_SHOWN_AT_EACH_END:-_NUMBERS_SHOWN_AT_EACH_END] = ["..."]
+    return ", ".join(words)

@@ -1,73 +1,82 @@
-"""Whether a run is alive. Its process holds a lock, which the system releases however the process ends."""
+"""Tells whether a run is alive, and keeps a second process out of its folder.
 
-import fcntl
-import os
-import socket
+A run's process holds a lock on a file in the folder. Where that lock cannot be seen, on a file system without locks or
+from another machine, the run's heartbeat is the time at which it last rewrote `run.json`.
+"""
+
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 
 from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.file_locks import LockResult, lock_file
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.heartbeat import Heartbeat
 from rl_zoo.runs.record import RunRecord
 
 _SILENT_SECONDS = 300
+_LOCK_ATTEMPTS = 10
+_SECONDS_BETWEEN_ATTEMPTS = 0.05
 
 
 @contextmanager
 def locked(folder: RunFolder, is_new: bool) -> Iterator[None]:
+    """Hold the run's lock, or refuse if another process is still training in `folder`."""
     with blame(f"cannot write to {folder.path}"):
         folder.lock.parent.mkdir(exist_ok=True)
         file = folder.lock.open("ab")
     with file:
-        for _ in range(10):  # `is_alive` holds it for a moment.
-            if (got := _take(file, fcntl.LOCK_EX)) is not False:
-                break
-            time.sleep(0.05)
-        if got is False or (got is None and not is_new and _was_heard_from(folder)):
+        result = _lock_with_retries(file)
+        if result is LockResult.UNSUPPORTED:
+            is_in_use = not is_new and _was_heard_from(folder)
+        else:
+            is_in_use = result is LockResult.BUSY
+        if is_in_use:
             record = RunRecord.read(folder.record)
             raise InputError(f"{folder.path} is still running, as process {record.pid} on {record.host}")
         yield
 
 
 def is_alive(folder: RunFolder) -> bool:
+    """Tell whether a process holds the run's lock."""
     try:
         with folder.lock.open("rb") as file:
-            got = _take(file, fcntl.LOCK_SH)
+            result = lock_file(file, shared=True)
     except OSError:
         return False
-    return _was_heard_from(folder) if got is None else not got
+    if result is LockResult.UNSUPPORTED:
+        return _was_heard_from(folder)
+    return result is LockResult.BUSY
 
 
-def has_died(folder: RunFolder, record: Mapping[str, Any]) -> bool:
-    """For a run that says it is running. Another machine's lock may not show here."""
-    if record.get("host") != socket.gethostname():
-        return not (is_alive(folder) or time.time() - folder.record.stat().st_mtime < _SILENT_SECONDS)
-    return not (is_alive(folder) if folder.lock.exists() else process_exists(record.get("pid", 0)))
-
-
-def process_exists(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except (ProcessLookupError, OverflowError):
+def has_died(folder: RunFolder, record: RunRecord) -> bool:
+    """Tell whether a run whose `record` says that it is running has lost its process."""
+    if is_alive(folder):
         return False
-    except PermissionError:
-        pass
-    return pid > 0
+    heartbeat = _last_heartbeat(folder, record)
+    if not heartbeat.is_from_this_machine():
+        # Another machine's lock may not show here.
+        return heartbeat.is_dead(_SILENT_SECONDS)
+    # A free lock settles it, even if another process has since been given the same pid.
+    return folder.lock.exists() or heartbeat.has_exited()
 
 
-def _take(file: IO[bytes], kind: int) -> bool | None:
-    """None on a file system that has no locks."""
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:
-        return None
-    return True
+def _lock_with_retries(file: IO[bytes]) -> LockResult:
+    """Try several times, since `is_alive` in another process holds the lock for a moment."""
+    for _ in range(_LOCK_ATTEMPTS):
+        result = lock_file(file)
+        if result is not LockResult.BUSY:
+            return result
+        time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+    return LockResult.BUSY
+
+
+def _last_heartbeat(folder: RunFolder, record: RunRecord) -> Heartbeat:
+    return Heartbeat(record.host, record.pid, time=folder.record.stat().st_mtime)
 
 
 def _was_heard_from(folder: RunFolder) -> bool:
-    is_recent = time.time() - folder.record.stat().st_mtime < _SILENT_SECONDS
-    return is_recent and RunRecord.read(folder.record).status == "running"
+    """Tell whether the run has said lately that it is running."""
+    record = RunRecord.read(folder.record)
+    return record.status == "running" and not _last_heartbeat(folder, record).is_older_than(_SILENT_SECONDS)

@@ -1,10 +1,11 @@
-"""`run.json`: what a run is and how far it has come."""
+"""Reads and writes `run.json`, which says what a run is and how far it has come."""
 
 import json
 import os
 import platform
 import socket
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
@@ -24,10 +25,11 @@ _LIBRARIES = ("torch", "numpy", "gymnasium", "stable_baselines3", "sb3_contrib",
 
 
 def now() -> str:
+    """Return the time as records hold it: ISO 8601, in UTC."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _versions() -> dict[str, str]:
+def _installed_versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "rl_zoo": __version__}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -36,26 +38,31 @@ def _versions() -> dict[str, str]:
 
 
 def _git_commit() -> str | None:
-    """Of the working directory, which is where a user's envs and configs live."""
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(
-            ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True, timeout=10
-        ).stdout.strip()
-    return None
+    """Return the commit of the working directory, which is where a user's envs and configs live."""
+    try:
+        git = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True, timeout=10)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return git.stdout.strip()
 
 
 @dataclass(kw_only=True)
 class RunRecord:
+    """The content of `run.json`. The fields are its keys, in their order, and a new record describes this process."""
+
     format: int = FORMAT
+    # As the run last wrote it. One that was killed still says "running"; `listing.status_of` tells the difference.
     status: Status = "running"
     algo: str
     env: str
     seed: int
     name: str | None = None
+    # The core, device and thread count that were really used, whatever the settings left open.
     core: str
     device: str
     num_threads: int
     ranks: int = 1
+    # How an Atari game was preprocessed and scored.
     atari: dict[str, Any] | None = None
     timesteps: int = 0
     total_timesteps: int
@@ -66,30 +73,49 @@ class RunRecord:
     error: str | None = None
     host: str = field(default_factory=socket.gethostname)
     pid: int = field(default_factory=os.getpid)
-    versions: dict[str, str] = field(default_factory=_versions)
+    versions: dict[str, str] = field(default_factory=_installed_versions)
     git_commit: str | None = field(default_factory=_git_commit)
+    # The folder of the model that `-i` started from.
     parent_run: str | None = None
     tensorboard: str | None = None
     wandb_id: str | None = None
+    # One entry for each time that the run was resumed.
     resumes: list[dict[str, Any]] = field(default_factory=list)
+    # The hyperparameters that were set on purpose, and not by a table.
     overridden: list[str] = field(default_factory=list)
+    # The run's spec, as `export_spec` writes it.
     settings: dict[str, Any]
 
     @classmethod
     def read(cls, path: Path) -> "RunRecord":
+        """Read the record at `path`. Whatever is wrong with it is raised as an `InputError`."""
         with blame(str(path)):
-            data = json.loads(path.read_bytes())
-            version = int(data["format"])
-        check_format(path, version, FORMAT)
+            stored = read_stored_record(path)
+            stored_format = int(stored["format"])
+        check_format(path, stored_format, FORMAT)
         with blame(str(path)):
-            record = cls(**{item.name: data[item.name] for item in fields(cls) if item.name in data})
-            # Release 0.1 saved `auto` as it was given. What it stands for may have changed since.
-            if record.settings.get("core") == "auto":
-                record.settings["core"] = record.core
-            return record
+            return cls.from_stored(stored)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "RunRecord":
+        """Make a record from the JSON data of a file. Keys that this release does not know are dropped."""
+        # The defaults of these fields would describe the reader's process, and some are slow to look up.
+        values: dict[str, Any] = {"start_time": "", "host": "", "pid": 0, "versions": {}, "git_commit": None}
+        values |= {item.name: stored[item.name] for item in fields(cls) if item.name in stored}
+        record = cls(**values)
+        # Release 0.1 saved `auto` as it was given. What it stands for may have changed since.
+        if record.settings.get("core") == "auto":
+            record.settings = record.settings | {"core": record.core}
+        return record
 
     def has_finished(self, budget: int) -> bool:
+        """Tell whether the run has finished, with a budget of at least `budget` steps."""
         return self.status == "finished" and budget <= self.total_timesteps
 
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
+
+
+def read_stored_record(path: Path) -> dict[str, Any]:
+    """Return the JSON data of a `run.json` as it is, of whatever format."""
+    return dict(json.loads(path.read_bytes()))

@@ -1,4 +1,4 @@
-"""Opens a zip from anywhere, once its table of contents shows that reading it is safe."""
+"""Opens a zip archive from anywhere, once its table of contents shows that reading it is safe."""
 
 import zipfile
 from pathlib import Path, PureWindowsPath
@@ -6,20 +6,34 @@ from typing import IO
 
 from rl_zoo.errors import InputError
 
-MAX_UNPACKED_BYTES = 2 << 30
+MAX_UNPACKED_BYTES = 2 * 1024**3
+
+_MEGABYTE = 1024**2
 
 
 def open_archive(source: Path | IO[bytes]) -> zipfile.ZipFile:
-    """`zipfile` reads no more of a member than its stated size."""
+    """Open `source` for reading, unless a member's name points outside it or it unpacks to too much."""
     archive = zipfile.ZipFile(source)
     try:
-        for name in archive.namelist():
-            path = PureWindowsPath(name)  # It knows both kinds of separator.
-            if path.anchor or ".." in path.parts:
-                raise InputError(f"its member {name[:80]!r} points outside the archive")
-        if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
-            raise InputError(f"it unpacks to {size >> 20:,} MB, and the limit is {MAX_UNPACKED_BYTES >> 20:,} MB")
+        _check_names(archive)
+        _check_size(archive)
     except InputError:
         archive.close()
         raise
     return archive
+
+
+def _check_names(archive: zipfile.ZipFile) -> None:
+    for name in archive.namelist():
+        path = PureWindowsPath(name)  # It knows both kinds of separator.
+        if path.anchor or ".." in path.parts:
+            raise InputError(f"its member {name[:80]!r} points outside the archive")
+
+
+def _check_size(archive: zipfile.ZipFile) -> None:
+    # The stated sizes are enough to go by, since `zipfile` reads no more of a member than that.
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"it unpacks to {size // _MEGABYTE:,} MB, and the limit is {MAX_UNPACKED_BYTES // _MEGABYTE:,} MB"
+        )

@@ -1,4 +1,4 @@
-"""Scores of whole episodes, and the two files that keep them."""
+"""The scores of whole episodes, and SB3's two kinds of file for them: `evaluations.npz` and `monitor.csv`."""
 
 import csv
 import errno
@@ -16,12 +16,16 @@ import numpy as np
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import atomic_write, write_text, writing
 
+# The `state_dict` of monitor files before their first episode.
 NO_EPISODES: Mapping[str, Any] = {"bytes": [], "seconds": 0.0}
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One item per episode. `truncated` marks a time limit; `successes` is empty unless the env reports them."""
+    """The outcome of some episodes, with one item for each in every field.
+
+    `truncated` marks those that a time limit cut off. `successes` is empty unless the env reports `is_success`.
+    """
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
@@ -41,70 +45,112 @@ class Scores:
         return float(np.std(self.returns))
 
     def __str__(self) -> str:
-        text = f"mean reward {self.mean_reward:.2f} +/- {self.std_reward:.2f} over {self.episodes} episode"
-        text += f"{'s' * (self.episodes != 1)}, mean length {np.mean(self.lengths):.0f}"
+        noun = "episode" if self.episodes == 1 else "episodes"
+        clauses = [
+            f"mean reward {self.mean_reward:.2f} +/- {self.std_reward:.2f} over {self.episodes} {noun}",
+            f"mean length {np.mean(self.lengths):.0f}",
+        ]
         if any(self.truncated):
-            text += f", {sum(self.truncated)} cut off by a time limit"
-        return text + (f", success rate {np.mean(self.successes):.0%}" if self.successes else "")
+            clauses.append(f"{sum(self.truncated)} cut off by a time limit")
+        if self.successes:
+            clauses.append(f"success rate {np.mean(self.successes):.0%}")
+        return ", ".join(clauses)
 
 
 def write_evaluations(path: Path, history: Mapping[int, Scores]) -> None:
-    """SB3's `evaluations.npz`, from the scores at each timestep."""
-    rows = list(history.values())
+    """Write SB3's `evaluations.npz`, from the scores at each timestep.
+
+    `timesteps` has the shape (n_evaluations,), and the other arrays (n_evaluations, n_episodes).
+    """
+    evaluations = list(history.values())
     arrays: dict[str, Any] = {
         "timesteps": list(history),
-        "results": [row.returns for row in rows],
-        "ep_lengths": [row.lengths for row in rows],
-        "truncated": [row.truncated for row in rows],
+        "results": [scores.returns for scores in evaluations],
+        "ep_lengths": [scores.lengths for scores in evaluations],
+        "truncated": [scores.truncated for scores in evaluations],
     }
-    if any(row.successes for row in rows):
-        arrays["successes"] = [row.successes or [False] * row.episodes for row in rows]
+    if any(scores.successes for scores in evaluations):
+        arrays["successes"] = [scores.successes or [False] * scores.episodes for scores in evaluations]
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
 
 def read_evaluations(path: Path) -> dict[int, Scores]:
-    """Empty if there is no such file. SB3's own lack `truncated`."""
+    """Read the scores at each timestep from an `evaluations.npz`. There are none if the file is missing."""
     if not path.is_file():
         return {}
     with blame(str(path)), np.load(path) as file:
-        steps, names = file["timesteps"].tolist(), ("results", "ep_lengths", "truncated", "successes")
-        columns = [file[name].tolist() if name in file else [()] * len(steps) for name in names]
-        return {step: Scores(*map(tuple, row)) for step, *row in zip(steps, *columns, strict=True)}
+        timesteps = file["timesteps"].tolist()
+
+        def rows_of(name: str) -> list[tuple[Any, ...]]:
+            if name not in file:  # SB3's own files lack `truncated`, and most lack `successes`.
+                return [()] * len(timesteps)
+            return [tuple(row) for row in file[name].tolist()]
+
+        # In the order of the fields of `Scores`.
+        columns = [rows_of(name) for name in ("results", "ep_lengths", "truncated", "successes")]
+        evaluations = [Scores(*fields) for fields in zip(*columns, strict=True)]
+        return dict(zip(timesteps, evaluations, strict=True))
 
 
 class MonitorFiles:
-    """SB3's `K.monitor.csv`, one per env. Each header appears atomically, and each row is one append."""
+    """Writes SB3's `K.monitor.csv`, one file for each env and one row for each training episode.
+
+    A header appears atomically and a row is a single append, so a reader finds whole lines, except perhaps the last.
+    """
 
     def __init__(
-        self, folder: Path, env_id: str, n_envs: int, extra_columns: Sequence[str], kept: Mapping[str, Any] | None
+        self, folder: Path, env_id: str, n_envs: int, extra_columns: Sequence[str], state: Mapping[str, Any] | None
     ) -> None:
-        """The files are cut back to what they were at `kept`, a `state_dict`. Without it, new ones are added."""
+        """Open the files in `folder`.
+
+        With `state`, an earlier `state_dict`, they are cut back to what they held then. With None, new files are
+        added beside any that are there.
+        """
         folder.mkdir(parents=True, exist_ok=True)
-        self._start, self._extra_columns = time.time() - (kept or NO_EPISODES)["seconds"], extra_columns
-        names = (folder / f"{index}.monitor.csv" for index in count())
-        self._paths = list(islice((path for path in names if kept or not path.exists()), n_envs))
-        header = json.dumps({"t_start": self._start, "env_id": env_id})
-        for path, size in zip_longest(self._paths, (kept or NO_EPISODES)["bytes"]):
-            content = path.read_bytes()[:size] if size and path.exists() else b""
-            whole_rows = content[: content.rfind(b"\n") + 1].decode()  # A power cut may have left less than that.
-            write_text(path, whole_rows or f"#{header}\n{_row(['r', 'l', 't', *extra_columns])}")
+        paths = (folder / f"{index}.monitor.csv" for index in count())
+        if not state:
+            paths = (path for path in paths if not path.exists())
+            state = NO_EPISODES
+        self._paths = list(islice(paths, n_envs))
+        self._extra_columns = extra_columns
+        self._start_time = time.time() - state["seconds"]
+
+        comment = json.dumps({"t_start": self._start_time, "env_id": env_id})
+        header = f"#{comment}\n" + _csv_line(["r", "l", "t", *extra_columns])
+        for path, size in zip_longest(self._paths, state["bytes"]):
+            write_text(path, _whole_lines(path, size) or header)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the size of each file, and the seconds that have been trained so far."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self._paths]
-        return {"bytes": sizes, "seconds": time.time() - self._start}
+        return {"bytes": sizes, "seconds": time.time() - self._start_time}
 
     def add(self, env_index: int, info: Mapping[str, Any]) -> None:
+        """Append the episode that has just ended in env `env_index`, given the `info` of its last step."""
         episode = info["episode"]
-        extras = (episode.get(column, info.get(column)) for column in self._extra_columns)
-        row = _row([episode["r"], episode["l"], round(time.time() - self._start, 6), *extras]).encode()
-        with writing(path := self._paths[env_index]), path.open("ab", buffering=0) as file:
-            if (written := file.write(row)) < len(row):
-                file.truncate(file.tell() - written)
+        seconds = round(time.time() - self._start_time, 6)
+        extras = [episode.get(column, info.get(column)) for column in self._extra_columns]
+        line = _csv_line([episode["r"], episode["l"], seconds, *extras]).encode()
+
+        path = self._paths[env_index]
+        with writing(path), path.open("ab", buffering=0) as file:
+            n_written = file.write(line)
+            if n_written < len(line):
+                file.truncate(file.tell() - n_written)
                 raise OSError(errno.ENOSPC, "no room for another row")
 
 
-def _row(cells: Sequence[Any]) -> str:
+def _whole_lines(path: Path, size: int | None) -> str:
+    """Return the whole lines within the first `size` bytes of a file. A power cut may have left fewer bytes."""
+    if not size or not path.exists():
+        return ""
+    content = path.read_bytes()[:size]
+    end_of_last_line = content.rfind(b"\n") + 1
+    return content[:end_of_last_line].decode()
+
+
+def _csv_line(cells: Sequence[object]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(cells)
     return text.getvalue()

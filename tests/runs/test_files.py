@@ -1,3 +1,5 @@
+"""Files and folders that neither a crash nor a rival process can break."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -5,15 +7,26 @@ import pytest
 from rl_zoo.runs.files import atomic_write, claim_folder, numbered_folders
 
 
-def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
+@pytest.fixture
+def path(tmp_path):
     path = tmp_path / "best_model.zip"
     path.write_bytes(b"earlier")
-    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+    return path
+
+
+def test_the_earlier_file_stays_while_a_new_one_is_written(path):
+    with atomic_write(path) as file:
         file.write(b"half")
         file.flush()
         assert path.read_bytes() == b"earlier"
+
+
+def test_a_failed_write_leaves_only_the_earlier_file(path):
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+        file.write(b"half")
+        file.flush()
         raise KeyboardInterrupt
-    assert [(item, item.read_bytes()) for item in tmp_path.iterdir()] == [(path, b"earlier")]
+    assert {item: item.read_bytes() for item in path.parent.iterdir()} == {path: b"earlier"}
 
 
 def test_rivals_never_get_the_same_number(tmp_path):

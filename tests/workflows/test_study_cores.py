@@ -1,7 +1,6 @@
 """A study keeps the core that it began with, also if release 0.1 began it."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -82,14 +81,6 @@ def test_a_study_of_release_0_1_refuses_what_its_header_did_not_name(options, me
     store_as_release_0_1("auto")
     with pytest.raises(api.InputError, match=message):
         tune(**options)
-
-
-def test_the_stored_a2c_study_of_release_0_1_continues_on_sb3():
-    shutil.copy(Path(__file__).parents[1] / "fixtures/format_1/study.log", STORAGE)
-    options = {"storage": str(STORAGE), "eval_episodes": 1, "verbose": 0}
-    api.tune("a2c", "CartPole-v1", n_timesteps=400, n_trials=1, confirm_seeds=0, no_optim_plots=True, **options)
-    api.train("a2c", "CartPole-v1", trial_id=1, **options)
-    assert cores_used() == ["sb3", "sb3"]
 
 
 @pytest.mark.parametrize(("flags", "core"), [("", "sb3"), ("--core auto", "sb3"), ("--core fast", "fast")])

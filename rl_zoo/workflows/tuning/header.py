@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 import optuna
 
+from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.runs.files import check_format
 from rl_zoo.workflows.tuning.migration import upgrade_header
 
 FORMAT = 1
 
 _ATTRIBUTE = "rl_zoo"
+
+# Each use of the study's seed has a number, so that no two uses derive the same seed.
+_FOR_DRAWS = 0
+_FOR_TRIALS = 1
+_FOR_CONFIRMATIONS = 2
 
 
 class Scale(NamedTuple):
@@ -57,3 +63,22 @@ class StudyHeader:
     def write(self, study: optuna.Study) -> None:
         """Store the header in `study`."""
         study.set_user_attr(_ATTRIBUTE, {"format": FORMAT, **asdict(self)})
+
+    def scaled_score(self, env: str, mean_reward: float) -> float:
+        """Return what a mean reward in `env` counts as in this study."""
+        if env not in self.scales:
+            return mean_reward
+        scale = self.scales[env]
+        return (mean_reward - scale.zero) / scale.unit
+
+    def sampler_seed(self, trial_number: int) -> int:
+        """Return the seed with which a trial's values are drawn."""
+        return derived_seed(self.seed, _FOR_DRAWS, trial_number)
+
+    def trial_seed(self, trial_number: int, index: int) -> int:
+        """Return the `index`-th seed that a trial trains on."""
+        return derived_seed(self.seed, _FOR_TRIALS, trial_number, index)
+
+    def confirmation_seed(self, index: int) -> int:
+        """Return the `index`-th fresh seed, which all finalists share."""
+        return derived_seed(self.seed, _FOR_CONFIRMATIONS, index)

@@ -9,6 +9,8 @@ from typing import Any
 
 import optuna
 
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of
+
 _OPTIONS_ADDED_TO_IDENTITY = ("env_groups", "bfloat16")
 _SB3_ROLLOUT_BUFFERS = ("RolloutBuffer", "DictRolloutBuffer")
 
@@ -17,14 +19,12 @@ def upgrade_header(header: Mapping[str, Any], study: optuna.Study) -> Mapping[st
     """Complete a stored header with the settings of the study's first trial."""
     if "cores" in header:
         return header
-    for trial in study.get_trials(deepcopy=False):
-        if "settings" in trial.user_attrs:
-            settings_by_env = trial.user_attrs["settings"]
-            break
-    else:
+    started = [trial for trial in study.get_trials(deepcopy=False) if "settings" in attributes_of(trial)]
+    if not started:
         # No trial ever started, so there is no score that later ones have to be comparable with.
         return {**header, "cores": {}}
 
+    settings_by_env = attributes_of(started[0])["settings"]
     cores = {env: upgrade_trial_settings(settings)["core"] for env, settings in settings_by_env.items()}
     first_env = header["identity"]["env"][0]
     options = {name: settings_by_env[first_env][name] for name in _OPTIONS_ADDED_TO_IDENTITY}

@@ -1,4 +1,4 @@
-"""What `tune` returns. It stands alone, so that `rl_zoo.api` can name it without importing Optuna."""
+"""What `tune` returns. It has a module to itself, so that `rl_zoo.api` can name it without importing Optuna."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,9 +8,13 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Study:
-    """`confirmed` maps each finalist's number to its scores on fresh seeds. `entry_trial` ran the present entry.
+    """What a study has found so far.
 
-    There is no `best_trial` while other workers are running the study's first trials.
+    - `path`: its folder, which holds `best.yml` and `trials.csv`.
+    - `best_trial`: the winner's number. It is None while other workers are still running the first trials.
+    - `best_values`: the winner's value for each key that was searched.
+    - `confirmed`: for each finalist's number, its scores on fresh seeds.
+    - `entry_trial`: the number of the trial that ran the env's present entry, if that is complete.
     """
 
     path: Path

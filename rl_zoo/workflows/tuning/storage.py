@@ -1,11 +1,9 @@
-"""Opens a study, in a folder's SQLite file, a journal file or a database."""
+"""Opens the storage of a study: the SQLite file in its folder, a journal file, or a database."""
 
-import fcntl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import optuna
 import sqlalchemy
@@ -13,57 +11,84 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
 from rl_zoo.errors import InputError, blame, hint
-from rl_zoo.runs.folder import StudyFolder
+from rl_zoo.runs.file_locks import lock_file
+from rl_zoo.runs.study_folder import StudyFolder
 
-_ATTEMPTS = 4
+_CONNECTION_ATTEMPTS = 4
+_SQLITE_TIMEOUT_SECONDS = 120
 
 
 @contextmanager
-def turn(folder: StudyFolder) -> Iterator[None]:
-    """One at a time, among the threads and processes that share the folder."""
+def study_lock(folder: StudyFolder) -> Iterator[None]:
+    """Let in one at a time of the threads and processes that share `folder`.
+
+    On a file system without locks it lets all in. The checks that several machines need anyway then have to do.
+    """
     with folder.lock.open("ab") as file:
-        with suppress(OSError):  # With no locks here, the checks that machines need between them have to do.
-            fcntl.flock(file, fcntl.LOCK_EX)
+        lock_file(file, wait=True)
         yield
 
 
 def open_storage(location: str | None, folder: StudyFolder, create: bool) -> BaseStorage:
+    """Open what `--storage` names, or without a `location`, the database in `folder`.
+
+    Unless `create` is set, a file that is missing is refused.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with blame("--storage"):
-        if location and location.endswith(".log"):
-            file: Path | None = Path(location).expanduser()
-        elif location:
-            if "://" not in location:
-                raise InputError("expected a database URL, such as sqlite:///study.db, or a file named *.log")
-            url = sqlalchemy.make_url(location)
-            file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        else:
-            url, file = sqlalchemy.URL.create("sqlite", database=str(folder.database.absolute())), folder.database
-        if file and not (create or file.is_file()):
-            raise InputError(f"there is no study at {file}; give its --study-name, and its -f or --storage")
-        if file and create:
-            file.parent.mkdir(parents=True, exist_ok=True)
-        if location and location.endswith(".log"):
-            return JournalStorage(JournalFileBackend(str(file)))
+        if not location:
+            _prepare_file(folder.database, create)
+            return _connect(sqlalchemy.URL.create("sqlite", database=str(folder.database.absolute())))
+
+        if location.endswith(".log"):
+            journal = Path(location).expanduser()
+            _prepare_file(journal, create)
+            return JournalStorage(JournalFileBackend(str(journal)))
+
+        if "://" not in location:
+            raise InputError("expected a database URL, such as sqlite:///study.db, or a file named *.log")
+        url = sqlalchemy.make_url(location)
+        if _is_sqlite(url):
+            _prepare_file(Path(url.database or ""), create)
         return _connect(url)
 
 
+def _prepare_file(path: Path, create: bool) -> None:
+    if create:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.is_file():
+        raise InputError(f"there is no study at {path}; give its --study-name, and its -f or --storage")
+
+
+def _is_sqlite(url: sqlalchemy.URL) -> bool:
+    return url.get_backend_name() == "sqlite"
+
+
 def _connect(url: sqlalchemy.URL) -> RDBStorage:
-    is_file = url.get_backend_name() == "sqlite"
-    options: dict[str, Any] = {"connect_args": {"timeout": 120}} if is_file else {"pool_pre_ping": True}
+    # Connect once ourselves: Optuna would hide a missing driver, or a refusal, behind errors of its own.
     engine = sqlalchemy.create_engine(url)
-    engine.connect().close()  # Optuna would hide a missing driver, and a refusal, behind errors of its own.
+    engine.connect().close()
     engine.dispose()
-    for attempt in range(1, _ATTEMPTS):
+
+    engine_kwargs: dict[str, object]
+    if _is_sqlite(url):
+        engine_kwargs = {"connect_args": {"timeout": _SQLITE_TIMEOUT_SECONDS}}
+    else:
+        engine_kwargs = {"pool_pre_ping": True}  # A server may drop a connection during a long trial.
+    full_url = url.render_as_string(hide_password=False)
+    for attempt in range(1, _CONNECTION_ATTEMPTS):
         try:
-            return RDBStorage(url.render_as_string(hide_password=False), options)
+            return RDBStorage(full_url, engine_kwargs)
         except Exception:  # Another machine may be creating the same tables.
             time.sleep(attempt / 2)
-    return RDBStorage(url.render_as_string(hide_password=False), options)
+    return RDBStorage(full_url, engine_kwargs)
 
 
 def load_study(storage: BaseStorage, name: str, is_named: bool) -> optuna.Study:
+    """Load the study `name`. If the user did not name it, a storage's only study will do, whatever it is called."""
     names = optuna.get_all_study_names(storage)
-    if name not in names and (is_named or len(names) != 1):
-        raise InputError(f"--study-name: there is no study {name}{hint(name, names)}")
-    return optuna.load_study(study_name=name if name in names else names[0], storage=storage)
+    if name in names:
+        return optuna.load_study(study_name=name, storage=storage)
+    if not is_named and len(names) == 1:
+        return optuna.load_study(study_name=names[0], storage=storage)
+    raise InputError(f"--study-name: there is no study {name}{hint(name, names)}")

@@ -1,118 +1,161 @@
-"""What a study optimises: its envs, their entries and the search space, all checked before it starts."""
+"""What a study optimises: its envs, their entries and the search space, all checked before the study starts."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.roles import Role
+from rl_zoo.config.search import Dimension
 from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
-from rl_zoo.config.spec import TuneSpec, options_with_role
+from rl_zoo.config.spec import RunSpec, TuneSpec, options_with_role
 from rl_zoo.envs.catalog import describe_env
-from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
-from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.runs.scores import Scores
-from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
+from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.planning import plan_run
-from rl_zoo.workflows.tuning.header import Scale
+from rl_zoo.workflows.training.run import Run
 
-_RANDOM_EPISODES = 20
 # Each trial has seeds of its own, and a study may have several envs, each with its core.
-_FIXED_OPTIONS = [
+_SHARED_OPTIONS = [
     name for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING) if name not in ("seed", "env", "core")
 ]
 
+# Without `--n-evaluations`, a trial's run is evaluated about this often, within these limits.
+_STEPS_PER_EVALUATION = 100_000
+_MIN_EVALUATIONS = 4
+_MAX_EVALUATIONS = 20
+
 
 class Task:
+    """Turns the settings of a `tune` command, and the values that a trial drew, into runs.
+
+    - `entries`: for each env, the spec of a run with its present entry and nothing drawn.
+    - `spec`: that of the first env, which stands for all of them in whatever they share.
+    - `space`: the dimensions that are searched.
+    - `cores`: for each env, the core that trials run on. If `is_core_automatic`, a continued study replaces them.
+    """
+
+    space: list[Dimension]
+
     def __init__(self, settings: Sequence[Setting], options: TuneSpec) -> None:
-        self._options = options
-        self._before, self._after = split_at_trial(settings)
-        self.fixed = [".".join(map(str, setting.path[1:])) for setting in self._after if setting.path[0] == "hp"]
         if any(setting.path in [("resume",), ("upload_to",)] for setting in settings):
             raise InputError("a study takes neither --resume nor --upload-to; the same command continues it")
-        envs: Sequence[str | None] = options.envs or [None]
-        plans = [plan_run([*settings, *_env(env)]) for env in envs]
-        specs = [plan.spec for plan in plans]
+        self.options = options
+        # Drawn values win over an experiment's settings. The command line wins over both, so what it sets is fixed.
+        self._from_experiment, self._from_command = split_at_trial(settings)
+        self._fixed_keys = _hyperparameter_keys(self._from_command)
+
+        if options.envs:
+            plans = [plan_run([*settings, _env_setting(env)]) for env in options.envs]
+        else:
+            plans = [plan_run(settings)]
+        self.entries: dict[str, RunSpec] = {plan.spec.env: plan.spec for plan in plans}
+        self.spec = plans[0].spec
+        self.cores: dict[str, str] = {env: spec.core for env, spec in self.entries.items()}
         self.is_core_automatic = "core" in plans[0].automatic
-        self.cores: dict[str, str] = {spec.env: spec.core for spec in specs}
-        self.entries = {spec.env: spec for spec in specs}
-        self.spec = specs[0]
         self.name = options.study_name or "+".join(options.envs or [self.spec.env])
-        is_atari = all(describe_env(spec.env, spec.gym_packages).atari for spec in specs)
-        path = Path(options.search_space or search.built_in_space(self.spec.algo, is_atari)).expanduser()
-        self.use_space(search.read_space(path))
-        for spec in specs:
+
+        self.use_space(search.read_space(self._space_file()))
+        for spec in self.entries.values():
             check_buildable(spec)
 
     @property
     def folder(self) -> StudyFolder:
-        return StudyFolder.of(self.spec.log_folder, self.spec.algo, self.name, self._options.optimization_log_path)
+        return StudyFolder.of(self.spec.log_folder, self.spec.algo, self.name, self.options.optimization_log_path)
 
-    def use_space(self, space: Sequence[search.Dimension]) -> None:
-        self.space = [item for item in space if not any(_overlap(item.key, key) for key in self.fixed)]
+    @property
+    def n_evaluations(self) -> int:
+        """How often a run that may be pruned is evaluated."""
+        if self.options.n_evaluations:
+            return self.options.n_evaluations
+        by_budget = self.spec.hp.n_timesteps // _STEPS_PER_EVALUATION
+        return min(max(by_budget, _MIN_EVALUATIONS), _MAX_EVALUATIONS)
+
+    def use_space(self, space: Sequence[Dimension]) -> None:
+        """Search `space`, without the keys that the command line fixes and the counts that exceed the budget."""
+        self.space = [dimension for dimension in space if not self._is_fixed(dimension.key)]
         if not self.space:
             raise InputError("nothing is left to search: the command line fixes every key of the search space")
-        for env, index in product(self.entries, range(max(len(item.values) for item in self.space))):
-            self.plan(env, {item.key: item.values[min(index, len(item.values) - 1)] for item in self.space})
-        self.space = search.narrow(self.space, [spec.hp for spec in self.entries.values()], self.fixed)
+        self._check_space()
+        self.space = search.narrow(self.space, [spec.hp for spec in self.entries.values()], self._fixed_keys)
 
-    def plan(self, env: str, drawn: Mapping[str, Any] | None) -> ResolvedRun:
-        """With nothing drawn, the entry as it is."""
-        entry, dimensions = self.entries[env].hp, {item.key: item for item in self.space}
-        values = {} if drawn is None else search.fit_to_budget(drawn, entry, self.fixed)
-        own = [
-            dimensions[key].setting(value, entry)
-            if key in dimensions
-            else Setting(("hp", key), value, Origin(Source.TRIAL, "the budget"))
-            for key, value in values.items()
-        ]
-        return _plan_on_core([*self._before, *own, *self._after, *_env(env)], self.cores[env])
+    def plan(self, env: str, drawn: Mapping[str, object] | None) -> ResolvedRun:
+        """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
+        from_trial = [] if drawn is None else self._settings_from(drawn, env)
+        settings = [*self._from_experiment, *from_trial, *self._from_command, _env_setting(env)]
+        return _plan_on_core(settings, self.cores[env])
 
-    def n_evaluations(self) -> int:
-        return self._options.n_evaluations or min(max(self.spec.hp.n_timesteps // 100_000, 4), 20)
+    def plan_all_envs(self, drawn: Mapping[str, object] | None) -> dict[str, ResolvedRun]:
+        return {env: self.plan(env, drawn) for env in self.entries}
 
-    def run_of(self, plan: ResolvedRun, seed: int, log_folder: Path, may_be_pruned: bool) -> ResolvedRun:
-        every = math.ceil(plan.spec.hp.n_timesteps / (self.n_evaluations() if may_be_pruned else 1))
-        changes: dict[str, Any] = {"seed": seed, "log_folder": str(log_folder), "eval_freq": every}
-        return replace(plan, spec=replace(plan.spec, verbose=0, progress=False, state_interval=-1, **changes))
+    def prepare_run(self, plan: ResolvedRun, seed: int, log_folder: Path, may_be_pruned: bool) -> ResolvedRun:
+        """Make `plan` a run of this study: silent, never resumed, and evaluated only as often as pruning needs."""
+        n_evaluations = self.n_evaluations if may_be_pruned else 1
+        spec = replace(
+            plan.spec,
+            seed=seed,
+            log_folder=str(log_folder),
+            eval_freq=math.ceil(plan.spec.hp.n_timesteps / n_evaluations),
+            state_interval=-1,
+            verbose=0,
+            progress=False,
+        )
+        return replace(plan, spec=spec)
 
-    def identity(self) -> dict[str, Any]:
-        """What trials must share for their scores to be comparable."""
-        exported = export_spec(self.spec)
-        return {
-            "env": list(self.entries),
-            "seeds_per_trial": self._options.seeds_per_trial,
-            **{name: exported[name] for name in _FIXED_OPTIONS},
-            **dict(self._entry_values()),
-        }
-
-    def random_scores(self, env: str) -> Scores:
-        with closing(make_env(self.entries[env].evaluation_env, seed=0)) as vector_env:
-            return score_episodes(RandomPlayer(vector_env), vector_env, _RANDOM_EPISODES, deterministic=False)
-
-    def _entry_values(self) -> Iterator[tuple[str, Any]]:
+    def identity(self) -> dict[str, object]:
+        """Return what trials must share for their scores to be comparable, as JSON data with keys fit for messages."""
+        identity: dict[str, object] = {"env": list(self.entries), "seeds_per_trial": self.options.seeds_per_trial}
+        options = export_spec(self.spec)
+        identity |= {name: options[name] for name in _SHARED_OPTIONS}
         for env, spec in self.entries.items():
             exported = export_spec(spec)
-            yield from (
-                (f"{key} for {env}", value) for key, value in exported["hp"].items() if key not in exported["live"]
-            )
+            for key, value in exported["hp"].items():
+                if key not in exported["live"]:  # A live object is only described, and not alike every time.
+                    identity[f"{key} for {env}"] = value
+        return identity
+
+    def _space_file(self) -> Path:
+        if self.options.search_space:
+            return Path(self.options.search_space).expanduser()
+        is_atari = all(describe_env(spec.env, spec.gym_packages).atari for spec in self.entries.values())
+        return search.built_in_space(self.spec.algo, is_atari)
+
+    def _is_fixed(self, key: str) -> bool:
+        """Tell whether the command line sets `key`, a mapping that holds it, or anything inside it."""
+        return any(_is_within(key, fixed) or _is_within(fixed, key) for fixed in self._fixed_keys)
+
+    def _check_space(self) -> None:
+        """Plan runs with both ends of each range and with every choice, so that a bad one is refused at once."""
+        n_points = max(len(dimension.values) for dimension in self.space)
+        for env in self.entries:
+            for index in range(n_points):
+                drawn = {}
+                for dimension in self.space:
+                    last_index = len(dimension.values) - 1
+                    drawn[dimension.key] = dimension.values[min(index, last_index)]
+                self.plan(env, drawn)
+
+    def _settings_from(self, drawn: Mapping[str, object], env: str) -> list[Setting]:
+        """Turn drawn values into settings, with counts lowered to fit the budget, searched or not."""
+        entry = self.entries[env].hp
+        dimensions = {dimension.key: dimension for dimension in self.space}
+        settings = []
+        for key, value in search.fit_to_budget(drawn, entry, self._fixed_keys).items():
+            if key in dimensions:
+                settings.append(dimensions[key].setting(value, entry))
+            else:
+                settings.append(Setting(("hp", key), value, Origin(Source.TRIAL, "the budget")))
+        return settings
 
 
-def normalised(score: float, scale: Sequence[float] | None) -> float:
-    return score if scale is None else (score - scale[0]) / scale[1]
-
-
-def scale_between(random: Scores, good: float) -> Scale:
-    """Random play becomes 0, and `good` 1. If that is no better, the unit is random play's own spread."""
-    return Scale(random.mean_reward, max(good - random.mean_reward, random.std_reward) or 1.0)
+def final_reward(run: Run) -> float:
+    """Return what a study judges `run` by: the mean reward in the evaluation of its final weights."""
+    return run.evaluations[run.timesteps].mean_reward
 
 
 def _plan_on_core(settings: Sequence[Setting], core: str) -> ResolvedRun:
@@ -125,9 +168,14 @@ def _plan_on_core(settings: Sequence[Setting], core: str) -> ResolvedRun:
     return plan
 
 
-def _env(env: str | None) -> list[Setting]:
-    return [Setting(("env",), env, Origin(Source.FLAG, "--env"))] if env else []
+def _env_setting(env: str) -> Setting:
+    return Setting(("env",), env, Origin(Source.FLAG, "--env"))
 
 
-def _overlap(one: str, other: str) -> bool:
-    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+def _hyperparameter_keys(settings: Sequence[Setting]) -> list[str]:
+    """List the hyperparameters that `settings` set, by dotted keys such as `policy_kwargs.net_arch`."""
+    return [".".join(map(str, setting.path[1:])) for setting in settings if setting.path[0] == "hp"]
+
+
+def _is_within(key: str, outer_key: str) -> bool:
+    return key == outer_key or key.startswith(f"{outer_key}.")

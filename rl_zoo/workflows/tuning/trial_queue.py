@@ -1,106 +1,131 @@
-"""Hands out trials, and gives those of dead workers another try.
+"""Hands out a study's trials, records how they end, and gives those of dead workers another try.
 
-Optuna's own heartbeats work only with a database and inside `optimize`; these work with any storage.
+Optuna's own heartbeats work only with a database and inside `Study.optimize`. These work with any storage.
 """
 
-import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import asdict
 
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
-from rl_zoo.runs.folder import StudyFolder
-from rl_zoo.runs.lock import process_exists
-from rl_zoo.workflows.tuning.storage import turn
+from rl_zoo.runs.heartbeat import Heartbeat
+from rl_zoo.runs.study_folder import StudyFolder
+from rl_zoo.workflows.tuning.storage import study_lock
+from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes, attributes_of, is_entry, set_attributes
 
-BEAT_SECONDS, SILENT_SECONDS = 30.0, 180.0
+HEARTBEAT_SECONDS = 30.0
+SILENT_SECONDS = 180.0  # A trial without a heartbeat for this long is taken for dead.
 
-_MAX_DEATHS = 3
-_COUNTED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING)
+_MAX_DEATHS = 3  # The values themselves may be what kills the process, for instance by running out of memory.
+_COUNTED_STATES = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING)
 
 
 class TrialQueue:
-    def __init__(self, study: optuna.Study, folder: StudyFolder, max_total: int | None) -> None:
-        self.study, self._folder, self._max_total = study, folder, max_total
-        self._running: dict[int, optuna.Trial] = {}
+    """This process's view of the trials of `study`, which other workers may be adding to."""
+
+    def __init__(self, study: optuna.Study, folder: StudyFolder, max_total: int | None = None) -> None:
+        """No trial is handed out once the study has `max_total` that have not failed."""
+        self.study = study
+        self._folder = folder
+        self._max_total = max_total
+        self._running_here: dict[int, optuna.Trial] = {}
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        """List the study's trials that are in one of `states`, or with no states, all of them."""
         return self.study.get_trials(deepcopy=False, states=states or None)
 
     def count(self) -> int:
-        return len(self.trials(*_COUNTED))
+        """Count the trials that `max_total` limits."""
+        return len(self.trials(*_COUNTED_STATES))
 
     def start(self) -> optuna.Trial | None:
-        """None once the study is full."""
-        with turn(self._folder):
-            self.retry_the_dead()
+        """Start a trial that is waiting, or else a new one. Return None once the study is full."""
+        with study_lock(self._folder):
+            self.retry_dead_trials()
             if self._max_total and self.count() >= self._max_total:
                 return None
             trial = self.study.ask()
-            self._beat(trial)
-            self._running[trial.number] = trial
-            # Another machine may have taken the last place at the same moment. The lower number keeps it.
-            if (
-                self._max_total
-                and trial.number not in [own.number for own in self.trials(*_COUNTED)][: self._max_total]
-            ):
+            _send_heartbeat(trial)
+            self._running_here[trial.number] = trial
+            if self._is_one_too_many(trial):
                 self.fail(trial, "not run: the study was full")
                 return None
             return trial
 
-    def finish(self, trial: optuna.Trial, value: float | None) -> None:
-        """With no value, it was pruned."""
-        self._running.pop(trial.number, None)
-        self.study.tell(
-            trial, value, TrialState.PRUNED if value is None else TrialState.COMPLETE, skip_if_finished=True
-        )
+    def complete(self, trial: optuna.Trial, score: float) -> None:
+        self._running_here.pop(trial.number, None)
+        self.study.tell(trial, score, TrialState.COMPLETE, skip_if_finished=True)
+
+    def prune(self, trial: optuna.Trial) -> None:
+        self._running_here.pop(trial.number, None)
+        self.study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
 
     def fail(self, trial: optuna.Trial, reason: str, retry: bool = False, died: bool = False) -> None:
-        self._running.pop(trial.number, None)
-        self._fail(self.trials()[trial.number], reason, retry, died)
+        """Record why `trial` failed. With `retry` its values are enqueued again, unless they have `died` too often."""
+        self._running_here.pop(trial.number, None)
+        self._fail(self.trials()[trial.number], reason, retry=retry, died=died)
 
-    def retry_the_dead(self) -> None:
+    def retry_dead_trials(self) -> None:
+        """Fail the running trials whose workers have died, and enqueue their values again."""
         for trial in self.trials(TrialState.RUNNING):
-            if trial.number not in self._running and _is_dead(trial):
+            if trial.number not in self._running_here and _last_heartbeat(trial).is_dead(SILENT_SECONDS):
                 self._fail(trial, "its process died", retry=True, died=True)
 
     @contextmanager
-    def beating(self) -> Iterator[None]:
-        def beat() -> None:
-            while not done.wait(BEAT_SECONDS):
-                for trial in list(self._running.values()):
-                    with suppress(Exception):  # It has just ended, or the database is away for a moment.
-                        self._beat(trial)
-
+    def sending_heartbeats(self) -> Iterator[None]:
+        """Keep telling other workers, from a thread, that the trials which run here are alive."""
         done = threading.Event()
-        threading.Thread(target=beat, daemon=True).start()
+
+        def send_until_done() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                for trial in list(self._running_here.values()):
+                    with suppress(Exception):  # It has just ended, or the database is away for a moment.
+                        _send_heartbeat(trial)
+
+        threading.Thread(target=send_until_done, daemon=True).start()
         try:
             yield
         finally:
             done.set()
 
-    def _beat(self, trial: optuna.Trial) -> None:
-        trial.set_user_attr("heartbeat", {"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()})
+    def _is_one_too_many(self, trial: optuna.Trial) -> bool:
+        """Tell whether another machine took the last place at the same moment. The lower number keeps it."""
+        if not self._max_total:
+            return False
+        admitted = self.trials(*_COUNTED_STATES)[: self._max_total]
+        return all(other.number != trial.number for other in admitted)
 
     def _fail(self, trial: FrozenTrial, reason: str, retry: bool, died: bool) -> None:
-        storage, attributes = self.study._storage, trial.user_attrs
-        with suppress(UpdateFinishedTrialError):  # Another worker was first, and has seen to the retry.
+        deaths = attributes_of(trial).get("deaths", 0)
+        if died:
+            deaths += 1
+        # Optuna has no public way to set an attribute of a trial that another process started.
+        storage = self.study._storage
+        try:
             storage.set_trial_user_attr(trial._trial_id, "error", reason)
             storage.set_trial_state_values(trial._trial_id, TrialState.FAIL)
-            carried: dict[str, Any] = {"deaths": attributes.get("deaths", 0) + died, "retry_of": trial.number}
-            if retry and carried["deaths"] < _MAX_DEATHS:
-                parameters = trial.system_attrs.get("fixed_params", {}) | trial.params
-                self.study.enqueue_trial(parameters, carried | {"is_entry": attributes.get("is_entry", False)})
+        except UpdateFinishedTrialError:  # Another worker was first, and has seen to the retry.
+            return
+        if retry and deaths < _MAX_DEATHS:
+            # An enqueued trial that died before it drew has its values only as `fixed_params`.
+            parameters = trial.system_attrs.get("fixed_params", {}) | trial.params
+            attributes = TrialAttributes(deaths=deaths, retry_of=trial.number, is_entry=is_entry(trial))
+            self.study.enqueue_trial(parameters, user_attrs=dict(attributes))
 
 
-def _is_dead(trial: FrozenTrial) -> bool:
-    started = trial.datetime_start.timestamp() if trial.datetime_start else time.time()
-    beat = trial.user_attrs.get("heartbeat", {"host": None, "time": started})
-    is_gone = beat["host"] == socket.gethostname() and not process_exists(beat["pid"])
-    return is_gone or time.time() - beat["time"] > SILENT_SECONDS
+def _send_heartbeat(trial: optuna.Trial) -> None:
+    set_attributes(trial, heartbeat=asdict(Heartbeat.now()))
+
+
+def _last_heartbeat(trial: FrozenTrial) -> Heartbeat:
+    """Return the trial's heartbeat. Before the first, its start counts as one from an unknown machine."""
+    attributes = attributes_of(trial)
+    if "heartbeat" in attributes:
+        return Heartbeat(**attributes["heartbeat"])
+    start_time = trial.datetime_start.timestamp() if trial.datetime_start else time.time()
+    return Heartbeat(host=None, pid=0, time=start_time)

@@ -1,10 +1,9 @@
-"""A study on the screen and in plots."""
+"""Shows a study on the screen: its trials while it runs, and its result at the end."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -12,99 +11,115 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from rl_zoo.console import make_printer, on_terminal, warn
-from rl_zoo.errors import describe
-from rl_zoo.runs.files import atomic_write
-from rl_zoo.runs.folder import StudyFolder
+from rl_zoo.console import make_printer, on_terminal
 from rl_zoo.workflows.reporting.statistics import describe_mean
 from rl_zoo.workflows.tuning.outcome import Study
+from rl_zoo.workflows.tuning.ranking import search_score
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_entry
 
-_BEST_SHOWN, _RUNNING_SHOWN = 5, 8
+_BEST_TRIALS_SHOWN = 5
+_RUNNING_TRIALS_SHOWN = 8
+_THE_ENTRY = "the present entry"
+
+
+class _TrialRow(NamedTuple):
+    """A trial in words. `details` are its values, or why it failed."""
+
+    number: str
+    state: str
+    score: str
+    details: str
 
 
 @contextmanager
-def progress(study: optuna.Study, verbose: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call when a trial has ended. A terminal gets a live table, and a log a line a trial."""
+def show_progress(study: optuna.Study, verbose: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with the number of each trial that ends.
+
+    A terminal gets a live table, which needs no such calls. A log gets one line for each trial.
+    """
     if verbose and on_terminal():
-        with Live(get_renderable=lambda: _table(study), refresh_per_second=0.5):
+        with Live(get_renderable=lambda: _live_table(study), refresh_per_second=0.5):
             yield lambda number: None
-    else:
-        yield lambda number: make_printer(verbose)(
-            "Trial {} {}: {}  {}".format(*_cells(study.get_trials(False)[number]))
-        )
+        return
+
+    print_line = make_printer(verbose)
+
+    def print_trial(number: int) -> None:
+        row = _describe_trial(study.get_trials(deepcopy=False)[number])
+        print_line(f"Trial {row.number} {row.state}: {row.score}  {row.details}")
+
+    yield print_trial
 
 
-def _table(study: optuna.Study) -> Table:
+def describe_result(result: Study, study: optuna.Study) -> str:
+    """Name the winner and its values, after the finalists' scores on fresh seeds if there are any."""
+    values = _THE_ENTRY if result.best_trial == result.entry_trial else _describe_values(result.best_values)
+    if not result.confirmed:
+        return f"Best: trial {result.best_trial} (not confirmed on fresh seeds, so its score is too high): {values}"
+
+    n_seeds = max(len(scores) for scores in result.confirmed.values())
+    noun = "seed" if n_seeds == 1 else "seeds"
+    lines = [f"On {n_seeds} fresh {noun}, with the 95% interval of the mean:"]
     trials = study.get_trials(deepcopy=False)
-    counts = Counter(_state(trial) for trial in trials)
-    table = Table("Trial", "State", "Score", caption=", ".join(f"{count} {state}" for state, count in counts.items()))
-    table.add_column("Values", overflow="ellipsis")
-    complete = sorted(
-        (trial for trial in trials if trial.state is TrialState.COMPLETE), key=lambda own: -(own.value or 0)
-    )
-    entry = [trial for trial in complete[_BEST_SHOWN:] if trial.user_attrs.get("is_entry")]
+    for number, scores in result.confirmed.items():
+        name = f"trial {number}"
+        if number == result.entry_trial:
+            name += f" ({_THE_ENTRY})"
+        lines.append(f"  {name:<30}{describe_mean(scores):<24}{trials[number].value:,.2f} in the search")
+    lines.append(f"Best: trial {result.best_trial}: {values}")
+    return "\n".join(lines)
+
+
+def _live_table(study: optuna.Study) -> Table:
+    """Make a table of the best trials, the entry wherever it ranks, and the trials that are running."""
+    trials = study.get_trials(deepcopy=False)
+    complete = [trial for trial in trials if trial.state is TrialState.COMPLETE]
+    ranked = sorted(complete, key=search_score, reverse=True)
+    outranked_entry = [trial for trial in ranked[_BEST_TRIALS_SHOWN:] if is_entry(trial)]
     running = [trial for trial in trials if trial.state is TrialState.RUNNING]
-    for trial in [*complete[:_BEST_SHOWN], *entry, *running[:_RUNNING_SHOWN]]:
-        table.add_row(*map(Text, _cells(trial)))
+
+    state_counts = Counter(_state_name(trial) for trial in trials)
+    caption = ", ".join(f"{count} {state}" for state, count in state_counts.items())
+    table = Table("Trial", "State", "Score", caption=caption)
+    table.add_column("Values", overflow="ellipsis")
+    for trial in [*ranked[:_BEST_TRIALS_SHOWN], *outranked_entry, *running[:_RUNNING_TRIALS_SHOWN]]:
+        # As `Text`, or rich would take the brackets of a list for markup.
+        table.add_row(*map(Text, _describe_trial(trial)))
     return table
 
 
-def _state(trial: FrozenTrial) -> str:
+def _state_name(trial: FrozenTrial) -> str:
     return "failed" if trial.state is TrialState.FAIL else trial.state.name.lower()
 
 
-def _cells(trial: FrozenTrial) -> list[str]:
-    score = trial.value if trial.value is not None else trial.intermediate_values.get(trial.last_step or -1)
-    attributes = trial.user_attrs
-    values = "the present entry" if attributes.get("is_entry") else _values(attributes.get("values", {}))
-    return [
-        str(trial.number),
-        _state(trial),
-        "-" if score is None else f"{score:,.2f}",
-        attributes.get("error") or values,
-    ]
+def _describe_trial(trial: FrozenTrial) -> _TrialRow:
+    score = trial.value
+    if score is None and trial.last_step:
+        score = trial.intermediate_values[trial.last_step]
+
+    attributes = attributes_of(trial)
+    if attributes.get("error"):
+        details = attributes["error"]
+    elif is_entry(trial):
+        details = _THE_ENTRY
+    else:
+        details = _describe_values(attributes.get("values", {}))
+    return _TrialRow(str(trial.number), _state_name(trial), "-" if score is None else f"{score:,.2f}", details)
 
 
-def _values(values: dict[str, Any]) -> str:
-    def short(value: Any) -> str:
-        shape, _, start = str(value).partition("_")
-        if shape in ("lin", "cos"):
-            return f"{shape}_{float(start):.3g}"
-        return f"{value:.4g}" if isinstance(value, float) else str(value).removeprefix("torch.nn.").replace(" ", "")
-
-    return " ".join(f"{key.rpartition('.')[2]}={short(value)}" for key, value in values.items())
-
-
-def summary(result: Study, study: optuna.Study) -> str:
-    trials, lines = study.get_trials(deepcopy=False), []
-    if result.confirmed:
-        count = max(map(len, result.confirmed.values()))
-        lines.append(f"On {count} fresh seed{'s' * (count > 1)}, with the 95% interval of the mean:")
-    for number, scores in result.confirmed.items():
-        name = f"trial {number}{' (the present entry)' * (number == result.entry_trial)}"
-        lines.append(f"  {name:<30}{describe_mean(scores):<24}{trials[number].value:,.2f} in the search")
-    values = "the present entry" if result.best_trial == result.entry_trial else _values(dict(result.best_values))
-    caveat = "" if result.confirmed else " (not confirmed on fresh seeds, so its score is too high)"
-    return "\n".join([*lines, f"Best: trial {result.best_trial}{caveat}: {values}"])
+def _describe_values(values: Mapping[str, object]) -> str:
+    """Put searched values on one short line, such as `learning_rate=lin_0.00123 net_arch=[64,64]`."""
+    words = []
+    for key, value in values.items():
+        innermost_key = key.rpartition(".")[2]
+        words.append(f"{innermost_key}={_shorten(value)}")
+    return " ".join(words)
 
 
-def write_plots(study: optuna.Study, folder: StudyFolder) -> None:
-    import matplotlib.pyplot as plt
-    from optuna.visualization import matplotlib as plots
-
-    drawers: dict[str, Any] = {
-        "history": plots.plot_optimization_history,
-        "importances": plots.plot_param_importances,
-        "parallel_coordinates": plots.plot_parallel_coordinate,
-    }
-    has_several = len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])) > 1
-    for name in list(drawers)[: None if has_several else 1]:
-        try:
-            with warnings.catch_warnings(action="ignore"), plt.ioff(), plt.rc_context():  # Optuna sets a style.
-                figure = drawers[name](study, target_name="Score").figure
-                figure.set_size_inches(4 + 1.4 * len(study.best_params) if name == "parallel_coordinates" else 8, 5)
-                with atomic_write(folder.plot(name)) as file:
-                    figure.savefig(file, format="png", dpi=100, bbox_inches="tight")
-                plt.close(figure)
-        except (ValueError, RuntimeError) as error:
-            warn(f"no plot of the {name.replace('_', ' ')}: {describe(error)}")
+def _shorten(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    schedule, _, start = str(value).partition("_")
+    if schedule in ("lin", "cos"):
+        return f"{schedule}_{float(start):.3g}"
+    return str(value).removeprefix("torch.nn.").replace(" ", "")

@@ -1,0 +1,87 @@
+"""Starts a study, or checks that a command may continue the one that is stored."""
+
+import optuna
+from optuna.study import StudyDirection
+
+from rl_zoo.config.search import entry_value, export_space, parse_space
+from rl_zoo.errors import InputError, blame
+from rl_zoo.workflows.tuning.header import StudyHeader
+from rl_zoo.workflows.tuning.sampling import make_pruner
+from rl_zoo.workflows.tuning.scaling import measure_scales
+from rl_zoo.workflows.tuning.storage import open_storage, study_lock
+from rl_zoo.workflows.tuning.task import Task
+from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes
+
+
+def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
+    """Start the study of `task`, or continue it. If it is continued, `task` takes on its cores and search space."""
+    options = task.options
+    folder = task.folder
+
+    # A storage that the user named is tried before the folder is made, so that a refusal leaves no folder behind.
+    storage = None
+    if options.storage:
+        storage = open_storage(options.storage, folder, create=True)
+        if task.name in optuna.get_all_study_names(storage):
+            _continue_study(optuna.load_study(study_name=task.name, storage=storage), task)
+
+    with blame("--log-folder"):
+        folder.path.mkdir(parents=True, exist_ok=True)
+        folder.lock.touch()
+    pruner = make_pruner(options, task.n_evaluations, n_runs=options.seeds_per_trial * len(task.entries))
+    with study_lock(folder):
+        if storage is None:
+            storage = open_storage(None, folder, create=True)
+        study = optuna.create_study(
+            storage=storage, study_name=task.name, pruner=pruner, direction="maximize", load_if_exists=True
+        )
+        header = _continue_study(study, task) or _start_study(study, task)
+    return study, header
+
+
+def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
+    """Give an empty study its header, and enqueue the env's present entry as its first trial."""
+    header = StudyHeader(
+        identity=task.identity(),
+        cores=task.cores,
+        space=export_space(task.space),
+        seed=task.spec.seed,
+        scales=measure_scales(task),
+    )
+    header.write(study)
+    # The entry runs as it is, but the sampler is told the nearest point of the space.
+    nearest = {dimension.name: dimension.nearest(entry_value(task.spec.hp, dimension.key)) for dimension in task.space}
+    study.enqueue_trial(nearest, user_attrs=dict(TrialAttributes(is_entry=True)), skip_if_exists=True)
+    return header
+
+
+def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
+    """Check that `task` fits `study`, fill in what it left open, and return the header. An empty study has none."""
+    # Asked first: a worker on another machine writes the header before it adds a trial.
+    has_trials = bool(study.get_trials(deepcopy=False))
+    header = StudyHeader.read(study)
+    if header is None:
+        if has_trials or study.directions != [StudyDirection.MAXIMIZE]:
+            raise _refusal(study, "was made by RL Zoo or another tool, and takes no trials of ours")
+        return None
+
+    for key, value in task.identity().items():
+        # A key that the header lacks came with a later release.
+        if key in header.identity and header.identity[key] != value:
+            raise _refusal(study, f"has {key} {header.identity[key]}, not {value}")
+
+    for env, core in header.cores.items():
+        if task.is_core_automatic:
+            task.cores[env] = core
+        elif task.cores[env] != core:
+            raise _refusal(study, f"has core {core}, not {task.cores[env]}")
+
+    if not task.options.search_space:
+        task.use_space(parse_space(header.space, f"study {study.study_name}"))
+    if export_space(task.space) != header.space:
+        raise _refusal(study, "has another search space, or fixes other keys")
+    return header
+
+
+def _refusal(study: optuna.Study, reason: str) -> InputError:
+    return InputError(f"study {study.study_name} {reason}; choose another --study-name")

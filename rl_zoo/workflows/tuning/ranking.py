@@ -1,0 +1,96 @@
+"""Ranks a study's trials: the finalists by their scores in the search, and the winner by its scores on fresh seeds.
+
+The best score of a search is too high, since it is partly the luckiest. So the finalists are trained again, and each
+such confirmation is stored as a user attribute of the study.
+"""
+
+from itertools import count
+from statistics import fmean
+from typing import NotRequired, TypedDict
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from rl_zoo.workflows.tuning.trial_attributes import is_entry
+
+_BEST_TRIALS_TO_CONFIRM = 3
+MAX_FINALISTS = _BEST_TRIALS_TO_CONFIRM + 1  # The entry is always one of them.
+
+
+class Confirmation(TypedDict):
+    """The outcome of one finalist on one fresh seed. It has either a `score` or an `error`."""
+
+    seed: int
+    score: NotRequired[float]
+    error: NotRequired[str]
+
+
+def confirmation_key(trial_number: int, seed_index: int) -> str:
+    """Return the name of the study's user attribute that holds a `Confirmation`."""
+    return f"confirmation {trial_number} {seed_index}"
+
+
+def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
+    return study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+
+
+def search_score(trial: FrozenTrial) -> float:
+    """Return the score that a complete trial had in the search."""
+    return trial.value or 0.0
+
+
+def entry_trial(study: optuna.Study) -> FrozenTrial | None:
+    """Return the complete trial that ran the env's present entry, if there is one."""
+    for trial in complete_trials(study):
+        if is_entry(trial):
+            return trial
+    return None
+
+
+def finalists(study: optuna.Study) -> list[FrozenTrial]:
+    """Return the entry and the best of the other complete trials. The entry comes first, so that it wins a tie."""
+    entry = entry_trial(study)
+    others = [trial for trial in complete_trials(study) if trial != entry]
+    best_others = sorted(others, key=search_score, reverse=True)[:_BEST_TRIALS_TO_CONFIRM]
+    if entry is None:
+        return best_others
+    return [entry, *best_others]
+
+
+def confirmed_scores(study: optuna.Study) -> dict[int, tuple[float, ...]]:
+    """Return each finalist's scores, by its number, on the fresh seeds that all finalists have run.
+
+    A finalist that failed on any of those seeds is left out.
+    """
+    stored = study.user_attrs
+    confirmations = {trial.number: _confirmations_of(trial.number, stored) for trial in finalists(study)}
+    n_shared_seeds = min(map(len, confirmations.values()), default=0)
+    if n_shared_seeds == 0:
+        return {}
+
+    scores = {}
+    for number, outcomes in confirmations.items():
+        on_shared_seeds = outcomes[:n_shared_seeds]
+        if all("score" in outcome for outcome in on_shared_seeds):
+            scores[number] = tuple(outcome["score"] for outcome in on_shared_seeds)
+    return scores
+
+
+def _confirmations_of(trial_number: int, stored: dict[str, Confirmation]) -> list[Confirmation]:
+    """List a trial's confirmations in the order of their seeds, up to the first seed that it has not run."""
+    confirmations = []
+    for seed_index in count():
+        key = confirmation_key(trial_number, seed_index)
+        if key not in stored:
+            break
+        confirmations.append(stored[key])
+    return confirmations
+
+
+def winner(study: optuna.Study) -> FrozenTrial | None:
+    """Return the finalist with the best mean on fresh seeds, or before any confirmation, the best in the search."""
+    confirmed = confirmed_scores(study)
+    if not confirmed:
+        return max(finalists(study), key=search_score, default=None)
+    best_number = max(confirmed, key=lambda number: fmean(confirmed[number]))
+    return study.get_trials(deepcopy=False)[best_number]
