@@ -1,4 +1,4 @@
-"""Train, tune, load and evaluate from Python. The commands run the same code.
+"""Trains, tunes, loads and evaluates agents from Python. The commands run the same code.
 
 Bad input raises `InputError` before any work starts.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.config.resolve import resolve_play, split_off
-from rl_zoo.config.settings import Origin, Setting, Source
+from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
@@ -34,8 +34,10 @@ __all__ = [
     "tune",
 ]
 
-_ARGUMENT = Origin(Source.ARGUMENT, "argument")
-_Source = Run | str | os.PathLike[str] | None
+_ARGUMENT_ORIGIN = Origin(Source.ARGUMENT, "argument")
+_AgentSource = Run | str | os.PathLike[str] | None
+# The other options of `evaluate` choose or load an agent, so they come too late for one that is loaded.
+_OPTIONS_FOR_A_LOADED_AGENT = {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}
 
 
 def train(
@@ -43,14 +45,20 @@ def train(
     env: str | None = None,
     *,
     n_timesteps: float | None = None,
-    hyperparams: Mapping[str, Any] | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    **options: Any,
+    hyperparams: Mapping[str, object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **options: object,
 ) -> Run:
-    """Train one run. `options` are the long flags of `rl_zoo train`, such as `seed` or `log_folder`."""
-    given = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
-    settings, tuning = split_off(given, TuneSpec)
-    return run.train(dispatch.plan([settings], tuning)[0].continuing_earlier_run())
+    """Train one run of the algorithm `algo` on the env with the id `env`, and return it once it has finished.
+
+    `hyperparams` replace those of the env's entry, and `env_kwargs` are merged into the entry's. `options` are the
+    long flags of `rl_zoo train` with underscores, such as `seed` or `log_folder`. An option that is None keeps its
+    default.
+    """
+    settings = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
+    run_settings, tune_spec = split_off(settings, TuneSpec)
+    [job] = dispatch.plan([run_settings], tune_spec)
+    return run.train(job.continuing_earlier_run())
 
 
 def tune(
@@ -58,50 +66,72 @@ def tune(
     env: str | Sequence[str] | None = None,
     *,
     n_timesteps: float | None = None,
-    hyperparams: Mapping[str, Any] | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
-    **options: Any,
+    hyperparams: Mapping[str, object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **options: object,
 ) -> Study:
-    """Run a study. `options` are the long flags of `rl_zoo tune`, and `hyperparams` are held fixed."""
-    from rl_zoo.workflows.tuning import study
+    """Search for the hyperparameters of `algo` on one env or on several together, and return the study's outcome.
+
+    `n_timesteps` is the budget of each trial, and `hyperparams` are held fixed. `options` are the long flags of
+    `rl_zoo tune` with underscores, such as `n_trials`.
+    """
+    from rl_zoo.workflows.tuning import study  # Only tuning should wait for Optuna to be imported.
 
     envs = [env] if isinstance(env, str) else env
-    given = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
-    return study.tune(*split_off(given, TuneSpec))
+    settings = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
+    run_settings, tune_spec = split_off(settings, TuneSpec)
+    return study.tune(run_settings, tune_spec)
 
 
-def load_agent(source: _Source = None, *, hyperparams: Mapping[str, Any] | None = None, **options: Any) -> Agent:
-    """Load from a `Run`, a run folder or a model file, or else by `algo`, `env` and `folder`.
+def load_agent(
+    source: _AgentSource = None, *, hyperparams: Mapping[str, object] | None = None, **options: object
+) -> Agent:
+    """Load an agent from a `Run`, a run folder or a model file, or else by the options `algo`, `env` and `folder`.
 
-    `options` are the flags that choose an agent, such as `load_best`. `hyperparams` replace those that shape its env.
+    `options` are the flags that choose an agent, such as `load_best`. `hyperparams` replace the saved ones that shape
+    its env, which is how to give back a wrapper that could not be saved, such as a lambda.
     """
     path = source.path if isinstance(source, Run) else source
-    return loading.load_agent(resolve_play(_settings({"path": path, **options})), _hyperparams(hyperparams))
+    spec = resolve_play(_option_settings({"path": path, **options}))
+    return loading.load_agent(spec, _settings_under(("hp",), hyperparams))
 
 
-def evaluate(agent: Agent | _Source = None, **options: Any) -> Scores:
-    """Score whole episodes. `options` are the flags of `rl_zoo evaluate`, such as `episodes` or `seed`."""
-    choice = resolve_play(_settings({"verbose": 0, **options}))
+def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
+    """Score an `Agent`, or anything that `load_agent` takes, over whole episodes.
+
+    `options` are the long flags of `rl_zoo evaluate` with underscores, such as `episodes` or `seed`.
+    """
+    spec = resolve_play(_option_settings({"verbose": 0, **options}))
     if not isinstance(agent, Agent):
-        agent = load_agent(agent, **options)
-    elif unused := options.keys() - {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}:
-        raise InputError(f"the agent is loaded already; pass {', '.join(sorted(unused))} to load_agent")
-    return sessions.evaluate(agent, choice)
+        return sessions.evaluate(load_agent(agent, **options), spec)
+    loading_options = sorted(options.keys() - _OPTIONS_FOR_A_LOADED_AGENT)
+    if loading_options:
+        raise InputError(f"the agent is loaded already; pass {', '.join(loading_options)} to load_agent")
+    return sessions.evaluate(agent, spec)
 
 
 def _run_settings(
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     n_timesteps: float | None,
-    hyperparams: Mapping[str, Any] | None,
-    env_kwargs: Mapping[str, Any] | None,
+    hyperparams: Mapping[str, object] | None,
+    env_kwargs: Mapping[str, object] | None,
 ) -> list[Setting]:
-    budget = _hyperparams(None if n_timesteps is None else {"n_timesteps": n_timesteps})
-    return [*_settings(options), *_hyperparams(hyperparams), *_hyperparams(env_kwargs, "env_kwargs"), *budget]
+    """Return the settings of a run. As with the flags, `env_kwargs` and `n_timesteps` win over `hyperparams`."""
+    settings = _option_settings(options)
+    settings += _settings_under(("hp",), hyperparams)
+    settings += _settings_under(("hp", "env_kwargs"), env_kwargs)
+    if n_timesteps is not None:
+        settings.append(Setting(("hp", "n_timesteps"), n_timesteps, _ARGUMENT_ORIGIN))
+    return settings
 
 
-def _settings(values: Mapping[str, Any] | None) -> list[Setting]:
-    return [Setting((name,), value, _ARGUMENT) for name, value in (values or {}).items() if value is not None]
+def _option_settings(options: Mapping[str, object]) -> list[Setting]:
+    """Return a setting for each option that is not None."""
+    return [Setting((name,), value, _ARGUMENT_ORIGIN) for name, value in options.items() if value is not None]
 
 
-def _hyperparams(values: Mapping[str, Any] | None, *path: str) -> list[Setting]:
-    return [Setting(("hp", *path, name), value, _ARGUMENT) for name, value in (values or {}).items()]
+def _settings_under(parent: KeyPath, values: Mapping[str, object] | None) -> list[Setting]:
+    """Return a setting below the path `parent` for each of `values`. Here None is a value like any other."""
+    if not values:
+        return []
+    return [Setting((*parent, key), value, _ARGUMENT_ORIGIN) for key, value in values.items()]

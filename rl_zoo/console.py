@@ -1,4 +1,4 @@
-"""What a command shows while it works: messages and the progress bar."""
+"""Shows messages, warnings and the progress bar while a command works."""
 
 import os
 import sys
@@ -9,48 +9,70 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 Say = Callable[[str], None]
+"""A function that prints a message, or that drops it if the user asked for quiet."""
+
 ShowProgress = Callable[[int, str], None]
+"""A function that moves the progress bar to a number of steps, and shows a short status beside it."""
+
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
+_SPEED_WINDOW_SECONDS = 300
 
 
 def make_printer(verbose: int) -> Say:
-    return (lambda text: print(text, flush=True)) if verbose else (lambda text: None)
+    """Return a function that prints a message at once, or that does nothing if `verbose` is 0."""
+
+    def print_message(text: str) -> None:
+        if verbose:
+            print(text, flush=True)
+
+    return print_message
 
 
 def warn(text: str) -> None:
+    """Print a warning to stderr, however quiet the command is."""
     print(f"warning: {text}", file=sys.stderr, flush=True)
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
+    """Tell whether a window can be opened. Only Linux is expected to run without a display."""
+    if sys.platform != "linux":
+        return True
+    return any(os.getenv(name) for name in _DISPLAY_VARIABLES)
 
 
 def on_terminal() -> bool:
+    """Tell whether both stdout and stderr go to a terminal, rather than to a file or a pipe."""
     return sys.stdout.isatty() and sys.stderr.isatty()
 
 
 @contextmanager
 def progress_bar(total: int, enabled: bool, done: int = 0) -> Iterator[ShowProgress]:
-    """Yields a function of the steps done and a few words to show beside them."""
-    columns = (
+    """Show a bar on stderr that starts at `done` of `total` steps, and yield the function that moves it.
+
+    Unless the bar is `enabled`, that function does nothing.
+    """
+    if not enabled:
+        yield lambda steps, status: None
+        return
+
+    bar = Progress(
         TaskProgressColumn(),
         BarColumn(bar_width=None),
         TextColumn("{task.completed:,}/{task.total:,}"),
         TextColumn("{task.description}", markup=False),
         TimeRemainingColumn(),
         TextColumn("left"),
-    )
-    # Drawn when told to: a refresh thread would compete with training for the interpreter.
-    bar = Progress(
-        *columns,
         console=Console(stderr=True),
-        auto_refresh=False,
+        auto_refresh=False,  # A refresh thread would compete with training for the interpreter.
         expand=True,
         redirect_stdout=sys.stdout.isatty(),
-        speed_estimate_period=300,
+        speed_estimate_period=_SPEED_WINDOW_SECONDS,
     )
-    if not enabled:
-        yield lambda steps, words: None
-        return
     with bar:
         task = bar.add_task("", total=total, completed=min(done, total))
-        yield lambda steps, words: bar.update(task, completed=min(steps, total), description=words, refresh=True)
+
+        def show_progress(steps: int, status: str) -> None:
+            # An on-policy run may go a little past its budget.
+            bar.update(task, completed=min(steps, total), description=status, refresh=True)
+
+        yield show_progress

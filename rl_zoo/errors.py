@@ -1,4 +1,7 @@
-"""The ways a command can end early, and help for wording them."""
+"""The exceptions with which a command ends early, and helpers that word their messages.
+
+`cli/exits.py` prints each as one line. An `InputError` gives exit status 2, and a `TrainingError` gives 1.
+"""
 
 import difflib
 import re
@@ -7,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+"""The signals on which a run saves its state and stops."""
 
-# Top-level module -> what pip must be asked for.
-_REQUIREMENTS = {
+# For the top-level module of each optional dependency, what pip must be asked for.
+_PIP_REQUIREMENTS = {
     "Box2D": '"gymnasium[box2d]"',
     "mujoco": '"gymnasium[mujoco]"',
     "gymnasium_robotics": "gymnasium-robotics",
@@ -21,21 +25,25 @@ _REQUIREMENTS = {
     "psycopg2": "psycopg2-binary",
     "wandb": "wandb",
 }
+_PASSWORD_BEFORE_HOST = re.compile(r"(://[^:/\s]*:)\S*@")  # postgresql://user:PASSWORD@host
+_PASSWORD_IN_QUERY = re.compile(r"([?&](?:password|pwd)=)[^&\s]*", re.IGNORECASE)  # ...?password=PASSWORD
+_MAX_LISTED_CHOICES = 16
+_MAX_FOREIGN_MESSAGE_LENGTH = 400
 
 
 class InputError(ValueError):
-    """Bad input, found before any work started."""
+    """The user's input is bad, and this was found before any work started."""
 
 
 class UntrustedError(InputError):
-    """A saved agent asks for more than data."""
+    """Loading a saved agent would run code or import a module, and the user has not allowed that."""
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what}; if you trust where it came from, pass --trust-code")
 
 
 class TrainingError(RuntimeError):
-    """The work could not go on."""
+    """The work had started, and could not go on."""
 
 
 class WriteError(TrainingError):
@@ -43,57 +51,78 @@ class WriteError(TrainingError):
 
 
 class CalledOffError(TrainingError):
-    """Whoever started a run has ended it early."""
+    """Whoever started a run has ended it early, as a study does when it prunes a trial."""
 
 
 class HubError(TrainingError):
-    """The Hub could not be reached, or failed."""
+    """The Hugging Face Hub could not be reached, or answered with an error."""
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal stopped the work. Not an `Exception`, so that a loop over runs ends too."""
+    """The signal `number` stopped the work. This is no `Exception`, so that it also ends a loop over many runs."""
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
-        self.number, self.exit_status = number, 128 + number
+        self.number = number
+        self.exit_status = 128 + number  # As a shell reports a process that the signal killed.
 
     def __str__(self) -> str:
         return f"stopped by {signal.Signals(self.number).name}"
 
 
 def without_passwords(text: str) -> str:
-    """Those in URLs."""
-    return re.sub(r"(?i)([?&](?:password|pwd)=)[^&\s]*", r"\1***", re.sub(r"(://[^:/\s]*:)\S*@", r"\1***@", text))
+    """Return `text` with the password of every URL in it replaced by `***`."""
+    text = _PASSWORD_BEFORE_HOST.sub(r"\1***@", text)
+    return _PASSWORD_IN_QUERY.sub(r"\1***", text)
 
 
 def nearest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[matches[0]] if matches else None
+    """Return the choice that is spelt most like `word`, ignoring case, if their similarity reaches `cutoff` of 1."""
+    choices_by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(str(word).lower(), choices_by_lower_case, n=1, cutoff=cutoff)
+    return choices_by_lower_case[matches[0]] if matches else None
 
 
 def hint(word: object, choices: Iterable[str]) -> str:
-    """The end of a message about a misspelt `word`: the nearest choice, or else all of them if few."""
+    """Return the end of a message about a misspelt `word`: the nearest choice, or else all choices if they are few."""
     choices = list(choices)
-    if match := nearest(word, choices):
-        return f"; did you mean {match}?"
-    return f"; choose from {', '.join(choices)}" if 0 < len(choices) <= 16 else ""
+    nearest_choice = nearest(word, choices)
+    if nearest_choice:
+        return f"; did you mean {nearest_choice}?"
+    if 0 < len(choices) <= _MAX_LISTED_CHOICES:
+        return f"; choose from {', '.join(choices)}"
+    return ""
 
 
 def describe(error: BaseException) -> str:
-    """Any exception as one line, with the install command if a known optional package is missing."""
-    for cause in (error, error.__cause__):
-        if isinstance(cause, ImportError) and (module := (cause.name or "").split(".")[0]) in _REQUIREMENTS:
-            return f"{module} is not installed; run: pip install {_REQUIREMENTS[module]}"
-    text = without_passwords(" ".join(str(error).split()))
+    """Word any exception as one line without passwords. For a missing optional package, give its install command."""
+    missing_module = _missing_optional_module(error)
+    if missing_module:
+        return f"{missing_module} is not installed; run: pip install {_PIP_REQUIREMENTS[missing_module]}"
+
+    message = without_passwords(" ".join(str(error).split()))
     if isinstance(error, InputError | TrainingError | Stopped):
-        return text
-    return f"{type(error).__name__}: {text[:400]}".removesuffix(": ")
+        return message
+    # The message of any other exception may be long or empty, and may make sense only with its type.
+    return f"{type(error).__name__}: {message[:_MAX_FOREIGN_MESSAGE_LENGTH]}".removesuffix(": ")
+
+
+def _missing_optional_module(error: BaseException) -> str | None:
+    """Return the optional dependency whose import failed, in `error` itself or in its direct cause."""
+    for candidate in (error, error.__cause__):
+        if isinstance(candidate, ImportError) and candidate.name:
+            top_level_module = candidate.name.partition(".")[0]
+            if top_level_module in _PIP_REQUIREMENTS:
+                return top_level_module
+    return None
 
 
 @contextmanager
 def blame(what: str) -> Iterator[None]:
-    """Report whatever goes wrong inside as bad input. For set-up code that runs on a user's settings."""
+    """Report any exception of the block as an `InputError` that starts with `what`, such as a flag or a file.
+
+    It is for set-up code that runs on a user's settings, where a failure most likely means that they are wrong.
+    """
     try:
         yield
     except Exception as error:

@@ -1,35 +1,59 @@
-"""Tables as CSV and Markdown, in which a user's text stays text."""
+"""Writes tables as CSV and Markdown. A user's text is escaped, so that it is never taken for a formula or markup."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+      [\\`*\[\]|~$]
+    | (?<![^\W_]) _   # An underscore is markup only if it has no letter or digit before it,
+    | _ (?![^\W_])    # or none after it. So `n_steps` needs no escape.
+    """,
+    re.VERBOSE,
+)
 
 
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Write `rows` as CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
-    cells = ([f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([_escape_formula(cell) for cell in row])
     return text.getvalue()
 
 
-def _is_formula(text: str) -> bool:
-    return text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+def _escape_formula(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [map(markdown_text, header), ["---"] * len(header), *(map(markdown_text, row) for row in rows)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Write a Markdown table, with every cell formatted and escaped by `markdown_text`."""
+    lines = [_markdown_row(header), _markdown_row(["---"] * len(header))]
+    lines += [_markdown_row(row) for row in rows]
+    return "".join(lines)
 
 
-def markdown_text(value: Any) -> str:
-    text = f"{value:,.2f}" if isinstance(value, float) else "" if value is None else " ".join(str(value).split())
-    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return text.replace("&", "&amp;").replace("<", "&lt;")
+def _markdown_row(cells: Sequence[object]) -> str:
+    return "| " + " | ".join(markdown_text(cell) for cell in cells) + " |\n"
+
+
+def markdown_text(value: object) -> str:
+    """Write `value` as one line of Markdown that shows as it is. A float gets two decimals, and None is empty."""
+    if value is None:
+        return ""
+    text = f"{value:,.2f}" if isinstance(value, float) else str(value)
+    one_line = " ".join(text.split())
+    escaped = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
 def code_block(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    """Put `text` in a fenced code block. The fence is longer than any run of backticks in the text."""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
