@@ -1,40 +1,46 @@
-"""`rl_zoo NAME`, the same as `python -m rl_zoo.NAME`."""
+"""The program `rl_zoo`. Its `rl_zoo NAME` does the same as `python -m rl_zoo.NAME`."""
 
 import importlib
 import sys
 from collections.abc import Sequence
 
 from rl_zoo import __version__
+from rl_zoo.cli.summaries import SUMMARIES
 from rl_zoo.errors import hint
 
-_COMMANDS = {
-    "train": "Train one run or many.",
-    "tune": "Search for hyperparameters with Optuna.",
-    "enjoy": "Watch an agent and print its scores.",
-    "evaluate": "Score an agent over whole episodes.",
-    "record_video": "Record a video of an agent.",
-    "record_training": "Record a video of each of a run's models.",
-    "runs": "List the runs under a folder.",
-    "report": "Compare runs, in an HTML page.",
-    "plot_train": "Draw training curves.",
-    "benchmark": "Score every agent under a folder.",
-    "push_to_hub": "Push an agent to the Hugging Face Hub.",
-    "load_from_hub": "Fetch an agent from the Hugging Face Hub.",
-}
-_OF_RL_ZOO = ("all_plots", "plot_from_file")
+# These commands of RL Zoo still answer, but `--help` does not list them.
+_ZOO3_COMMANDS = ("all_plots", "plot_from_file")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in _COMMANDS or name in _OF_RL_ZOO:
-        getattr(importlib.import_module(f"rl_zoo.{'list_runs' if name == 'runs' else name}"), name)(rest)
+    """Run the command that the first word of `argv` names, with the other words."""
+    if argv is None:
+        argv = sys.argv[1:]
+    name = argv[0] if argv else "--help"
+    if name in SUMMARIES or name in _ZOO3_COMMANDS:
+        _run_command(name, list(argv[1:]))
     elif name in ("-h", "--help"):
-        print("usage: rl_zoo COMMAND [flags]\n", *(f"  {key:<17}{text}" for key, text in _COMMANDS.items()), sep="\n")
+        _print_help()
     elif name == "--version":
         print(f"rl_zoo {__version__}")
     else:
-        print(f"error: unknown command {name}{hint(name, _COMMANDS)}", file=sys.stderr)
+        print(f"error: unknown command {name}{hint(name, SUMMARIES)}", file=sys.stderr)
         sys.exit(2)
+
+
+def _run_command(name: str, argv: Sequence[str]) -> None:
+    """Call the function `name` of the module `name`. Only `runs` lives elsewhere, since a package has its name."""
+    module_name = "list_runs" if name == "runs" else name
+    module = importlib.import_module(f"rl_zoo.{module_name}")
+    entry_point = getattr(module, name)
+    entry_point(argv)
+
+
+def _print_help() -> None:
+    print("usage: rl_zoo COMMAND [flags]\n")
+    for name, summary in SUMMARIES.items():
+        print(f"  {name:<17}{summary}")
+    print("\n`rl_zoo COMMAND --help` explains the flags of a command.")
 
 
 if __name__ == "__main__":

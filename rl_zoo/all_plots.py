@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.all_plots`: RL Zoo's name for `report`."""
+"""The command `python -m rl_zoo.all_plots`, which is RL Zoo's name for `report`."""
 
 from rl_zoo.report import report as all_plots
 

@@ -1,17 +1,18 @@
-"""`python -m rl_zoo.benchmark`: score every agent under a folder."""
+"""The command `python -m rl_zoo.benchmark`, which scores every agent under a folder."""
 
 from collections.abc import Sequence
 
-from rl_zoo.cli.agent_flags import BENCHMARK, parse_flags
+from rl_zoo.cli.agent_flags import BENCHMARK, parse_without_run
 from rl_zoo.cli.exits import command
 
 
 @command
 def benchmark(argv: Sequence[str]) -> None:
-    choice = parse_flags("benchmark", "Score every agent under a folder.", BENCHMARK, argv, n_timesteps=150_000)
+    spec = parse_without_run(BENCHMARK, argv)
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.playing import benchmarking
 
-    benchmarking.benchmark(choice)
+    benchmarking.benchmark(spec)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.enjoy`: watch an agent and print its scores."""
+"""The command `python -m rl_zoo.enjoy`, which plays an agent in a window and prints its scores."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ from rl_zoo.cli.exits import command
 
 @command
 def enjoy(argv: Sequence[str]) -> None:
-    choice, _ = parse_agent("enjoy", "Watch an agent and print its scores.", ENJOY, argv)
+    spec = parse_agent(ENJOY, argv)
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.playing import loading, sessions
 
-    sessions.enjoy(loading.load_agent(choice), choice)
+    agent = loading.load_agent(spec)
+    sessions.enjoy(agent, spec)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,18 @@
-"""`python -m rl_zoo.load_from_hub`: fetch an agent from the Hugging Face Hub."""
+"""The command `python -m rl_zoo.load_from_hub`, which fetches an agent from the Hugging Face Hub."""
 
 from collections.abc import Sequence
 
-from rl_zoo.cli.agent_flags import DOWNLOAD, parse_flags
+from rl_zoo.cli.agent_flags import LOAD_FROM_HUB, parse_without_run
 from rl_zoo.cli.exits import command
 
 
 @command
 def load_from_hub(argv: Sequence[str]) -> None:
-    choice = parse_flags("load_from_hub", "Fetch an agent from the Hugging Face Hub.", DOWNLOAD, argv)
-    from rl_zoo.saving.hub import download as downloading
+    spec = parse_without_run(LOAD_FROM_HUB, argv)
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for the Hub's client.
+    from rl_zoo.saving.hub.download import download
 
-    downloading.download(choice)
+    download(spec)
 
 
 if __name__ == "__main__":

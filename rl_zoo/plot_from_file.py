@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.plot_from_file`: tells RL Zoo's users what took its place."""
+"""The command `python -m rl_zoo.plot_from_file`, which only tells RL Zoo's users what has taken its place."""
 
 from collections.abc import Sequence
 

@@ -1,17 +1,18 @@
-"""`python -m rl_zoo.record_video`: record a video of an agent."""
+"""The command `python -m rl_zoo.record_video`, which records a video of an agent."""
 
 from collections.abc import Sequence
 
-from rl_zoo.cli.agent_flags import RECORD, parse_agent
+from rl_zoo.cli.agent_flags import RECORD_VIDEO, parse_agent
 from rl_zoo.cli.exits import command
 
 
 @command
 def record_video(argv: Sequence[str]) -> None:
-    choice, _ = parse_agent("record_video", "Record a video of an agent.", RECORD, argv)
+    spec = parse_agent(RECORD_VIDEO, argv)
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.playing import recording
 
-    recording.record_video(choice)
+    recording.record_video(spec)
 
 
 if __name__ == "__main__":

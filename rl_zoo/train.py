@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.train`: train one run or many."""
+"""The command `python -m rl_zoo.train`, which trains one run or many."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ def train(argv: Sequence[str]) -> None:
         tune(argv)
         return
     request = parse_train(argv)
-    # Imported late, so that `--help` and a mistyped flag do not wait for torch.
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.experiments import dispatch
 
     dispatch.train(request.jobs, request.tuning, request.launch, request.print_config)

@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.tune`: search for hyperparameters with Optuna."""
+"""The command `python -m rl_zoo.tune`, which searches for hyperparameters with Optuna."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from rl_zoo.cli.train_flags import parse_tune
 @command
 def tune(argv: Sequence[str]) -> None:
     request = parse_tune(argv)
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.tuning import study
 
     study.tune(request.settings, request.tuning, request.launch)

@@ -1,111 +1,198 @@
-"""The command lines of the commands that load an agent."""
+"""The command lines of the commands that play, record or share a saved agent."""
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from rl_zoo.cli.flags import ALGO, DEVICE, ENV, GYM_PACKAGES, NUM_THREADS, TRUST_CODE, VERBOSE, Flag, Parser
+from rl_zoo.cli.flags import GYM_PACKAGES, NO_SETTING, NUM_THREADS, TRUST_CODE, Command, Flag
+from rl_zoo.cli.parsing import CommandLine, parse_command_line, parse_only_flags
 from rl_zoo.config.resolve import resolve_play
-from rl_zoo.config.settings import DEFAULT_ORIGIN, Origin, Setting, Source
+from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import InputError
 
-_SHARED: dict[str, Sequence[Flag]] = {
-    "choosing an agent": [
-        ALGO,
-        ENV,
-        Flag("-f --folder", "where run folders are [logs, then rl-trained-agents]", metavar="DIR"),
-        Flag("--exp-id", "number of the run; 0: the latest with a model; -1: no run folder"),
-        Flag("--load-best", "the best model instead of the final one", "switch"),
-        Flag("--load-checkpoint", "the checkpoint of this step"),
-        Flag("--load-last-checkpoint", "the checkpoint with the most steps", "switch"),
-        TRUST_CODE,
-        Flag("--custom-objects", "accepted, and no longer needed", "switch", path=()),
-    ],
-    "playing": [
-        Flag("--deterministic", "take the likeliest action [but on Atari and MiniGrid]", "switch"),
-        Flag("--stochastic", "sample actions", "switch", path=("deterministic",), on=False),
-        Flag("--seed", "seed"),
-        Flag("--n-envs", "envs to play at once"),
-        Flag("--env-kwargs", "arguments of the env, merged into those of training", "pairs"),
-        GYM_PACKAGES,
-        DEVICE,
-        NUM_THREADS,
-        VERBOSE,
-    ],
-}
-ENJOY = [
-    Flag("-n --n-timesteps", "steps to play in each env"),
-    Flag("--no-render", "open no window", "switch"),
-    Flag("--norm-reward", "show normalised returns beside the raw ones", "switch"),
-    Flag("--reward-log", "write Monitor files here", metavar="DIR"),
-    Flag("-P --progress", "show a progress bar", "switch"),
-]
-_VIDEO_LENGTH = Flag("-n --n-timesteps", "steps to record of each model")
-_NO_WINDOW = Flag("--no-render", "accepted; recording opens no window", "switch")
-RECORD = [
-    _VIDEO_LENGTH,
-    Flag("-o --output-folder", "where videos go [RUN/videos]", metavar="DIR"),
-    Flag("-g --gif", "write a gif too", "switch"),
-    _NO_WINDOW,
-]
-_ORGANIZATION = Flag("-orga --organization", "user or organisation on the Hub", metavar="NAME")
-_REPO_NAME = Flag("-name --repo-name", "name of the repo [ALGO-ENV]", metavar="NAME")
-_EPISODES = Flag("--episodes", "whole episodes to play")
-PUSH = [
-    _ORGANIZATION,
-    _REPO_NAME,
-    Flag("-m --commit-message", "message of the commit", metavar="TEXT"),
-    Flag("--dry-run", "write the repo to this folder instead", metavar="DIR"),
-    _EPISODES,
-    _VIDEO_LENGTH,
-    _NO_WINDOW,
-]
-DOWNLOAD = [
-    ALGO,
-    ENV,
-    replace(_ORGANIZATION, help=f"{_ORGANIZATION.help} [sb3]"),
-    _REPO_NAME,
-    Flag("-f --folder", "where run folders go [logs]", metavar="DIR"),
-    Flag("--exp-id", "number of the run; 0: the next free one; -1: no run folder"),
-    Flag("--force", "if that run exists, move it aside", "switch"),
-    VERBOSE,
-]
-BENCHMARK = [
-    Flag("-f --log-dir", "score the runs under this folder [logs]", metavar="DIR", path=("folder",)),
-    Flag("--benchmark-dir", "where the tables go [logs/benchmark]", metavar="DIR", path=("output_folder",)),
-    Flag("-n --n-timesteps", "steps to play of each agent [150000]", path=("n_timesteps",)),
-    Flag("--no-hub", "with --log-dir rl-trained-agents, do not fetch the published agents", "switch"),
-    Flag("--test-mode", "score only the first agent", "switch"),
-    Flag("--with-mujoco", "accepted; MuJoCo's agents are always scored", "switch", path=()),
-    Flag("--load-best", "the best models instead of the final ones", "switch"),
+_ALGO = Flag("--algo", "The algorithm that the agent was trained with.", metavar="NAME")
+_ENV = Flag("--env", "The id of the env that the agent was trained on.", metavar="ID")
+_VERBOSE = Flag("--verbose", "How much to print: 0 leaves out the messages about progress, and 1 shows them.")
+_EPISODES = Flag("--episodes", "The number of whole episodes to score the agent on.")
+_VIDEO_LENGTH = Flag("-n --n-timesteps", "The number of steps to record of each model.")
+_NO_RENDER_IGNORED = Flag("--no-render", "Has no effect, since recording opens no window.", kind="switch")
+_ORGANIZATION = Flag("-orga --organization", "The user or organisation on the Hub that owns the repo.", metavar="NAME")
+_REPO_NAME = Flag("-name --repo-name", "The name of the repo on the Hub.", metavar="NAME", default_text="`ALGO-ENV`")
+
+JSON_SCORES = Flag(
+    "--json",
+    "Print the scores as one JSON object. All other output then goes to stderr.",
+    kind="switch",
+    path=NO_SETTING,
+)
+
+_CHOOSING_AN_AGENT = [
+    _ALGO,
+    _ENV,
+    Flag(
+        "-f --folder",
+        "The folder in which to look for the run, as `ALGO/ENV_N`.",
+        metavar="DIR",
+        default_text="logs, and then rl-trained-agents",
+    ),
+    Flag(
+        "--exp-id",
+        "The number at the end of the run's folder name. 0 takes the latest run that has a model. -1 takes a model "
+        "that lies directly in `FOLDER/ALGO`.",
+    ),
+    Flag("--load-best", "Load the model with the best evaluation instead of the final one.", kind="switch"),
+    Flag("--load-checkpoint", "Load the checkpoint that was saved at step N instead of the final model."),
+    Flag("--load-last-checkpoint", "Load the latest checkpoint instead of the final model.", kind="switch"),
     TRUST_CODE,
-    *(flag for flag in _SHARED["playing"] if flag.key != "env_kwargs"),
+    Flag(
+        "--custom-objects",
+        "Has no effect. RL Zoo needs it for old models, which load here without it.",
+        kind="switch",
+        path=NO_SETTING,
+    ),
 ]
-EVALUATE = [
-    _EPISODES,
-    Flag("--json", "print one JSON object on stdout", "switch", path=()),
+
+_PLAYING = [
+    Flag(
+        "--deterministic",
+        "Always take the policy's most likely action.",
+        kind="switch",
+        default_text="on, except for Atari and MiniGrid",
+    ),
+    Flag("--stochastic", "Sample actions from the policy.", kind="switch", path=("deterministic",), switch_value=False),
+    Flag("--seed", "The seed of the envs and of sampled actions. -1 takes a random one."),
+    Flag("--n-envs", "The number of envs to play at the same time."),
+    Flag(
+        "--env-kwargs",
+        "Arguments of the env's constructor, as in `--env-kwargs g:2.0`. They are merged into those of training.",
+        kind="pairs",
+        metavar="KEY:VALUE",
+    ),
+    GYM_PACKAGES,
+    Flag("--device", "Where to run the policy: `cpu`, `cuda`, `cuda:N` or `auto`.", metavar="NAME"),
+    NUM_THREADS,
+    _VERBOSE,
+]
+
+_RECORDING = [
+    _VIDEO_LENGTH,
+    Flag("-o --output-folder", "The folder for the videos.", metavar="DIR", default_text="`RUN/videos`"),
+    Flag("-g --gif", "Write a gif as well as the mp4.", kind="switch"),
+    _NO_RENDER_IGNORED,
 ]
 
 
-def parse_agent(
-    command: str, description: str, own: Sequence[Flag], argv: Sequence[str]
-) -> tuple[PlaySpec, argparse.Namespace]:
-    epilog = "RUN is a run folder or a model's .zip, given instead of --algo, --env and -f."
-    parser = Parser(command, description, [PlaySpec], {command: own, **_SHARED}, epilog)
-    parser.usage = f"rl_zoo {command} [RUN] [flags]"
-    arguments, settings, words = parser.read(argv)
-    if len(words) > 1:
-        raise InputError(f"expected one run folder or model file, got {' and '.join(words)}")
-    return resolve_play(
-        [*settings, *(Setting(("path",), word, Origin(Source.FLAG, "RUN")) for word in words)]
-    ), arguments
+def _agent_command(name: str, title: str, flags: Sequence[Flag]) -> Command:
+    """Describe a command that loads one agent. Its own `flags` come first, under `title`."""
+    return Command(
+        name=name,
+        groups={title: flags, "choosing an agent": _CHOOSING_AN_AGENT, "playing": _PLAYING},
+        specs=[PlaySpec],
+        usage="[RUN] [flags]",
+        epilog="RUN is a run folder or a model's `.zip`. It takes the place of `--algo`, `--env` and `-f`.",
+    )
 
 
-def parse_flags(
-    command: str, description: str, flags: Sequence[Flag], argv: Sequence[str], **defaults: Any
-) -> PlaySpec:
-    """For a command that takes no RUN."""
-    settings = Parser(command, description, [PlaySpec], {command: flags}).read_flags(argv)[1]
-    return resolve_play([*(Setting((name,), value, DEFAULT_ORIGIN) for name, value in defaults.items()), *settings])
+ENJOY = _agent_command(
+    "enjoy",
+    "watching",
+    [
+        Flag("-n --n-timesteps", "The number of steps to play in each env."),
+        Flag("--no-render", "Play without opening a window.", kind="switch"),
+        Flag("--norm-reward", "For an agent with `normalize`, also print each normalised return.", kind="switch"),
+        Flag("--reward-log", "Write the episodes' scores to Monitor files in this folder.", metavar="DIR"),
+        Flag("-P --progress", "Show a progress bar.", kind="switch"),
+    ],
+)
+EVALUATE = _agent_command("evaluate", "scoring", [_EPISODES, JSON_SCORES])
+RECORD_VIDEO = _agent_command("record_video", "recording", _RECORDING)
+RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
+PUSH_TO_HUB = _agent_command(
+    "push_to_hub",
+    "pushing",
+    [
+        replace(_ORGANIZATION, help=f"{_ORGANIZATION.help} It is required, except with `--dry-run`."),
+        _REPO_NAME,
+        Flag("-m --commit-message", "The message of the commit on the Hub.", metavar="TEXT"),
+        Flag("--dry-run", "Upload nothing, and write the repo's files to this new or empty folder.", metavar="DIR"),
+        _EPISODES,
+        replace(_VIDEO_LENGTH, help="The number of steps in the video on the model card."),
+        _NO_RENDER_IGNORED,
+    ],
+)
+
+LOAD_FROM_HUB = Command(
+    name="load_from_hub",
+    groups={
+        "fetching": [
+            _ALGO,
+            _ENV,
+            replace(_ORGANIZATION, default_text="sb3"),
+            _REPO_NAME,
+            Flag("-f --folder", "The folder in which the agent becomes a run.", metavar="DIR", default_text="logs"),
+            Flag(
+                "--exp-id",
+                "The number at the end of the new run's folder name. 0 takes the next free one. -1 puts the files "
+                "directly in `FOLDER/ALGO`.",
+            ),
+            Flag("--force", "If that run exists already, rename it to make room. Nothing is deleted.", kind="switch"),
+            _VERBOSE,
+        ]
+    },
+    specs=[PlaySpec],
+)
+
+BENCHMARK = Command(
+    name="benchmark",
+    groups={
+        "benchmarking": [
+            Flag(
+                "-f --log-dir",
+                "Score every run under this folder.",
+                metavar="DIR",
+                default_text="logs, or rl-trained-agents if logs has no runs",
+                path=("folder",),
+            ),
+            Flag(
+                "--benchmark-dir",
+                "The folder for the tables of scores, `benchmark.md` and `benchmark.csv`.",
+                metavar="DIR",
+                default_text="logs/benchmark",
+                path=("output_folder",),
+            ),
+            Flag("-n --n-timesteps", "The number of steps that each agent plays. It then finishes its episodes."),
+            Flag(
+                "--no-hub",
+                "With `--log-dir rl-trained-agents`, do not fetch RL Zoo's published agents from the Hub.",
+                kind="switch",
+            ),
+            Flag("--test-mode", "Score only the first agent, as a quick check.", kind="switch"),
+            Flag("--with-mujoco", "Has no effect: MuJoCo's agents are always scored.", kind="switch", path=NO_SETTING),
+            Flag("--load-best", "Score each run's best model instead of its final one.", kind="switch"),
+            TRUST_CODE,
+        ],
+        # The agents have different envs, which would not take the same arguments.
+        "playing": [flag for flag in _PLAYING if flag.key != "env_kwargs"],
+    },
+    specs=[PlaySpec],
+    defaults={"n_timesteps": 150_000},
+)
+
+
+def parse_agent(command: Command, argv: Sequence[str]) -> PlaySpec:
+    """Parse and check the command line of a command that loads one agent, which it may name as RUN."""
+    return resolve_agent(parse_command_line(command, argv))
+
+
+def resolve_agent(command_line: CommandLine) -> PlaySpec:
+    """Check a parsed command line whose only positional word, if it has one, is RUN."""
+    paths = command_line.positionals
+    if len(paths) > 1:
+        raise InputError(f"expected one run folder or model file, got {' and '.join(paths)}")
+    path_settings = [Setting(("path",), path, Origin(Source.FLAG, "RUN")) for path in paths]
+    return resolve_play([*command_line.settings, *path_settings])
+
+
+def parse_without_run(command: Command, argv: Sequence[str]) -> PlaySpec:
+    """Parse and check the command line of a command that deals with agents, but takes no RUN."""
+    return resolve_play(parse_only_flags(command, argv))

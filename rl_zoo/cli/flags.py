@@ -1,124 +1,143 @@
-"""Flags as data, and the parser that turns them into settings. Values are checked later, with all others."""
+"""Describes flags and commands as data. The parser, `--help` and `docs/reference.md` are all made from it."""
 
-import argparse
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NoReturn
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Final, Literal
 
+from rl_zoo.cli.summaries import SUMMARIES
 from rl_zoo.config.literals import literal_or_string
-from rl_zoo.config.resolve import Options, resolve_options
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
-from rl_zoo.errors import InputError, blame, nearest
+from rl_zoo.errors import InputError, blame
 
-_OVERRIDE = re.compile(r"[+~]{0,2}(hydra/)?[A-Za-z_][\w.]*=|~[A-Za-z_][\w.]*$")
+FlagKind = Literal["value", "optional", "switch", "list", "pairs"]
+"""What follows a flag: one value, one value or none, nothing, several values, or several `KEY:VALUE` pairs."""
+
+FlagValue = str | bool | list[str]
+"""What a user gave for a flag: its text, the texts of a list or of pairs, or True for a flag that stands alone."""
+
+NO_SETTING: Final[KeyPath] = ()
+"""The `path` of a flag that the command reads itself, or that is accepted and ignored."""
 
 
 @dataclass(frozen=True)
 class Flag:
-    """`names` ends with the long one, which also names the setting unless `path` does."""
+    """One flag of a command, and the setting that it stands for."""
 
     names: str
+    """Every spelling, separated by spaces. The last is the long one, which messages use."""
     help: str
-    kind: Literal["value", "optional", "switch", "list", "pairs"] = "value"
-    metavar: str | None = None
+    """What the flag does, in whole sentences. The default is added to it."""
+    _: KW_ONLY
+    kind: FlagKind = "value"
+    metavar: str = "N"
+    default_text: str | None = None
+    """The default in words, for a flag whose default in the spec would tell a user nothing, such as None or -1."""
     path: KeyPath | None = None
-    on: Any = True
+    """The path of the setting, if it is not the flag's `key`."""
+    switch_value: bool = True
+    """The value that a switch gives its setting."""
+    hidden: bool = False
+    """Whether `--help` leaves the flag out."""
+
+    @property
+    def spellings(self) -> list[str]:
+        return self.names.split()
+
+    @property
+    def long_name(self) -> str:
+        return self.spellings[-1]
 
     @property
     def key(self) -> str:
-        return self.names.split()[-1].lstrip("-").replace("-", "_")
+        """The long name as an identifier, such as `eval_freq` for `--eval-freq`."""
+        return self.long_name.lstrip("-").replace("-", "_")
 
-    def settings(self, given: Any) -> list[Setting]:
-        path, name = (self.key,) if self.path is None else self.path, self.names.split()[-1]
-        if self.kind != "pairs":
-            return (
-                [Setting(path, self.on if self.kind == "switch" else given, Origin(Source.FLAG, name))] if path else []
-            )
-        settings = []
-        for pair in given:
-            key, colon, text = pair.partition(":")
-            if not colon or not key or "=" in key:
-                raise InputError(f"{name}: expected KEY:VALUE, got {pair}")
-            with blame(f"{name}: {key}"):
-                # `policy_kwargs.net_arch:[64]` changes one key of a mapping, as the override does.
-                settings.append(Setting((*path, *key.split(".")), literal_or_string(text), Origin(Source.FLAG, name)))
-        return settings
+    @property
+    def setting_path(self) -> KeyPath:
+        return (self.key,) if self.path is None else self.path
 
+    def settings(self, value: FlagValue) -> list[Setting]:
+        """Return the settings that this flag stands for, given what the user typed after it."""
+        if self.setting_path == NO_SETTING:
+            return []
+        if self.kind == "pairs" and isinstance(value, list):
+            return [self._pair_setting(pair) for pair in value]
+        if self.kind == "switch":
+            value = self.switch_value
+        return [Setting(self.setting_path, value, Origin(Source.FLAG, self.long_name))]
 
-class Parser(argparse.ArgumentParser):
-    def __init__(
-        self,
-        command: str,
-        description: str,
-        defaults: Sequence[type],
-        groups: Mapping[str, Sequence[Flag]],
-        epilog: str | None = None,
-    ) -> None:
-        super().__init__(f"rl_zoo {command}", description=description, epilog=epilog)
-        self.usage = f"rl_zoo {command} [flags]"
-        self.flags = [flag for flags in groups.values() for flag in flags]
-        self.add_argument("--debug", action="store_true", help="show tracebacks")
-        for title, flags in groups.items():
-            group = self.add_argument_group(title)
-            for flag in flags:
-                owners = defaults if flag.kind == "value" and flag.path is None else ()
-                default = next((getattr(owner, flag.key) for owner in owners if hasattr(owner, flag.key)), None)
-                text = flag.help if default in (None, -1) else f"{flag.help} [{default}]"
-                options: dict[str, Any] = {"action": "store_const", "const": True}
-                if flag.kind != "switch":
-                    options = {"metavar": flag.metavar or ("K:V" if flag.kind == "pairs" else "N")}
-                if flag.kind == "optional":
-                    options |= {"nargs": "?", "const": True}
-                if flag.kind in ("list", "pairs"):
-                    options |= {"nargs": "+", "action": "extend"}
-                group.add_argument(*flag.names.split(), dest=flag.key, help=text, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(message.removeprefix("argument "))
-
-    def read(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[Setting], list[str]]:
-        """The flags, the settings they stand for, and the other words."""
-        arguments, words = self.parse_known_args(argv)
-        for word in words:
-            if word.startswith("-"):
-                match = nearest(word.partition("=")[0], self._option_string_actions, cutoff=0.75)
-                raise InputError(f"unknown flag {word}; " + (f"did you mean {match}?" if match else "see --help"))
-        settings = []
-        for flag in self.flags:
-            given = getattr(arguments, flag.key)
-            if given and flag.kind in ("list", "pairs"):
-                # A list flag swallows the overrides that follow it. Its first item is always its own.
-                words += [word for word in given[1:] if is_override(word)]
-                given = [given[0], *(word for word in given[1:] if not is_override(word))]
-            elif flag.kind == "optional" and isinstance(given, str) and is_override(given):
-                words.append(given)
-                given = True
-            if given is not None:
-                settings += flag.settings(given)
-        return arguments, settings, sorted(words, key=lambda word: argv.index(word) if word in argv else 0)
-
-    def read_flags(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[Setting]]:
-        arguments, settings, words = self.read(argv)
-        if words:
-            raise InputError(f"unexpected argument {words[0]}; see --help")
-        return arguments, settings
+    def _pair_setting(self, pair: str) -> Setting:
+        key, colon, text = pair.partition(":")
+        if not colon or not key or "=" in key:
+            raise InputError(f"{self.long_name}: expected KEY:VALUE, got {pair}")
+        with blame(f"{self.long_name}: {key}"):
+            value = literal_or_string(text)
+        # `policy_kwargs.net_arch:[64]` changes one key of a mapping, as the override does.
+        path = (*self.setting_path, *key.split("."))
+        return Setting(path, value, Origin(Source.FLAG, self.long_name))
 
 
-def parse_options(
-    command: str, description: str, kind: type[Options], flags: Sequence[Flag], argv: Sequence[str]
-) -> Options:
-    return resolve_options(kind, Parser(command, description, [kind], {command: flags}).read_flags(argv)[1])
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """The command line of `rl_zoo NAME`."""
+
+    name: str
+    groups: Mapping[str, Sequence[Flag]]
+    """The flags, under the titles that `--help` shows. Their settings apply in this order, so later ones win."""
+    specs: Sequence[type]
+    """The dataclasses that the settings resolve to. They hold the flags' defaults."""
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    """The defaults in which this command differs from its spec."""
+    usage: str = "[flags]"
+    epilog: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return SUMMARIES[self.name]
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for group in self.groups.values() for flag in group]
+
+    def default_text(self, flag: Flag) -> str | None:
+        """Say what holds when `flag` is not given. The result is None if that needs no saying, as for a switch."""
+        if flag.default_text:
+            return flag.default_text
+        if flag.kind == "switch" or len(flag.setting_path) != 1:
+            return None
+        default = self._default(flag.setting_path[0])
+        if isinstance(default, bool):
+            return str(default).lower()
+        if isinstance(default, str | int | float):
+            return str(default)
+        if isinstance(default, tuple) and default:
+            return " ".join(str(item) for item in default)
+        return None
+
+    def _default(self, option: str) -> object:
+        if option in self.defaults:
+            return self.defaults[option]
+        for spec in self.specs:
+            if hasattr(spec, option):
+                return getattr(spec, option)
+        return None
 
 
-def is_override(word: str) -> bool:
-    return _OVERRIDE.match(word) is not None
-
-
-ALGO = Flag("--algo", "algorithm", metavar="NAME")
-ENV = Flag("--env", "env id", metavar="ID")
-GYM_PACKAGES = Flag("--gym-packages", "modules to import, which register envs", "list", "MODULE")
-DEVICE = Flag("--device", "auto, cpu, cuda or cuda:N", metavar="NAME")
-NUM_THREADS = Flag("--num-threads", "threads to compute with [all cores]")
-TRUST_CODE = Flag("--trust-code", "let a saved agent run its own pickled code, and import what it names", "switch")
-VERBOSE = Flag("--verbose", "0 is quiet")
+# The flags that mean the same for training and for playing.
+DEBUG = Flag("--debug", "Show the full traceback of an error.", kind="switch", path=NO_SETTING)
+GYM_PACKAGES = Flag(
+    "--gym-packages",
+    "Python modules to import first, because they register your envs with Gymnasium.",
+    kind="list",
+    metavar="MODULE",
+)
+NUM_THREADS = Flag(
+    "--num-threads",
+    "The number of CPU threads to compute with.",
+    default_text="one for each core that this process may use",
+)
+TRUST_CODE = Flag(
+    "--trust-code",
+    "Let a saved agent run its pickled code and import any module that it names. Use it only for agents you trust.",
+    kind="switch",
+)

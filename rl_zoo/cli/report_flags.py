@@ -1,27 +1,106 @@
-"""The command lines of `report` and `plot_train`."""
+"""The command lines of the commands that read run folders: `runs`, `report` and `plot_train`."""
 
-from rl_zoo.cli.flags import Flag
+from rl_zoo.cli.flags import NO_SETTING, Command, Flag
+from rl_zoo.config.spec import ListSpec, ReportSpec
 
-_RUNS = [
-    Flag("-f --exp-folder --exp-folders", "where to look for runs [logs]", "list", "DIR", path=("folders",)),
-    Flag("-a --algo --algos", "only these algorithms", "list", "NAME"),
-    Flag("-e --env", "only these envs; the version may be left out", "list", "ID", path=("envs",)),
-    Flag("-l --labels", "a name for each folder, which keeps their runs apart", "list", "TEXT"),
-    Flag("--name", "only this experiment", metavar="NAME"),
-    Flag("-max --max-timesteps", "leave out what came after this step"),
+_NAME = Flag("--name", "Include only the runs that were trained with this `--name`.", metavar="NAME")
+
+_CHOOSING_RUNS = [
+    Flag(
+        "-f --exp-folder --exp-folders",
+        "The folders in which to look for runs.",
+        kind="list",
+        metavar="DIR",
+        path=("folders",),
+    ),
+    Flag("-a --algo --algos", "Include only these algorithms.", kind="list", metavar="NAME"),
+    Flag(
+        "-e --env",
+        "Include only these envs. The version may be left out, as in `CartPole`.",
+        kind="list",
+        metavar="ID",
+        path=("envs",),
+    ),
+    Flag(
+        "-l --labels",
+        "A label for each folder of `-f`. Runs with different labels are never pooled.",
+        kind="list",
+        metavar="TEXT",
+    ),
+    _NAME,
+    Flag("-max --max-timesteps", "Leave out everything that happened after step N of a run."),
 ]
-REPORT = [
-    *_RUNS,
-    Flag("-o --output", "folder to write to [FOLDER/report]", metavar="DIR"),
-    Flag("-k --key", "results or successes of the evaluations, or the training episodes", metavar="KIND"),
-    Flag("--no-display --no-million -print --print-n-trials", "accepted from RL Zoo's all_plots", "switch", path=()),
-]
-PLOT = [
-    *_RUNS,
-    Flag("-o --output", "save to this file, instead of opening a window", metavar="FILE"),
-    Flag("-x --x-axis", "steps, episodes or time", metavar="KIND"),
-    Flag("-y --y-axis", "reward, length or success", metavar="KIND"),
-    Flag("-w --episode-window", "episodes in the moving average [a tenth of a run's, up to 100]"),
-    Flag("--figsize", "width and height, in inches [7 4.5]", "list", "INCHES"),
-    Flag("--fontsize", "size of the text"),
-]
+
+RUNS = Command(
+    name="runs",
+    groups={
+        "listing": [
+            Flag("-f --folder", "The folder in which to look for runs.", metavar="DIR"),
+            Flag("--algo", "Include only the runs of this algorithm.", metavar="NAME"),
+            Flag("--env", "Include only the runs on this env.", metavar="ID"),
+            Flag(
+                "--status",
+                "Include only the runs with this status: `running`, `finished`, `interrupted` (by a signal), `failed` "
+                "(with an error), `died` (its process is gone) or `unknown`.",
+                metavar="KIND",
+            ),
+            _NAME,
+            Flag("--json", "Instead of a table, print a JSON list of each run's `run.json` and path.", kind="switch"),
+        ]
+    },
+    specs=[ListSpec],
+)
+
+REPORT = Command(
+    name="report",
+    groups={
+        "choosing runs": _CHOOSING_RUNS,
+        "reporting": [
+            Flag(
+                "-o --output",
+                "The folder to write the report to.",
+                metavar="DIR",
+                default_text="`report` in the first folder of `-f`",
+            ),
+            Flag(
+                "-k --key",
+                "What to compare: `results` for the returns of evaluations, `successes` for their success rate, or "
+                "`training` for the returns of training episodes.",
+                metavar="KIND",
+                default_text="`results`, or `training` if nothing was evaluated",
+            ),
+            Flag(
+                "--no-display --no-million -print --print-n-trials",
+                "These have no effect. They are accepted so that commands for RL Zoo's `all_plots` work.",
+                kind="switch",
+                path=NO_SETTING,
+            ),
+        ],
+    },
+    specs=[ReportSpec],
+)
+
+PLOT_TRAIN = Command(
+    name="plot_train",
+    groups={
+        "choosing runs": _CHOOSING_RUNS,
+        "plotting": [
+            Flag(
+                "-o --output",
+                "Save the plot to this file, such as `curves.png`.",
+                metavar="FILE",
+                default_text="show it in a window",
+            ),
+            Flag("-x --x-axis", "What to plot against: env `steps`, `episodes`, or wall `time`.", metavar="KIND"),
+            Flag("-y --y-axis", "What to plot of each episode: its `reward`, `length` or `success`.", metavar="KIND"),
+            Flag(
+                "-w --episode-window",
+                "The number of episodes in the moving average.",
+                default_text="a tenth of a run's episodes, up to 100",
+            ),
+            Flag("--figsize", "The width and the height of each env's plot.", kind="list", metavar="INCHES"),
+            Flag("--fontsize", "The size of the text, in points."),
+        ],
+    },
+    specs=[ReportSpec],
+)

@@ -1,4 +1,4 @@
-"""`python -m rl_zoo.runs`. The command shares its name with this package."""
+"""Makes `python -m rl_zoo.runs` work. That command shares its name with this package, so it lives in `list_runs`."""
 
 from rl_zoo.list_runs import runs
 

@@ -1,0 +1,16 @@
+"""Says in one line what each command does. It imports nothing, so that `rl_zoo --help` answers at once."""
+
+SUMMARIES = {
+    "train": "Train an agent, in one run or many.",
+    "tune": "Search for hyperparameters with Optuna.",
+    "enjoy": "Watch an agent and print its scores.",
+    "evaluate": "Score an agent over whole episodes.",
+    "record_video": "Record a video of an agent.",
+    "record_training": "Record a video of each of a run's models.",
+    "runs": "List the runs under a folder.",
+    "report": "Compare runs, in an HTML page.",
+    "plot_train": "Draw training curves.",
+    "benchmark": "Score every agent under a folder.",
+    "push_to_hub": "Push an agent to the Hugging Face Hub.",
+    "load_from_hub": "Fetch an agent from the Hugging Face Hub.",
+}
