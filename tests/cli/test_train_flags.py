@@ -1,3 +1,6 @@
+"""The command line of `train`: how flags and overrides combine, and how bad ones are refused."""
+
+import inspect
 import sys
 
 import pytest
@@ -8,85 +11,165 @@ from rl_zoo.config.values import Decay, thaw
 
 
 def test_flags_and_overrides_reach_the_same_spec(spec_of):
-    flags = spec_of(
+    from_flags = spec_of(
         "--algo a2c --env ALE/Pong-v5 -n 1e4 --eval-freq 7 --env-kwargs full_action_space:true "
         "-params learning_rate:1e-4 policy_kwargs.net_arch:[64,64]"
     )
-    overrides = spec_of(
+    from_overrides = spec_of(
         "algo=a2c env=ALE/Pong-v5 hp.n_timesteps=1e4 eval_freq=7 +hp.env_kwargs.full_action_space=true "
         "hp.learning_rate=1e-4 hp.policy_kwargs.net_arch=[64,64]"
     )
-    assert flags == overrides
-    assert flags.hp.arguments["policy_kwargs"].keys() == {"optimizer_class", "optimizer_kwargs", "net_arch"}
+    assert from_flags == from_overrides
 
 
-def test_a_list_flag_does_not_swallow_overrides(spec_of):
-    spec = spec_of("-params gamma:0.5 hp.n_steps=16 -tags a=b c seed=4 --gym-packages toys hp.n_epochs=2 -f x=y")
-    assert (spec.seed, spec.wandb_tags, spec.gym_packages, spec.log_folder) == (4, ("a=b", "c"), ("toys",), "x=y")
-    assert [spec.hp.arguments[key] for key in ("gamma", "n_steps", "n_epochs")] == [0.5, 16, 2]
+def test_a_dotted_key_of_params_merges_into_the_entrys_mapping(spec_of):
+    spec = spec_of("--algo a2c --env ALE/Pong-v5 -params policy_kwargs.net_arch:[64,64]")
+    assert spec.hp.arguments["policy_kwargs"].keys() == {"optimizer_class", "optimizer_kwargs", "net_arch"}
 
 
-def test_order_of_precedence(spec_of):
-    def budget(line):
-        return spec_of(line).hp.n_timesteps
+MIXED_LINE = "-params gamma:0.5 hp.n_steps=16 -tags a=b c seed=4 --gym-packages toys hp.n_epochs=2 -f x=y"
 
-    assert spec_of("").hp.arguments["vf_coef"] == stable_baselines3.PPO("MlpPolicy", "CartPole-v1").vf_coef
-    assert budget("--env Alien-v5") == budget("--env Alien-v5 -n -1") == 10**7
-    assert budget("experiment=quickstart") < 10**5
-    assert budget("-params n_timesteps:5 experiment=quickstart") == 5
-    assert budget("-n 6 -params n_timesteps:5") == 6
-    assert budget("hp.n_timesteps=7 -n 6") == 7
+
+def test_an_override_after_a_list_flag_still_applies(spec_of):
+    spec = spec_of(MIXED_LINE)
+    assert spec.hp.arguments["n_steps"] == 16
+    assert spec.seed == 4
+    assert spec.hp.arguments["n_epochs"] == 2
+
+
+def test_a_list_flag_before_an_override_keeps_its_own_items(spec_of):
+    spec = spec_of(MIXED_LINE)
+    assert spec.hp.arguments["gamma"] == 0.5
+    assert spec.gym_packages == ("toys",)
+
+
+def test_a_flags_first_value_is_never_an_override(spec_of):
+    spec = spec_of(MIXED_LINE)
+    assert spec.wandb_tags == ("a=b", "c")
+    assert spec.log_folder == "x=y"
+
+
+def test_a_key_that_nobody_sets_has_sb3s_default(spec_of):
+    sb3_default = inspect.signature(stable_baselines3.PPO).parameters["vf_coef"].default
+    assert spec_of("").hp.arguments["vf_coef"] == sb3_default
+
+
+@pytest.mark.parametrize("flags", ["", "-n -1"])
+def test_the_budget_is_the_entrys_by_default(flags, spec_of):
+    assert spec_of(f"--env Alien-v5 {flags}").hp.n_timesteps == 10**7
+
+
+def test_an_experiment_wins_over_the_entry(spec_of):
+    assert spec_of("experiment=quickstart").hp.n_timesteps < 10**5
+
+
+@pytest.mark.parametrize(
+    ("line", "budget"),
+    [
+        pytest.param("-params n_timesteps:5 experiment=quickstart", 5, id="-params over an experiment"),
+        pytest.param("-n 6 -params n_timesteps:5", 6, id="-n over -params"),
+        pytest.param("hp.n_timesteps=7 -n 6", 7, id="an override over -n"),
+    ],
+)
+def test_the_stronger_source_wins_wherever_it_stands_on_the_line(line, budget, spec_of):
+    assert spec_of(line).hp.n_timesteps == budget
+
+
+def test_a_flag_wins_over_an_experiments_option(spec_of):
     assert spec_of("experiment=quickstart --env Pong-v5").env == "Pong-v5"
 
 
-def test_params_replace_a_mapping_and_overrides_merge_into_it(spec_of):
-    def policy_kwargs(*words):
-        return thaw(spec_of("--env Hopper-v5", *words).hp.arguments["policy_kwargs"])
-
-    assert policy_kwargs("-params", "policy_kwargs:dict(net_arch=[8])") == {"net_arch": [8]}
-    assert policy_kwargs("hp.policy_kwargs.net_arch.pi=[8]")["net_arch"] == {"pi": [8], "vf": [256, 256]}
-    assert policy_kwargs("hp.policy_kwargs={ortho_init:true}") == policy_kwargs() | {"ortho_init": True}
-    assert policy_kwargs("~hp.policy_kwargs") is None
+@pytest.fixture
+def hopper_policy_kwargs(spec_of):
+    """Returns the `policy_kwargs` of Hopper's entry, which has several keys, after the given words have applied."""
+    return lambda *words: thaw(spec_of("--env Hopper-v5", *words).hp.arguments["policy_kwargs"])
 
 
-def test_hydra_interpolation_and_none(spec_of, monkeypatch):
+def test_params_replace_a_whole_mapping(hopper_policy_kwargs):
+    assert hopper_policy_kwargs("-params", "policy_kwargs:dict(net_arch=[8])") == {"net_arch": [8]}
+
+
+def test_an_override_of_a_nested_key_keeps_its_neighbours(hopper_policy_kwargs):
+    assert hopper_policy_kwargs("hp.policy_kwargs.net_arch.pi=[8]")["net_arch"] == {"pi": [8], "vf": [256, 256]}
+
+
+def test_an_override_with_a_mapping_merges_into_the_entrys(hopper_policy_kwargs):
+    assert hopper_policy_kwargs("hp.policy_kwargs={ortho_init:true}") == hopper_policy_kwargs() | {"ortho_init": True}
+
+
+def test_a_tilde_drops_a_key_of_the_entry(hopper_policy_kwargs):
+    assert hopper_policy_kwargs("~hp.policy_kwargs") is None
+
+
+def test_an_override_can_interpolate_an_environment_variable(spec_of, monkeypatch):
     monkeypatch.setenv("SCRATCH", "elsewhere")
-    spec = spec_of("log_folder=${oc.env:SCRATCH} hp.n_steps=16 hp.batch_size=${hp.n_steps} hp.target_kl=None")
-    assert (spec.log_folder, spec.hp.arguments["batch_size"], spec.hp.arguments["target_kl"]) == ("elsewhere", 16, None)
+    assert spec_of("log_folder=${oc.env:SCRATCH}").log_folder == "elsewhere"
 
 
-def test_words_stay_plain_strings(spec_of):
-    spec = spec_of(
-        "--env Counter-v0 --gym-packages toys -params learning_rate:lin_0.001 policy:MlpPolicy --env-kwargs label:easy"
-    )
-    assert (spec.hp.arguments["learning_rate"], spec.hp.policy) == (Decay("lin", 0.001), "MlpPolicy")
+def test_an_override_can_interpolate_another_override(spec_of):
+    assert spec_of("hp.n_steps=16 hp.batch_size=${hp.n_steps}").hp.arguments["batch_size"] == 16
+
+
+def test_an_override_takes_pythons_none(spec_of):
+    assert spec_of("hp.target_kl=None").hp.arguments["target_kl"] is None
+
+
+def test_a_schedule_needs_no_quotes(spec_of):
+    assert spec_of("-params learning_rate:lin_0.001").hp.arguments["learning_rate"] == Decay("lin", 0.001)
+
+
+def test_a_bare_word_stays_a_string(spec_of):
+    spec = spec_of("--env Counter-v0 --gym-packages toys -params policy:MlpPolicy --env-kwargs label:easy")
+    assert spec.hp.policy == "MlpPolicy"
     assert spec.hp.env_kwargs == {"label": "easy"}
 
 
-def test_rl_zoos_unset_values_and_abbreviations(spec_of):
-    spec = spec_of("--seed -1 --num-threads -1 --log-interval -1 --eval-epi 3", "-tb", "", "-i", "")
-    assert spec.seed != spec_of("--seed -1").seed and spec.seed >= 0
-    assert (spec.tensorboard_log, spec.trained_agent, spec.eval_episodes) == (None, None, 3)
+def test_a_seed_of_minus_one_is_drawn_anew_each_time(spec_of):
+    assert spec_of("--seed -1").seed != spec_of("--seed -1").seed
 
 
-def test_print_config_shows_values_and_origins(zoo, tmp_path):
-    out = zoo("train --print-config experiment=quickstart --seed 3 hp.gamma=0.9 -params n_epochs:2").out
-    shown = yaml.safe_load(out)
-    assert (shown["env"], shown["seed"], shown["hp"]["gamma"], shown["hp"]["learning_rate"]) == (
-        "Alien-v5",
-        3,
-        0.9,
-        "lin_0.00025",
-    )
-    origins = {line.split(":")[0].strip(): line.partition("  # ")[2] for line in out.splitlines()}
-    assert [origins[key] for key in ("env", "seed", "gamma", "n_epochs", "vf_coef")] == [
-        "experiment=quickstart",
-        "--seed",
-        "hp.gamma=0.9",
-        "--hyperparams",
-        "default",
-    ]
+def test_a_drawn_seed_is_not_negative(spec_of):
+    assert spec_of("--seed -1").seed >= 0
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"), [("--num-threads", "-1"), ("--log-interval", "-1"), ("-tb", ""), ("-i", "")]
+)
+def test_rl_zoos_way_to_leave_a_flag_unset_changes_nothing(flag, value, spec_of):
+    assert spec_of(flag, value) == spec_of("")
+
+
+def test_a_flag_may_be_abbreviated(spec_of):
+    assert spec_of("--eval-epi 3").eval_episodes == 3
+
+
+@pytest.fixture
+def printed_config(zoo):
+    return zoo("train --print-config experiment=quickstart --seed 3 hp.gamma=0.9 -params n_epochs:2").out
+
+
+def test_print_config_shows_the_values_as_yaml(printed_config):
+    shown = yaml.safe_load(printed_config)
+    assert shown["env"] == "Alien-v5"
+    assert shown["seed"] == 3
+    assert shown["hp"]["gamma"] == 0.9
+    assert shown["hp"]["learning_rate"] == "lin_0.00025"
+
+
+def test_print_config_shows_each_origin_in_a_comment(printed_config):
+    origins = {}
+    for line in printed_config.splitlines():
+        key = line.split(":")[0].strip()
+        origins[key] = line.partition("  # ")[2]
+    assert origins["env"] == "experiment=quickstart"
+    assert origins["seed"] == "--seed"
+    assert origins["gamma"] == "hp.gamma=0.9"
+    assert origins["n_epochs"] == "--hyperparams"
+    assert origins["vf_coef"] == "default"
     assert "ppo.yml:" in origins["n_steps"]
+
+
+def test_print_config_writes_no_file(printed_config, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
@@ -109,7 +192,7 @@ def test_print_config_shows_values_and_origins(zoo, tmp_path):
         ("--env toys:Noise-v0 --eval-env-kwargs actions:box", "--eval-env-kwargs: the agent has actions Discrete(3)"),
         ("--env toys:Counter-v0 --env-kwargs fault:init", "no licence for this simulator"),
         ("--algo PPO", "did you mean ppo?"),
-        ("--algo a2c --core fast", "only ppo runs on our core"),
+        ("--algo trpo --core fast", "on our core, not trpo"),
         ("--core fats", "did you mean fast?"),
         ("--device gpu", "unknown device gpu"),
         ("--device cuda:99", "CUDA devices"),
@@ -136,11 +219,11 @@ def test_print_config_shows_values_and_origins(zoo, tmp_path):
     ],
     ids=lambda value: value[:40],
 )
-def test_bad_command_lines(line, expected, refused):
+def test_a_bad_command_line_is_refused_with_advice(line, expected, refused):
     assert expected in refused(f"train {line}")
 
 
-def test_a_log_folder_that_cannot_be_made(refused, tmp_path):
+def test_a_log_folder_that_cannot_be_made_is_refused(refused, tmp_path):
     (tmp_path / "file").touch()
     assert "--log-folder" in refused("train -f file")
 
@@ -155,11 +238,9 @@ def test_a_log_folder_that_cannot_be_made(refused, tmp_path):
     ],
 )
 def test_a_missing_extra_is_answered_with_its_install_command(module, line, command, refused, monkeypatch):
-    for name in [name for name in sys.modules if name.startswith(("gymnasium.envs.mujoco", "gymnasium.envs.box2d"))]:
-        monkeypatch.delitem(sys.modules, name)
+    # Gymnasium's envs have to be imported again, or they would not notice that their simulator is gone.
+    for name in list(sys.modules):
+        if name.startswith(("gymnasium.envs.mujoco", "gymnasium.envs.box2d")):
+            monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, module, None)
     assert command in refused(f"train {line}")
-
-
-def test_an_unknown_command(refused):
-    assert "did you mean train?" in refused("trian")

@@ -1,3 +1,5 @@
+"""Converting a value as it was written to the type that an annotation asks for."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,17 +9,24 @@ from rl_zoo.config.coerce import coerce
 from rl_zoo.config.values import Decay, freeze
 from rl_zoo.errors import InputError
 
+finite_floats = st.floats(allow_nan=False, allow_infinity=False)
+
 
 @given(st.integers(-(10**15), 10**15))
-def test_every_spelling_of_a_count(count):
+def test_every_spelling_of_a_count_gives_that_int(count):
     for spelling in (count, float(count), str(count), f"{count:_}", f"{count:.16e}"):
         result = coerce(spelling, int)
-        assert (result, type(result)) == (count, int)
+        assert result == count
+        assert type(result) is int
 
 
-@given(st.floats(allow_nan=False, allow_infinity=False))
-def test_numbers_survive_as_text_and_in_schedules(number):
+@given(finite_floats)
+def test_a_number_survives_being_written_as_text(number):
     assert coerce(repr(number), str | float) == number
+
+
+@given(finite_floats)
+def test_a_number_survives_being_written_in_a_schedule(number):
     assert coerce(f"cos_{number}", float | Schedule) == Decay("cos", number)
 
 

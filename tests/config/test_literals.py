@@ -1,3 +1,6 @@
+"""Python-style literals in settings, which are parsed and never run."""
+
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -53,20 +56,26 @@ def test_any_text_is_a_value_or_a_clean_refusal(text):
         *[(text, text) for text in ("lin_0.001", "easy", "4x4", "maps/a.txt", "data.csv", "", "1#2", "a:b", "2*3")],
     ],
 )
-def test_flag_values(text, value):
+def test_the_value_of_a_pair_is_a_literal_or_else_a_string(text, value):
     result = thaw(literal_or_string(text))
-    assert (result, type(result)) == (value, type(value))
+    assert result == value
+    assert type(result) is type(value)
+
+
+CODE_THAT_WRITES_A_FILE = [
+    "open('marker', 'w') or {}",
+    "dict(a=open('marker', 'w'))",
+    "[open('marker', 'w') for _ in [1]]",
+    'f\'{open("marker", "w")}\'',
+]
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "open('marker', 'w') or {}",
-        "dict(a=open('marker', 'w'))",
+        *CODE_THAT_WRITES_A_FILE,
         "dict(**{'a': 1})",
-        "[open('marker', 'w') for _ in [1]]",
         "dict(a=lambda: 1)",
-        'f\'{open("marker", "w")}\'',
         "().__class__",
         "{'a': 1, 'a': 2}",
         "[" * 60 + "]" * 60,
@@ -74,7 +83,13 @@ def test_flag_values(text, value):
     ],
     ids=lambda text: text[:30],
 )
-def test_code_is_refused_and_not_run(text):
+def test_what_is_no_plain_literal_is_refused(text):
     with pytest.raises(InputError):
+        parse_literal(text)
+
+
+@pytest.mark.parametrize("text", CODE_THAT_WRITES_A_FILE)
+def test_code_is_not_run(text):
+    with suppress(InputError):
         parse_literal(text)
     assert not Path("marker").exists()

@@ -1,45 +1,84 @@
+"""Search spaces: ours, bad ones, and how a draw is fitted to the budget."""
+
+import functools
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from rigs import SMALL
 
 from rl_zoo.cli.train_flags import parse_tune
 from rl_zoo.config import search
 from rl_zoo.config.spec import Hyperparams
-from rl_zoo.config.values import FrozenMap
+from rl_zoo.config.values import Decay, FrozenMap
 from rl_zoo.workflows.tuning.task import Task
 
+ALGOS_AND_ENVS = [
+    *((algo, env) for algo, (env, _) in SMALL.items()),
+    *((algo, "Pong-v5") for algo in ("a2c", "dqn", "ppo", "qrdqn")),
+]
+FIXING_TWO_KEYS = "hp.gamma=0.5 -params policy_kwargs:dict(net_arch=[3])"
 
+
+@functools.cache
 def task_of(line):
+    """Set up the study of a `tune` command line. That resolves its space at both ends and at every choice."""
     request = parse_tune(line.split())
     return Task(request.settings, request.tuning)
 
 
-@pytest.mark.parametrize(
-    ("algo", "env"),
-    [
-        *((algo, env) for algo, (env, _) in SMALL.items()),
-        *((algo, "Pong-v5") for algo in ("a2c", "dqn", "ppo", "qrdqn")),
-    ],
-)
-def test_our_spaces_resolve_at_both_ends_and_every_choice(algo, env):
-    task = task_of(f"--algo {algo} --env {env}" + " hp.buffer_size=100" * ("buffer_size" in SMALL[algo][1]))
-    assert len(task.space) > 3 and ("atari" in task.space[0].origin) == (env == "Pong-v5")
-    assert search.export_space(search.parse_space(written := search.export_space(task.space), "")) == written
+def our_space(algo, env):
+    line = f"--algo {algo} --env {env}"
+    _, small_hyperparams = SMALL[algo]
+    if "buffer_size" in small_hyperparams:
+        line += " hp.buffer_size=100"
+    return task_of(line).space
 
 
-def test_a_short_budget_narrows_the_ranges():
-    ranges = {item.key: item.values for item in task_of("-n 4096").space}
-    assert (ranges["n_steps"], ranges["batch_size"], ranges["n_epochs"]) == ((32, 64), (32, 512), (2, 20))
+def hyperparams_at_the_upper_ends(task):
+    drawn = {dimension.key: dimension.values[1] for dimension in task.space}
+    return task.plan("CartPole-v1", drawn).spec.hp
 
 
-def test_what_the_command_line_sets_is_fixed_and_schedules_stay():
-    task = task_of("hp.gamma=0.5 -params policy_kwargs:dict(net_arch=[3])")
-    assert not {item.key for item in task.space} & {"gamma", "policy_kwargs.net_arch", "policy_kwargs.activation_fn"}
-    hp = task.plan("CartPole-v1", {item.key: item.values[1] for item in task.space}).spec.hp
-    assert (hp.arguments["gamma"], str(hp.arguments["learning_rate"]), hp.n_envs) == (0.5, "lin_0.003", 8)
+@pytest.mark.parametrize(("algo", "env"), ALGOS_AND_ENVS)
+def test_our_space_resolves_to_several_dimensions(algo, env):
+    assert len(our_space(algo, env)) > 3
+
+
+@pytest.mark.parametrize(("algo", "env"), ALGOS_AND_ENVS)
+def test_only_atari_gets_the_space_for_atari(algo, env):
+    is_atari_space = "-atari.yaml" in our_space(algo, env)[0].origin
+    assert is_atari_space == (env == "Pong-v5")
+
+
+@pytest.mark.parametrize(("algo", "env"), ALGOS_AND_ENVS)
+def test_our_space_survives_being_saved(algo, env):
+    saved = search.export_space(our_space(algo, env))
+    assert search.export_space(search.parse_space(saved, "saved")) == saved
+
+
+@pytest.mark.parametrize(("key", "ends"), [("n_steps", (32, 64)), ("batch_size", (32, 512)), ("n_epochs", (2, 20))])
+def test_a_short_budget_narrows_the_ranges_that_would_not_fit(key, ends):
+    ranges = {dimension.key: dimension.values for dimension in task_of("-n 4096").space}
+    assert ranges[key] == ends
+
+
+def test_what_the_command_line_sets_is_not_searched():
+    searched = {dimension.key for dimension in task_of(FIXING_TWO_KEYS).space}
+    assert searched.isdisjoint({"gamma", "policy_kwargs.net_arch", "policy_kwargs.activation_fn"})
+
+
+def test_a_trial_keeps_what_the_command_line_sets():
+    assert hyperparams_at_the_upper_ends(task_of(FIXING_TWO_KEYS)).arguments["gamma"] == 0.5
+
+
+def test_a_trial_keeps_what_only_the_entry_sets():
+    assert hyperparams_at_the_upper_ends(task_of(FIXING_TWO_KEYS)).n_envs == 8
+
+
+def test_a_drawn_number_becomes_the_start_of_the_entrys_schedule():
+    assert hyperparams_at_the_upper_ends(task_of(FIXING_TWO_KEYS)).arguments["learning_rate"] == Decay("lin", 0.003)
 
 
 @pytest.mark.parametrize(
@@ -61,11 +100,35 @@ def test_a_bad_space_is_refused(text, message, refused):
     assert message in refused("tune --search-space space.yml")
 
 
-@given(st.integers(1000, 10**7), st.integers(1, 30), st.integers(1, 14), st.integers(1, 14))
-def test_a_batch_fits_its_rollout_and_a_run_has_several_updates(budget, n_envs, steps, batch):
-    entry = Hyperparams("MlpPolicy", budget, n_envs, arguments=FrozenMap({"n_steps": 2048, "batch_size": 64}))
-    drawn = {"n_steps": 2**steps, "batch_size": 2**batch}
+@st.composite
+def on_policy_entries(draw):
+    budget = draw(st.integers(1000, 10**7))
+    n_envs = draw(st.integers(1, 30))
+    return Hyperparams("MlpPolicy", budget, n_envs, arguments=FrozenMap({"n_steps": 2048, "batch_size": 64}))
+
+
+powers_of_two = st.integers(1, 14).map(lambda exponent: 2**exponent)
+on_policy_draws = st.fixed_dictionaries({"n_steps": powers_of_two, "batch_size": powers_of_two})
+
+
+@given(on_policy_entries(), on_policy_draws)
+def test_a_fitted_batch_is_no_larger_than_its_rollout(entry, drawn):
     fitted = search.fit_to_budget(drawn, entry, fixed=[])
-    assert fitted["batch_size"] <= fitted["n_steps"] * n_envs <= budget / 8
-    assert fitted == drawn or not 2**batch <= 2**steps * n_envs <= budget / 8
-    assert "n_steps" not in search.fit_to_budget({"batch_size": 2**batch}, entry, fixed=["n_steps"])
+    assert fitted["batch_size"] <= fitted["n_steps"] * entry.n_envs
+
+
+@given(on_policy_entries(), on_policy_draws)
+def test_a_fitted_run_makes_at_least_eight_updates(entry, drawn):
+    fitted = search.fit_to_budget(drawn, entry, fixed=[])
+    assert fitted["n_steps"] * entry.n_envs <= entry.n_timesteps / 8
+
+
+@given(on_policy_entries(), on_policy_draws)
+def test_a_draw_that_fits_is_left_alone(entry, drawn):
+    assume(drawn["batch_size"] <= drawn["n_steps"] * entry.n_envs <= entry.n_timesteps / 8)
+    assert search.fit_to_budget(drawn, entry, fixed=[]) == drawn
+
+
+@given(on_policy_entries(), powers_of_two)
+def test_a_fixed_count_is_never_lowered(entry, batch_size):
+    assert "n_steps" not in search.fit_to_budget({"batch_size": batch_size}, entry, fixed=["n_steps"])

@@ -1,10 +1,13 @@
 """Every entry that we ship, and every entry that RL Zoo ships for the same algorithms."""
 
+import functools
 import importlib.util
 import json
 import re
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import yaml
@@ -13,6 +16,7 @@ from rl_zoo.algorithms.build import build_model
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.export import export_spec, table_text
 from rl_zoo.config.resolve import EnvInfo, resolve
+from rl_zoo.config.search import entry_value
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.tables import built_in_table, read_table
 from rl_zoo.config.values import thaw
@@ -33,65 +37,103 @@ CANNOT_RESOLVE = {
 
 
 class AnyEnv(InstalledCatalog):
-    """For entries whose simulators are not installed, or whose ids are retired."""
+    """A catalog that accepts any env, for entries whose simulators are not installed or whose ids are retired."""
 
     @staticmethod
     def env(env_id, packages):
         return EnvInfo(Signature({}, takes_any_name=True), "noframeskip" if env_id == "Pong-v5" else None)
 
 
-def resolved(algo, name, catalog, **options):
+def resolve_entry(algo, name, catalog, **options):
+    """Resolve a run on an env that takes the entry `name`, and return its spec."""
     env = {"atari": "Pong-v5", "default": "Unlisted-v0"}.get(name, name)
-    result = resolve(
-        [
-            Setting((k,), v, Origin(Source.ARGUMENT, "test"))
-            for k, v in {"algo": algo, "env": env, "seed": 0, **options}.items()
-        ],
-        catalog,
-    )
-    assert result.entry.name == name
-    return result.spec
+    options = {"algo": algo, "env": env, "seed": 0, **options}
+    settings = [Setting((key,), value, Origin(Source.ARGUMENT, "test")) for key, value in options.items()]
+    resolved = resolve(settings, catalog)
+    assert resolved.entry.name == name
+    return resolved.spec
+
+
+def has_installed_env(name):
+    return name != "default" and not re.match(GOAL_BASED, name)
+
+
+@functools.cache
+def our_specs(algo):
+    """Return the spec of each entry of our table for `algo`."""
+    specs = {}
+    for name in read_table(built_in_table(algo)):
+        catalog = InstalledCatalog if has_installed_env(name) else AnyEnv
+        specs[name] = resolve_entry(algo, name, catalog)
+    return specs
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-def test_rl_zoos_entries_resolve_to_their_values(algo):
+def test_rl_zoos_entries_resolve_to_the_numbers_written(algo):
     path = PEER_TABLES / f"{algo}.yml"
-    failures = {}
     for name, entry in yaml.safe_load(path.read_text()).items():
-        try:
-            hp = resolved(algo, name, AnyEnv, conf_file=path).hp
-        except InputError as error:
-            failures[algo, name] = str(error)
+        if (algo, name) in CANNOT_RESOLVE:
             continue
-        numbers = {key: value for key, value in entry.items() if isinstance(value, int | float) and key != "normalize"}
-        assert numbers == {key: hp.arguments.get(key, getattr(hp, key, None)) for key in numbers}
-    assert failures.keys() == {key for key in CANNOT_RESOLVE if key[0] == algo}, failures
-    assert all(CANNOT_RESOLVE[key] in message for key, message in failures.items())
+        hp = resolve_entry(algo, name, AnyEnv, conf_file=path).hp
+        for key, value in entry.items():
+            if isinstance(value, int | float) and key != "normalize":
+                assert entry_value(hp, key) == value, (name, key)
+
+
+@pytest.mark.parametrize(("algo", "name"), CANNOT_RESOLVE)
+def test_a_broken_entry_of_rl_zoo_is_refused_with_the_reason(algo, name):
+    with pytest.raises(InputError, match=CANNOT_RESOLVE[algo, name]):
+        resolve_entry(algo, name, AnyEnv, conf_file=PEER_TABLES / f"{algo}.yml")
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-def test_our_entries_resolve_and_survive_being_saved(algo):
-    table = read_table(built_in_table(algo))
-    assert "default" in table
-    for name in table:
-        spec = resolved(algo, name, AnyEnv if re.match(f"{GOAL_BASED}|default", name) else InstalledCatalog)
-        for write in (json.dumps, table_text):
-            Path("saved.yml").write_text(write({name: export_spec(spec)["hp"]}))
-            assert resolved(algo, name, AnyEnv, conf_file="saved.yml").hp == spec.hp
+def test_our_table_has_a_default_entry(algo):
+    assert "default" in our_specs(algo)
 
 
-@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
+@pytest.mark.parametrize("write", [json.dumps, table_text], ids=["as JSON", "as a table"])
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_our_entries_survive_being_saved(algo, write):
+    for name, spec in our_specs(algo).items():
+        Path("saved.yml").write_text(write({name: export_spec(spec)["hp"]}))
+        assert resolve_entry(algo, name, AnyEnv, conf_file="saved.yml").hp == spec.hp
+
+
+def with_one_env_and_a_small_buffer(spec):
+    arguments = spec.hp.arguments
+    if "buffer_size" in arguments:
+        arguments |= {"buffer_size": 100}
+    return replace(spec, hp=replace(spec.hp, n_envs=1, arguments=arguments))
+
+
+class BuiltEntry(NamedTuple):
+    acts_within_its_space: bool
+    policy_kwargs: dict
+
+
+@functools.cache
+def built_entries(algo):
+    """Build a model for each of our entries whose env is installed, and let it choose one action."""
+    built = {}
+    for name, spec in our_specs(algo).items():
+        if not has_installed_env(name) or name.endswith("-v4"):  # v4 and v5 share their entries.
+            continue
+        spec = with_one_env_and_a_small_buffer(spec)
+        with closing(make_env(spec.training_env, seed=0)) as env:
+            model = build_model(spec, env)
+            actions, _ = model.predict(env.reset())
+            built[name] = BuiltEntry(env.action_space.contains(actions[0]), model.policy_kwargs)
+    return built
+
+
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_our_entries_build_a_model_that_acts(algo):
-    for name in read_table(built_in_table(algo)):
-        if re.match(f"{GOAL_BASED}|default", name) or name.endswith("-v4"):  # v4 and v5 share their entries.
-            continue
-        spec = resolved(algo, name, InstalledCatalog)
-        small = {"buffer_size": 100} if "buffer_size" in spec.hp.arguments else {}
-        spec = replace(spec, hp=replace(spec.hp, n_envs=1, arguments=spec.hp.arguments | small))
-        env = make_env(spec.training_env, seed=0)
-        model = build_model(spec, env)
-        actions, _ = model.predict(env.reset())
-        assert env.action_space.contains(actions[0]), name
-        assert thaw(spec.hp.arguments.get("policy_kwargs") or {}).items() <= model.policy_kwargs.items()
-        env.close()
+    for name, built in built_entries(algo).items():
+        assert built.acts_within_its_space, name
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_our_entries_policy_kwargs_reach_the_model(algo):
+    for name, built in built_entries(algo).items():
+        written = thaw(our_specs(algo)[name].hp.arguments.get("policy_kwargs") or {})
+        assert written.items() <= built.policy_kwargs.items(), name

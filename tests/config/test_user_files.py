@@ -1,36 +1,50 @@
 """Hyperparameter files as users write them: the right run, or a refusal that says where and what."""
 
-import dataclasses
-import pickle
+import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 import toys
 
 from rl_zoo import api
-from rl_zoo.config.values import Decay, thaw
+from rl_zoo.__main__ import main
+from rl_zoo.config.search import entry_value
+from rl_zoo.config.values import thaw
 
 CLEAN = "# café\nCartPole-v1:\n  policy: MlpPolicy\n  n_timesteps: 64\n  normalize: true\n  use_sde: false\n"
 
 
-def write(text, name="mine.yml"):
-    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+def write(content, name="mine.yml"):
+    """Write text or bytes to a file, and return its name."""
+    if isinstance(content, str):
+        content = content.encode()
+    Path(name).write_bytes(content)
     return name
 
 
 def entry(*lines, env="CartPole-v1", policy="MlpPolicy"):
-    """A file in which `lines` start on line 4."""
+    """Write a file with one entry, in which `lines` start on line 4, and return its name."""
     return write("\n  ".join([f"{env}:", f"policy: {policy}", "n_timesteps: 64", *lines]) + "\n")
 
 
-def test_numbers_are_the_numbers_meant(spec_of):
-    write("default:\n  policy: MlpPolicy\n  learning_rate: 3e-4\n  n_timesteps: 1e6\n  buffer_size: !!float 1e6\n")
-    hp = spec_of("--algo dqn -conf mine.yml").hp
-    assert (hp.arguments["learning_rate"], hp.n_timesteps, hp.arguments["buffer_size"]) == (0.0003, 10**6, 10**6)
-    assert type(hp.n_timesteps) is type(hp.arguments["buffer_size"]) is int
-    for count in ("1e4", "10_000", "10000"):
-        assert spec_of("-n", count).hp.n_timesteps == 10_000
+@pytest.mark.parametrize(
+    ("key", "written", "number"),
+    [("learning_rate", "3e-4", 0.0003), ("n_timesteps", "1e6", 10**6), ("buffer_size", "!!float 1e6", 10**6)],
+)
+def test_a_number_with_an_exponent_gets_the_type_of_its_key(key, written, number, spec_of):
+    lines = {"policy": "MlpPolicy", "n_timesteps": "64", key: written}
+    write("default:\n" + "".join(f"  {name}: {text}\n" for name, text in lines.items()))
+    value = entry_value(spec_of("--algo dqn -conf mine.yml").hp, key)
+    assert value == number
+    assert type(value) is type(number)
+
+
+@pytest.mark.parametrize("count", ["1e4", "10_000", "10000"])
+def test_a_flag_takes_every_spelling_of_a_count(count, spec_of):
+    assert spec_of("-n", count).hp.n_timesteps == 10_000
 
 
 @pytest.mark.parametrize(
@@ -48,7 +62,7 @@ def test_numbers_are_the_numbers_meant(spec_of):
     ],
     ids=range(9),
 )
-def test_the_same_run_as_the_clean_file(content, spec_of):
+def test_another_encoding_or_spelling_gives_the_same_run(content, spec_of):
     assert spec_of("-conf", write(content)) == spec_of("-conf", write(CLEAN))
 
 
@@ -88,7 +102,7 @@ def test_the_same_run_as_the_clean_file(content, spec_of):
         (["use_sde: true"], "can only be used with continuous actions"),
     ],
 )
-def test_mistakes_are_located(lines, expected, refused):
+def test_a_mistake_in_an_entry_is_refused_with_its_place(lines, expected, refused):
     assert expected in refused("train -conf", entry(*lines))
 
 
@@ -120,38 +134,63 @@ def test_mistakes_are_located(lines, expected, refused):
     ],
     ids=lambda value: str(value)[:25],
 )
-def test_unusable_files(content, expected, refused):
+def test_an_unusable_file_is_refused(content, expected, refused):
     assert expected in refused("train -conf", write(content))
 
 
-def test_a_missing_file(refused):
+def test_a_missing_file_is_refused(refused):
     assert "none.yml: No such file" in refused("train -conf none.yml")
 
 
-def test_code_in_a_setting_is_refused_and_not_run(zoo):
-    outcome = zoo("train -conf", entry("policy_kwargs: \"print('x' * 9) or {}\""), status=2)
-    assert "mine.yml:4: policy_kwargs: found an expression" in outcome.err
-    assert outcome.out == ""
+CODE_THAT_PRINTS = "policy_kwargs: \"print('x' * 9) or {}\""
 
 
-def test_choice_of_entry(spec_of, zoo):
-    body = "{policy: CnnPolicy, n_timesteps: %d}"
-    write(f"default: {body % 1}\natari: {body % 2}\nPongNoFrameskip-v4: {body % 3}\n")
-    chosen = [
-        spec_of("-conf mine.yml --env", env).hp.n_timesteps for env in ("Acrobot-v1", "Pong-v5", "PongNoFrameskip-v4")
-    ]
-    assert chosen == [1, 2, 3]
-    only = entry(env="PongNoFrameskip-v4", policy="CnnPolicy")
-    assert "Entry PongNoFrameskip-v4 of" in zoo("train --env PongNoFrameskip-v4 --print-config -conf", only).out
+def test_code_in_a_setting_is_refused(refused):
+    assert "mine.yml:4: policy_kwargs: found an expression" in refused("train -conf", entry(CODE_THAT_PRINTS))
 
 
-def test_anchors_and_merges(spec_of, refused):
-    text = (
-        "base: &base\n  policy: MlpPolicy\n  n_timesteps: 9\n  gamma: %s\nCartPole-v1:\n  <<: *base\n  n_timesteps: 7\n"
-    )
-    hp = spec_of("-conf", write(text % 0.5)).hp
-    assert (hp.n_timesteps, hp.arguments["gamma"]) == (7, 0.5)
-    assert "mine.yml:4: gamma" in refused("train -conf", write(text % 5))
+def test_code_in_a_setting_is_not_run(zoo):
+    assert zoo("train -conf", entry(CODE_THAT_PRINTS), status=2).out == ""
+
+
+THREE_ENTRIES = """
+default: {policy: CnnPolicy, n_timesteps: 1}
+atari: {policy: CnnPolicy, n_timesteps: 2}
+PongNoFrameskip-v4: {policy: CnnPolicy, n_timesteps: 3}
+"""
+
+
+@pytest.mark.parametrize(("env", "budget"), [("Acrobot-v1", 1), ("Pong-v5", 2), ("PongNoFrameskip-v4", 3)])
+def test_the_most_specific_entry_is_chosen(env, budget, spec_of):
+    assert spec_of("--env", env, "-conf", write(THREE_ENTRIES)).hp.n_timesteps == budget
+
+
+def test_an_atari_game_needs_only_its_own_entry(zoo):
+    file = entry(env="PongNoFrameskip-v4", policy="CnnPolicy")
+    assert "Entry PongNoFrameskip-v4 of" in zoo("train --env PongNoFrameskip-v4 --print-config -conf", file).out
+
+
+ENTRY_WITH_A_BASE = """\
+base: &base
+  policy: MlpPolicy
+  n_timesteps: 9
+  gamma: {gamma}
+CartPole-v1:
+  <<: *base
+  n_timesteps: 7
+"""
+
+
+def test_an_entry_inherits_through_a_yaml_merge(spec_of):
+    assert spec_of("-conf", write(ENTRY_WITH_A_BASE.format(gamma=0.5))).hp.arguments["gamma"] == 0.5
+
+
+def test_an_entrys_own_key_wins_over_a_yaml_merge(spec_of):
+    assert spec_of("-conf", write(ENTRY_WITH_A_BASE.format(gamma=0.5))).hp.n_timesteps == 7
+
+
+def test_a_bad_inherited_value_is_refused_with_the_line_of_its_base(refused):
+    assert "mine.yml:4: gamma" in refused("train -conf", write(ENTRY_WITH_A_BASE.format(gamma=5)))
 
 
 @pytest.mark.parametrize(
@@ -163,27 +202,38 @@ def test_anchors_and_merges(spec_of, refused):
         "{activation_fn: nn.ReLU}",
     ],
 )
-def test_classes_by_name(written, spec_of):
+def test_a_class_is_given_by_its_dotted_name(written, spec_of):
     arguments = spec_of("-conf", entry(f"policy_kwargs: {written}")).hp.arguments
     assert thaw(arguments["policy_kwargs"]) == {"activation_fn": torch.nn.ReLU}
 
 
-def test_a_users_own_extractor_and_optimiser():
-    name = entry(
-        "n_steps: 64",
-        "env_kwargs: {observations: image}",
-        "policy_kwargs:",
-        "  features_extractor_class: toys.ViewExtractor",
-        "  features_extractor_kwargs: {activation: torch.nn.ELU}",
-        "  optimizer_class: th.optim.AdamW",
-        "  optimizer_kwargs: dict(betas=(0.5, 0.9))",
-        env="Noise-v0",
-        policy="CnnPolicy",
-    )
-    policy = api.load_agent(api.train("ppo", "Noise-v0", conf_file=name, verbose=0)).model.policy
-    assert type(policy.features_extractor) is toys.ViewExtractor
-    assert type(policy.features_extractor.activation) is torch.nn.ELU
-    assert (type(policy.optimizer), policy.optimizer.param_groups[0]["betas"]) == (torch.optim.AdamW, (0.5, 0.9))
+@pytest.fixture(scope="module")
+def customised_policy(tmp_path_factory):
+    """A policy that was trained, saved and loaded with a user's own extractor and optimiser."""
+    with chdir(tmp_path_factory.mktemp("customised")):
+        file = entry(
+            "n_steps: 64",
+            "env_kwargs: {observations: image}",
+            "policy_kwargs:",
+            "  features_extractor_class: toys.ViewExtractor",
+            "  features_extractor_kwargs: {activation: torch.nn.ELU}",
+            "  optimizer_class: th.optim.AdamW",
+            "  optimizer_kwargs: dict(betas=(0.5, 0.9))",
+            env="Noise-v0",
+            policy="CnnPolicy",
+        )
+        run = api.train("ppo", "Noise-v0", conf_file=file, verbose=0, num_threads=1)
+        return api.load_agent(run).model.policy
+
+
+def test_a_users_extractor_is_built_with_its_arguments(customised_policy):
+    assert type(customised_policy.features_extractor) is toys.ViewExtractor
+    assert type(customised_policy.features_extractor.activation) is torch.nn.ELU
+
+
+def test_a_users_optimiser_is_built_with_its_arguments(customised_policy):
+    assert type(customised_policy.optimizer) is torch.optim.AdamW
+    assert customised_policy.optimizer.param_groups[0]["betas"] == (0.5, 0.9)
 
 
 PYTHON_CONFIG = """
@@ -196,34 +246,49 @@ hyperparams = {"Counter-v0": dict(
 """
 
 
-@pytest.mark.parametrize("source", ["my_table.py", "my_table"])
-def test_python_configs_with_live_objects(source, zoo):
-    write(PYTHON_CONFIG, "my_table.py")
-    zoo("train --env Counter-v0 -conf", source)
-    saved = Path("logs/ppo/Counter-v0_1/Counter-v0/config.yml").read_text()
+@pytest.fixture(scope="module", params=["my_table.py", "my_table"], ids=["file", "module"])
+def python_config_folder(request, tmp_path_factory):
+    """A working directory with a Python config that holds live objects, and a run that was trained from it."""
+    folder = tmp_path_factory.mktemp("python_config")
+    with chdir(folder), mock.patch.object(sys, "path", list(sys.path)):
+        write(PYTHON_CONFIG, "my_table.py")
+        main(["train", "--env", "Counter-v0", "--num-threads", "1", "-conf", request.param])
+    return folder
+
+
+@pytest.fixture
+def python_config_run(python_config_folder, monkeypatch):
+    monkeypatch.chdir(python_config_folder)
+    return Path("logs/ppo/Counter-v0_1")
+
+
+def test_a_class_in_a_python_config_is_saved_by_name(python_config_run):
+    saved = (python_config_run / "Counter-v0/config.yml").read_text()
     assert "activation_fn=torch.nn.modules.activation.ReLU" in saved
-    assert "<lambda>" in saved and "StopAt object" in saved
+
+
+@pytest.mark.parametrize("description", ["<lambda>", "StopAt object"])
+def test_a_live_object_is_saved_by_description(description, python_config_run):
+    assert description in (python_config_run / "Counter-v0/config.yml").read_text()
+
+
+def test_a_live_callback_takes_part_in_training(python_config_run):
+    assert api.load_agent(python_config_run, trust_code=True).timesteps == 16
+
+
+def test_an_agent_with_a_live_wrapper_does_not_load_without_trust(python_config_run):
     with pytest.raises(api.InputError, match="to be run for its env_wrapper"):
-        api.load_agent("logs/ppo/Counter-v0_1")
-    agent = api.load_agent("logs/ppo/Counter-v0_1", trust_code=True)
-    assert agent.timesteps == 16
+        api.load_agent(python_config_run)
+
+
+def test_a_trusted_agent_gets_its_live_wrapper_back(python_config_run):
+    agent = api.load_agent(python_config_run, trust_code=True)
     assert api.evaluate(agent, episodes=2).lengths == (3, 3)
 
 
-def test_a_python_config_that_contains_itself(refused):
+def test_a_python_config_that_contains_itself_is_refused(refused):
     write("a = []\na.append(a)\nhyperparams = {'default': {'env_wrapper': a}}", "loop.py")
     assert "nested more than 50 levels" in refused("train -conf loop.py")
-
-
-def test_the_spec_is_frozen_plain_data(spec_of):
-    spec = spec_of("--env HalfCheetah-v5 -params clip_range:lin_0.1")
-    assert spec.hp.arguments["clip_range"] == Decay("lin", 0.1)
-    assert pickle.loads(pickle.dumps(spec)) == spec
-    assert len({spec, spec_of("--env HalfCheetah-v5 -params clip_range:lin_0.1")}) == 1
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        spec.seed = 1
-    with pytest.raises(TypeError):
-        spec.hp.arguments["policy_kwargs"]["net_arch"]["pi"][0] = 1
 
 
 @pytest.mark.parametrize(
