@@ -103,7 +103,7 @@ def page_text() -> str:
 
 def all_commands() -> list[Command]:
     """Return the commands in the order of `rl_zoo --help`."""
-    by_name = {}
+    by_name: dict[str, Command] = {}
     for module in (train_flags, agent_flags, report_flags):
         by_name |= {value.name: value for value in vars(module).values() if isinstance(value, Command)}
     return [by_name[name] for name in SUMMARIES]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hydra import compose, initialize_config_dir
 from hydra._internal.callbacks import Callbacks
@@ -20,7 +20,7 @@ from rl_zoo.errors import InputError, TrainingError, blame, describe
 if TYPE_CHECKING:
     from rl_zoo.workflows.launching.cluster import Launch
 
-Task = Callable[[], object]
+Result = TypeVar("Result")
 
 # A run has its own folder and logs, so Hydra is told to write none and to leave the working directory alone.
 _HYDRA_OVERRIDES = [
@@ -51,10 +51,14 @@ def make_launcher(overrides: Sequence[str]) -> "Launch":
         # The result is not needed yet. Composing now finds a bad override before any work starts.
         with blame(" ".join(overrides)):
             compose("train", list(overrides), return_hydra_config=True)
-    return partial(_launch, overrides)
+
+    def launch(tasks: Sequence[Callable[[], Result]], log_folder: Path) -> list[Result | str]:
+        return _launch(overrides, tasks, log_folder)
+
+    return launch
 
 
-def _launch(overrides: Sequence[str], tasks: Sequence[Task], log_folder: Path) -> list[object]:
+def _launch(overrides: Sequence[str], tasks: Sequence[Callable[[], Result]], log_folder: Path) -> list[Result | str]:
     folder = log_folder.absolute() / "launches" / time.strftime("%Y%m%d-%H%M%S")
     all_overrides = [*_HYDRA_OVERRIDES, f"hydra.sweep.dir={_quoted(folder)}", *overrides]
     with initialize_config_dir(str(data_folder("configs")), version_base="1.3"):
@@ -80,12 +84,12 @@ def _quoted(path: Path) -> str:
     return f"'{escaped}'"
 
 
-def _run_task(tasks: Sequence[Task], config: DictConfig) -> object:
+def _run_task(tasks: Sequence[Callable[[], Result]], config: DictConfig) -> Result:
     task = tasks[config.task]
     return task()
 
 
-def _result_or_failure(job_return: JobReturn) -> object:
+def _result_or_failure(job_return: JobReturn) -> Any:
     # The public `return_value` would raise a job's exception, and one failure must not hide the other results.
     result = job_return._return_value
     if isinstance(result, Exception):
