@@ -1,9 +1,9 @@
 """A config-driven training zoo for reinforcement learning.
 
-Public: `rl_zoo.api`, `rl_zoo.wrappers` and `rl_zoo.PPO`. The rest is internal.
+The public names are `rl_zoo.api`, `rl_zoo.wrappers` and `rl_zoo.PPO`. The rest is internal.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rl_zoo.version import __version__
 
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 __all__ = ["PPO", "__version__"]
 
 
-def __getattr__(name: str) -> Any:
-    # Lazy, so that `--help` does not wait for torch.
-    if name == "PPO":
-        from rl_zoo.algorithms.ppo.model import PPO
+def __getattr__(name: str) -> type:
+    """Import an algorithm's class only when it is asked for, so that `--help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from rl_zoo.algorithms.registry import fast_class_named
 
-        return PPO
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return fast_class_named(name)

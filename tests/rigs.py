@@ -1,6 +1,5 @@
-"""Help for tests: driving parts of the PPO core by hand, quick runs, and comparing runs."""
+"""Help for tests: driving parts of the on-policy core by hand, quick runs, and comparing runs."""
 
-import copy
 import json
 import zipfile
 
@@ -11,31 +10,69 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.save_util import load_from_zip_file
 
 import rl_zoo
-from rl_zoo.algorithms.on_policy.collector import Actor, ActorSettings
-from rl_zoo.algorithms.on_policy.learner import UpdateSettings
+from rl_zoo.algorithms.on_policy.collector import CollectSettings, RolloutCollector
+from rl_zoo.algorithms.on_policy.graph_backend import GraphBackend
+from rl_zoo.algorithms.on_policy.learner import Learner, UpdateSettings
 from rl_zoo.algorithms.on_policy.loops import clone_policy
-from rl_zoo.algorithms.on_policy.policy_runner import Acting
+from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.algorithms.ppo.losses import Objective
+from rl_zoo.algorithms.on_policy.torch_backend import TorchBackend
+from rl_zoo.algorithms.ppo.losses import PpoObjective
+from rl_zoo.compute.process_group import SINGLE_PROCESS
 from rl_zoo.saving.saved_agent import SavedAgent
 
-SETTINGS = UpdateSettings(Objective(0.1, 0.05, 0.02, 0.5, True), 1e-3, 2, 10, max_grad_norm=0.5, target_kl=None)
+# With the 24 samples of `collect(model_for(noise_env()))`, an epoch has minibatches of 10, 10 and 4.
+SETTINGS = UpdateSettings(
+    objective=PpoObjective(ent_coef=0.02, vf_coef=0.5, clip_range=0.1, clip_range_vf=0.05),
+    learning_rate=1e-3,
+    max_grad_norm=0.5,
+    normalize_advantage=True,
+    n_epochs=2,
+    batch_size=10,
+)
 
 
 def noise_env(observations="box", actions="discrete", n_envs=3):
+    """`toys.Noise` with the spaces of those names."""
     return make_vec_env(lambda: gym.make("Noise-v0", observations=observations, actions=actions), n_envs, seed=0)
 
 
 def model_for(env, policy="MlpPolicy", n_steps=8, **kwargs):
+    """A small seeded PPO, whose one minibatch is the whole rollout."""
     kwargs = {"batch_size": n_steps * env.num_envs, "seed": 0, "device": "cpu", **kwargs}
     return rl_zoo.PPO(policy, env, n_steps=n_steps, **kwargs)
 
 
-def collect(model, acting=Acting):
+def collect(model, make_runner=PolicyRunner):
+    """One rollout of `model` in its env, from a reset."""
     rollout = Rollout(model.policy, model.n_steps, model.n_envs)
-    actor = Actor(acting(model.policy, rollout), model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
-    actor.collect(ActorSettings(0.9, 0.9, model.sde_sample_freq), lambda step: True)
+    runner = make_runner(model.policy, rollout)
+    collector = RolloutCollector(runner, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
+    collector.collect(CollectSettings(0.9, 0.9, model.sde_sample_freq), lambda step: True)
     return rollout
+
+
+def on_kernels(n_threads=1):
+    """For `updated`: the CPU kernels."""
+    from rl_zoo.algorithms.on_policy.kernels.backend import KernelBackend
+    from rl_zoo.compute.kernels.thread_pool import ThreadPool
+
+    return lambda policy, rollout: [KernelBackend(policy, rollout, ThreadPool(n_threads))]
+
+
+def on_graphs(record, use_compile=False):
+    """For `updated`: graphs made by `record`, with plain torch to fall back on."""
+
+    def make_backends(policy, rollout):
+        eager = TorchBackend(policy, rollout)
+        return [GraphBackend(eager, record, use_compile), eager]
+
+    return make_backends
+
+
+def on_torch(policy, rollout):
+    """For `updated`: plain torch, which is the reference."""
+    return [TorchBackend(policy, rollout)]
 
 
 def shake(policy, by=0.1):
@@ -45,20 +82,24 @@ def shake(policy, by=0.1):
             weight += by * torch.randn_like(weight) * max(float(weight.square().mean().sqrt()), 0.02)
 
 
-def updated(learner_class, policy, rollout, *settings):
-    """What a copy of `policy` has after an update with each of `settings`."""
-    own = clone_policy(policy, rollout.device)
-    learner = learner_class(own, rollout)
+def updated(make_backends, policy, rollout, *schedule, ranks=SINGLE_PROCESS):
+    """What a copy of `policy` has after an update with each of the settings in `schedule`, as lists of tensors."""
+    clone = clone_policy(policy, rollout.device)
+    learner = Learner(clone, rollout, make_backends(clone, rollout), ranks)
     learner.shuffle = np.random.default_rng(0).permutation
-    updates = [learner.update(each) for each in settings]
-    pairs = list(zip(own.parameters(), policy.parameters(), strict=True))
-    states = [copy.copy(own.optimizer.state[weight]) for weight, _ in pairs]
-    return {
-        "losses": [torch.cat([update.losses.float() for update in updates])],
-        "gradient": [weight.grad for weight, _ in pairs],
-        "change": [(weight - before).detach() for weight, before in pairs],
-        **{name: [state[name] for state in states if state] for name in ("exp_avg", "exp_avg_sq", "step")},
+    results = [learner.update(settings) for settings in schedule]
+
+    weights = list(clone.parameters())
+    outcome = {
+        "losses": [torch.cat([result.losses.float() for result in results])],
+        "gradient": [weight.grad for weight in weights],
+        "change": [(after - before).detach() for after, before in zip(weights, policy.parameters(), strict=True)],
     }
+    # The optimiser's step count and its moments.
+    for weight in weights:
+        for name, value in clone.optimizer.state[weight].items():
+            outcome.setdefault(name, []).append(torch.as_tensor(value).float())
+    return outcome
 
 
 def assert_close(actual, expected, tolerance, names=None):
@@ -104,6 +145,7 @@ def outcome_of(run):
 
 
 def rewrite(path, change):
+    """Let `change` edit the members of a zip, as a dict from names to bytes."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     change(members)

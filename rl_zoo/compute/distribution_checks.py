@@ -1,4 +1,4 @@
-"""Turns off torch's checks of distribution arguments while the core runs the policy."""
+"""Turns off torch's checks of a distribution's arguments while a core runs the policy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,11 @@ from torch.distributions import Distribution
 
 
 @contextmanager
-def no_argument_checks() -> Iterator[None]:
-    """Each check reads a tensor back to the host. The learner looks for NaN once per update instead."""
-    before = Distribution._validate_args
+def no_distribution_checks() -> Iterator[None]:
+    """Skip the checks, since each reads a tensor back to the host. A core looks for NaN once per update instead."""
+    was_checking = Distribution._validate_args
     Distribution.set_default_validate_args(False)
     try:
         yield
     finally:
-        Distribution.set_default_validate_args(before)
+        Distribution.set_default_validate_args(was_checking)

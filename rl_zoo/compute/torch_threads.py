@@ -1,4 +1,4 @@
-"""`--num-threads`, for the length of one piece of work."""
+"""Applies `--num-threads` for the length of one piece of work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,17 @@ import torch
 from rl_zoo.cpu_count import usable_cores
 
 
+def usable_threads() -> int:
+    """torch's thread count, capped at the usable cores, since torch knows nothing of a container's CPU quota."""
+    return min(torch.get_num_threads(), usable_cores())
+
+
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """A count below 1 leaves torch's own choice, which knows nothing of cgroups, capped at the usable cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count if count > 0 else min(before, usable_cores()))
+    """Inside, torch computes on `count` threads, or on as many as it can use if `count` is below 1."""
+    previous_count = torch.get_num_threads()
+    torch.set_num_threads(count if count > 0 else usable_threads())
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(previous_count)

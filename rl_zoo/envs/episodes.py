@@ -86,7 +86,7 @@ class VecEpisodeReporter(VecEnvWrapper):
         super().__init__(venv)
         self.on_episode: EpisodeListener | None = None
         self._role = role
-        self._steps = 0
+        self.steps_seen = 0
         # Where this is one of several groups, `subscribe_to_episodes` makes these count the envs of all groups.
         self.first_index = 0
         self.total_envs = venv.num_envs
@@ -98,7 +98,7 @@ class VecEpisodeReporter(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        self._steps += self.total_envs
+        self.steps_seen += self.total_envs
         self._check_finite(observations, "an observation")
         self._check_finite(rewards, "a reward")
         for index in dones.nonzero()[0].tolist():
@@ -118,7 +118,7 @@ class VecEpisodeReporter(VecEnvWrapper):
             if math.isfinite(np.vdot(array, array)) or np.isfinite(array).all():
                 continue
             bad_value = "NaN" if np.isnan(array).any() else "infinity"
-            raise TrainingError(f"the {self._role} env returned {bad_value} in {description} at step {self._steps}")
+            raise TrainingError(f"the {self._role} env returned {bad_value} in {description} at step {self.steps_seen}")
 
 
 def log_episodes(

@@ -1,4 +1,7 @@
-"""Resume state on disk: a zip of `state.json` and `.npy` arrays. Nothing in it is pickled."""
+"""Resume state on disk: a zip of `state.json` and `.npy` arrays. Nothing in it is pickled.
+
+`saving/resume_state.py` says what the JSON holds.
+"""
 
 import json
 import zipfile
@@ -14,84 +17,100 @@ from rl_zoo.errors import InputError, describe
 from rl_zoo.runs.files import atomic_write, check_format
 from rl_zoo.runs.folder import RunFolder
 
-FORMAT = 1
+FORMAT = 2
 
-_KEPT = 2
-_JSON, _ARRAY = "state.json", "$array"
-_CHUNK = 1 << 22
-
-
-def write_state(folder: RunFolder, timesteps: int, data: Mapping[str, Any], bulk: Mapping[str, np.ndarray]) -> None:
-    """`data` is JSON with arrays among its leaves. `bulk` is for contiguous arrays too large to hold twice."""
-    arrays = {f"bulk/{name}.npy": array for name, array in bulk.items()}
-
-    def set_aside(array: np.ndarray) -> dict[str, str]:
-        arrays[name := f"arrays/{len(arrays)}.npy"] = array
-        return {_ARRAY: name}
-
-    text = json.dumps({"format": FORMAT, "data": data}, default=set_aside)
-    with atomic_write(folder.state(timesteps)) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_JSON, text)
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
-    steps = folder.state_steps()
-    # A later one is a damaged state that this run has gone back behind.
-    for stale in set(steps) - set([step for step in steps if step <= timesteps][-_KEPT:]):
-        folder.state(stale).unlink(missing_ok=True)
+_STATES_KEPT = 2
+_JSON_MEMBER = "state.json"
+# In the JSON, {"$array": NAME} stands for the array in the member NAME.
+_ARRAY_TAG = "$array"
+_CHUNK_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
 class SavedState:
+    """A state file whose checksums are right. `data` is its JSON, as it was written in that `format`."""
+
     path: Path
     timesteps: int
+    format: int
     data: Mapping[str, Any]
 
     def read_bulk(self, targets: Mapping[str, np.ndarray]) -> None:
-        """Straight into `targets`, which have the shapes that were written."""
+        """Read the large arrays straight into `targets`, piece by piece, so that none is in memory twice."""
         with zipfile.ZipFile(self.path) as archive:
             for name, target in targets.items():
                 with archive.open(f"bulk/{name}.npy") as member:
                     npy.read_magic(member)
                     shape, _, dtype = npy.read_array_header_1_0(member)
-                    if (shape, dtype) != (target.shape, target.dtype):
+                    if shape != target.shape or dtype != target.dtype:
                         raise InputError(f"its {name} are {dtype} {shape}, not {target.dtype} {target.shape}")
-                    room = target.reshape(-1).view(np.uint8)
-                    for start in range(0, len(room), _CHUNK):
-                        room[start : start + _CHUNK] = np.frombuffer(member.read(_CHUNK), np.uint8)
+                    target_bytes = target.reshape(-1).view(np.uint8)
+                    for start in range(0, len(target_bytes), _CHUNK_BYTES):
+                        target_bytes[start : start + _CHUNK_BYTES] = np.frombuffer(member.read(_CHUNK_BYTES), np.uint8)
+
+
+def write_state(folder: RunFolder, timesteps: int, data: Mapping[str, Any], bulk: Mapping[str, np.ndarray]) -> None:
+    """Write the state for `timesteps`, and then remove old ones.
+
+    `data` is JSON with arrays among its leaves. `bulk` is for contiguous arrays that are too large to hold twice.
+    """
+    arrays = {f"bulk/{name}.npy": array for name, array in bulk.items()}
+
+    def move_to_member(array: np.ndarray) -> dict[str, str]:
+        name = f"arrays/{len(arrays)}.npy"
+        arrays[name] = array
+        return {_ARRAY_TAG: name}
+
+    text = json.dumps({"format": FORMAT, "data": data}, default=move_to_member)
+    with atomic_write(folder.state(timesteps)) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_JSON_MEMBER, text)
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+    _remove_stale_states(folder, timesteps)
 
 
 def newest_whole_state(folder: RunFolder, warn: Callable[[str], None]) -> SavedState | None:
-    """None if the run has no state at all."""
-    damage = []
-    for steps in reversed(folder.state_steps()):
-        path = folder.state(steps)
+    """The latest state that is not damaged, or None if the run has no state at all."""
+    problems = []
+    for timesteps in reversed(folder.state_steps()):
+        path = folder.state(timesteps)
         try:
-            version, data = _read(path)
+            state = _read(path, timesteps)
         except Exception as error:
-            damage.append(f"{path} is damaged ({describe(error)})")
+            problems.append(f"{path} is damaged ({describe(error)})")
             continue
-        check_format(path, version, FORMAT)
-        for problem in damage:
-            warn(f"{problem}; going back to step {steps:,}")
-        return SavedState(path, steps, data)
-    if damage:
-        raise InputError(f"{damage[0]}, and there is no earlier whole state; -i starts a new run from a model")
+        check_format(path, state.format, FORMAT)
+        for problem in problems:
+            warn(f"{problem}; going back to step {timesteps:,}")
+        return state
+    if problems:
+        raise InputError(f"{problems[0]}, and there is no earlier whole state; -i starts a new run from a model")
     return None
 
 
-def _read(path: Path) -> tuple[int, Any]:
-    with zipfile.ZipFile(path) as archive:
-        text = archive.read(_JSON)
-        if (version := int(json.loads(text)["format"])) > FORMAT:
-            return version, None
-        if name := archive.testzip():
-            raise InputError(f"wrong checksum for {name}")
+def _remove_stale_states(folder: RunFolder, newest: int) -> None:
+    all_steps = folder.state_steps()
+    # One with more steps than the newest is a damaged state that this run has gone back behind.
+    usable_steps = [steps for steps in all_steps if steps <= newest]
+    for steps in set(all_steps) - set(usable_steps[-_STATES_KEPT:]):
+        folder.state(steps).unlink(missing_ok=True)
 
-        def fetch(item: dict[str, Any]) -> Any:
-            if _ARRAY not in item:
+
+def _read(path: Path, timesteps: int) -> SavedState:
+    with zipfile.ZipFile(path) as archive:
+        text = archive.read(_JSON_MEMBER)
+        version = int(json.loads(text)["format"])
+        if version > FORMAT:  # It is not damaged but too new, which the caller tells the user.
+            return SavedState(path, timesteps, version, {})
+        damaged_member = archive.testzip()
+        if damaged_member:
+            raise InputError(f"wrong checksum for {damaged_member}")
+
+        def fetch_array(item: dict[str, Any]) -> Any:
+            if _ARRAY_TAG not in item:
                 return item
-            with archive.open(item[_ARRAY]) as member:
+            with archive.open(item[_ARRAY_TAG]) as member:
                 return npy.read_array(member, allow_pickle=False)
 
-        return version, json.loads(text, object_hook=fetch)["data"]
+        return SavedState(path, timesteps, version, json.loads(text, object_hook=fetch_array)["data"])

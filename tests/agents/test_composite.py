@@ -132,7 +132,7 @@ def test_continuous_entropy_has_its_own_weight(weight):
     [
         ("actions:parts --algo a2c", "use one of ppo"),
         ("actions:choices --algo dqn", "use one of ppo"),
-        ("actions:parts --core sb3", "need our PPO core"),
+        ("actions:parts --core sb3", "need our core"),
         ("actions:parts hp.use_sde=true", "gSDE needs Box actions"),
         ("actions:text", "parts must be Box"),
         ("actions:box hp.ent_coef_continuous=0.1", "use ent_coef"),

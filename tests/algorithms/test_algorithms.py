@@ -14,7 +14,7 @@ from rl_zoo.algorithms.schedules import make_schedule
 from rl_zoo.config.values import Decay
 
 
-class SaveStateCallback(toys.Spy):
+class KeepsFirstWeights(toys.Spy):
     def __init__(self):
         super().__init__(lambda spy: None)
 
@@ -25,7 +25,7 @@ class SaveStateCallback(toys.Spy):
 @pytest.mark.parametrize("algo", SMALL)
 def test_trains_saves_loads_and_warm_starts(algo):
     env, hyperparams = SMALL[algo]
-    keeper, options = SaveStateCallback(), {"eval_episodes": 1, "seed": 0, "verbose": 0}
+    keeper, options = KeepsFirstWeights(), {"eval_episodes": 1, "seed": 0, "verbose": 0}
     run = api.train(algo, env, n_timesteps=128, hyperparams=hyperparams | {"callback": keeper}, **options)
     trained = toys.weights(keeper.model)
     assert not torch.equal(trained, keeper.start)
@@ -38,7 +38,7 @@ def test_trains_saves_loads_and_warm_starts(algo):
     assert np.array_equal(*actions)
     assert math.isfinite(api.evaluate(run, load_best=True, episodes=1).mean_reward)
 
-    heir = SaveStateCallback()
+    heir = KeepsFirstWeights()
     api.train(trained_agent=run.path, n_timesteps=1, hyperparams={"callback": heir}, eval_freq=-1, verbose=0)
     assert torch.equal(heir.start, trained)
 
@@ -81,7 +81,7 @@ def test_her_logs_successes_and_its_buffer_comes_along():
 
 
 def test_action_noise_and_train_freq_reach_the_model():
-    keeper = SaveStateCallback()
+    keeper = KeepsFirstWeights()
     extra = {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.3, "train_freq": [1, "episode"], "callback": keeper}
     api.train("td3", "Pendulum-v1", n_timesteps=1, hyperparams=OFF_POLICY | extra, eval_freq=-1, verbose=0)
     assert repr(keeper.model.action_noise) == "OrnsteinUhlenbeckActionNoise(mu=[0.], sigma=[0.3])"

@@ -37,10 +37,10 @@ def atari(spec_of):
 
 
 class NeverFires:
-    """A model that always takes action 0, the no-op."""
+    """A `Predictor` that always takes action 0, the no-op."""
 
-    def predict(self, observations, state, starts, deterministic):
-        return np.zeros(len(observations), int), None
+    def __call__(self, observations, episode_starts):
+        return np.zeros(len(observations), int)
 
 
 def is_native(env):

@@ -15,12 +15,10 @@ from rigs import OFF_POLICY, ON_POLICY, SMALL, outcome_of
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
 from rl_zoo import api
+from rl_zoo.algorithms.build import core_of
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.state_file import newest_whole_state, write_state
-from rl_zoo.saving.resume_state import transitions
-from rl_zoo.workflows.training import resume_callback as keeper
-from rl_zoo.workflows.training import run_callback as supervisor
-from rl_zoo.workflows.training import signals
+from rl_zoo.workflows.training import resume_callback, run_callback, signals
 
 PPO = ON_POLICY | {"batch_size": 32, "n_epochs": 2, "learning_rate": "lin_0.001"}
 OPTIONS = {"seed": 3, "eval_freq": 150, "eval_episodes": 1, "verbose": 0, "n_timesteps": 448}
@@ -185,8 +183,8 @@ def test_state_is_data_and_a_newer_format_is_refused(zoo, refused):
         arrays = [name for name in archive.namelist() if name != "state.json"]
         assert all(not np.load(archive.open(name), allow_pickle=False).dtype.hasobject for name in arrays)
     with zipfile.ZipFile(RUN / "resume/state_256.zip", "w") as archive:
-        archive.writestr("state.json", '{"format": 2}')
-    assert "has format 2, but this rl_zoo reads up to 1" in refused("train --resume -n 512")
+        archive.writestr("state.json", '{"format": 3}')
+    assert "has format 3, but this rl_zoo reads up to 2" in refused("train --resume -n 512")
 
 
 def test_only_the_filled_part_of_a_replay_buffer_is_saved_and_never_held_twice(tmp_path):
@@ -196,9 +194,9 @@ def test_only_the_filled_part_of_a_replay_buffer_is_saved_and_never_held_twice(t
     folder = RunFolder(tmp_path, "CartPole-v1")
     folder.lock.parent.mkdir()
     tracemalloc.start()
-    write_state(folder, 1, {}, transitions(model))
+    write_state(folder, 1, {}, core_of(model).replay_arrays())
     model.replay_buffer.observations[:] = 2
-    newest_whole_state(folder, print).read_bulk(transitions(model))
+    newest_whole_state(folder, print).read_bulk(core_of(model).replay_arrays())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert folder.state(1).stat().st_size == pytest.approx(4_000_000 * 52, rel=0.01) and peak < 40e6
@@ -212,8 +210,8 @@ def test_the_default_interval_stretches_with_the_time_that_saving_takes(monkeypa
         saves.append(clock[0])
         clock[0] += 100 if len(saves) > 2 else 0
 
-    monkeypatch.setattr(keeper.time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(keeper, "write_state", slow_write)
+    monkeypatch.setattr(resume_callback.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(resume_callback, "write_state", slow_write)
     tick = toys.Spy(lambda _: clock.append(clock.pop() + 10))
     api.train("a2c", hyperparams={"n_envs": 1, "callback": tick}, n_timesteps=500, eval_freq=-1, verbose=0)
     assert saves == [0, 600, 1200, 3800, 5200]
@@ -225,14 +223,16 @@ def test_keep_checkpoints(zoo):
 
 
 def test_a_boundary_known_to_be_too_far_is_not_waited_for(monkeypatch):
-    monkeypatch.setattr(supervisor.RunCallback, "seconds", property(lambda self: self.model.num_timesteps / 2))
+    monkeypatch.setattr(
+        run_callback.RunCallback, "training_seconds", property(lambda self: self.model.num_timesteps / 2)
+    )
     with pytest.raises(KeyboardInterrupt) as stop:
         api.train(hyperparams=with_mishap(PPO, [70]), **OPTIONS)
     assert "To resume from step 0" in stop.value.__notes__[-1] and api.load_agent().timesteps == 72
 
 
 def test_a_long_evaluation_makes_way_for_a_stop(monkeypatch, capsys):
-    monkeypatch.setattr(signals.StopRequest, "seconds_left", property(lambda self: 5 if self.number else np.inf))
+    monkeypatch.setattr(signals.StopRequest, "seconds_left", property(lambda self: 5 if self.signal_number else np.inf))
     with pytest.raises(KeyboardInterrupt):
         api.train(hyperparams=with_mishap(PPO, [140]), **OPTIONS)
     assert "leaving out the evaluation at 150" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""Generalised advantage estimation."""
+"""Generalised advantage estimation (Schulman et al., 2016, https://arxiv.org/abs/1506.02438)."""
 
 import numpy as np
 
@@ -6,13 +6,18 @@ import numpy as np
 def generalized_advantages(
     rewards: np.ndarray, values: np.ndarray, dones: np.ndarray, last_values: np.ndarray, gamma: float, gae_lambda: float
 ) -> np.ndarray:
-    """Arrays are (steps, envs), and `dones[t]` says that step t ended its episode.
+    """The advantage of each step, as (steps, envs), which is also the shape of `rewards`, `values` and `dones`.
 
-    On the host: the recursion is serial, and would cost a GPU one launch per step.
+    `dones[t]` says that step t ended its episode. `last_values`, (envs,), are those of the observations after the last
+    step. This runs on the host, since the recursion is serial and would cost a GPU one launch for each step.
     """
+    # delta_t = r_t + gamma (1 - done_t) V_{t+1} - V_t
     discounts = gamma * (1 - dones.astype(np.float32))
-    advantages = rewards + discounts * np.concatenate([values[1:], last_values[None]]) - values
-    carried = gae_lambda * discounts
-    for step in range(len(rewards) - 2, -1, -1):
-        advantages[step] += carried[step] * advantages[step + 1]
+    next_values = np.concatenate([values[1:], last_values[None]])
+    advantages = rewards + discounts * next_values - values
+
+    # A_t = delta_t + gamma lambda (1 - done_t) A_{t+1}
+    decays = gae_lambda * discounts
+    for t in reversed(range(len(rewards) - 1)):
+        advantages[t] += decays[t] * advantages[t + 1]
     return advantages

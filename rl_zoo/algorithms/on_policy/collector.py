@@ -1,24 +1,33 @@
-"""Plays the policy in the env and fills a rollout."""
+"""Plays the policy in the envs and fills a rollout."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
-from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
+from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.policy_runner import Acting, Decision
-from rl_zoo.algorithms.on_policy.rollout import Observations, each
+from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep
+from rl_zoo.compute.batches import ArrayBatch, TensorBatch, concatenate_batches, map_batch
 
-_ALL = slice(None)
+StepEnv = Callable[[np.ndarray], VecEnvStepReturn]
+
+_ALL_ENVS = slice(None)
+
+
+@runtime_checkable
+class StepsInGroups(Protocol):
+    """A vector env made of smaller ones, which can be stepped one by one."""
+
+    def env_groups(self) -> Sequence[VecEnv]: ...
 
 
 @dataclass(frozen=True)
-class ActorSettings:
+class CollectSettings:
+    """The hyperparameters for one rollout."""
+
     gamma: float
     gae_lambda: float
     sde_sample_freq: int
@@ -29,114 +38,132 @@ class ActorSettings:
 class Step:
     """One step of all envs, under the names that SB3's callbacks look for in `locals`."""
 
-    n_steps: int
-    obs_tensor: Observations
+    n_steps: int  # How many steps of this rollout came before.
+    # The fields of `PolicyStep`:
+    obs_tensor: TensorBatch
     actions: np.ndarray
     clipped_actions: np.ndarray
-    values: torch.Tensor
-    log_probs: torch.Tensor
+    values: Tensor
+    log_probs: Tensor
+    # What the env's `step` returned:
     new_obs: Any
     rewards: np.ndarray
     dones: np.ndarray
     infos: list[dict[str, Any]]
 
 
-class Actor:
-    """`observations` and `episode_starts` are where the envs stand."""
+class RolloutCollector:
+    """Steps all envs at once. `observations` and `episode_starts`, (envs,), say where the envs stand."""
 
     def __init__(
-        self,
-        acting: Acting,
-        step_env: Callable[[np.ndarray], VecEnvStepReturn],
-        observations: Any,
-        episode_starts: np.ndarray,
+        self, runner: PolicyRunner, step_env: StepEnv, observations: ArrayBatch, episode_starts: np.ndarray
     ) -> None:
-        self.acting, self.rollout, self._step_env = acting, acting.rollout, step_env
-        self.observations, self.episode_starts = observations, episode_starts
+        self.runner = runner
+        self.rollout = runner.rollout
+        self.observations = observations
+        self.episode_starts = episode_starts
+        self._step_env = step_env
 
-    def collect(self, settings: ActorSettings, on_step: Callable[[Step], bool]) -> bool:
-        """Fill the rollout, advantages included. False if `on_step`, which may edit the rewards, said to stop."""
+    def collect(self, settings: CollectSettings, on_step: Callable[[Step], bool]) -> bool:
+        """Fill the rollout, advantages included. Returns False at once if `on_step` does.
+
+        `on_step` sees each step before it is stored, and may change its rewards in place.
+        """
         rollout = self.rollout
-        self.acting.start()
-        if self.acting.policy.use_sde:
-            self.acting.reset_noise()
+        self.runner.start_rollout()
+        if self.runner.policy.use_sde:
+            self.runner.reset_noise()
+
         with closing(self._steps(settings)) as steps:
             for step in steps:
-                index = rollout.filled = step.n_steps
-                go_on = on_step(step)
-                rollout.episode_starts[index] = self.episode_starts
-                self.observations, self.episode_starts = step.new_obs, step.dones
-                if not go_on:
+                t = step.n_steps
+                rollout.steps_filled = t
+                should_continue = on_step(step)
+                rollout.episode_starts[t] = self.episode_starts
+                self.observations = step.new_obs
+                self.episode_starts = step.dones
+                if not should_continue:
                     return False
-                rollout.rewards[index] = step.rewards
-                if settings.bootstrap_time_limits and (ended := step.dones.nonzero()[0].tolist()):
-                    self._bootstrap_time_limits(rollout.rewards[index], ended, step.infos, settings.gamma)
-        rollout.filled = rollout.n_steps
-        last_values = self.acting.values(self.observations)
+                rollout.rewards[t] = step.rewards
+                if settings.bootstrap_time_limits:
+                    self._bootstrap_time_limits(rollout.rewards[t], step, settings.gamma)
+
+        rollout.steps_filled = rollout.n_steps
+        last_values = self.runner.values(self.observations)
         rollout.estimate_advantages(last_values, self.episode_starts, settings.gamma, settings.gae_lambda)
         return True
 
-    def _steps(self, settings: ActorSettings) -> Generator[Step, None, None]:
-        for index in range(self.rollout.n_steps):
-            self._renew_noise(index, settings.sde_sample_freq)
-            decision = self.acting.act(index, _ALL, self.observations)
-            yield Step(index, *decision, *self._step_env(decision.clipped_actions))
+    def _steps(self, settings: CollectSettings) -> Generator[Step, None, None]:
+        for t in range(self.rollout.n_steps):
+            self._reset_noise_if_due(t, settings.sde_sample_freq)
+            policy_step = self.runner.act(t, _ALL_ENVS, self.observations)
+            env_step = self._step_env(policy_step.clipped_actions)
+            yield Step(t, *policy_step, *env_step)
 
-    def _renew_noise(self, index: int, every: int) -> None:
-        if every > 0 and index % every == 0 and self.acting.policy.use_sde:
-            self.acting.reset_noise()
+    def _reset_noise_if_due(self, t: int, sde_sample_freq: int) -> None:
+        if sde_sample_freq > 0 and t % sde_sample_freq == 0 and self.runner.policy.use_sde:
+            self.runner.reset_noise()
 
-    def _bootstrap_time_limits(self, rewards: np.ndarray, ended: list[int], infos: list[dict], gamma: float) -> None:
-        """An episode that was only cut off is still worth the value of its last observation."""
-        cut = {
-            index: each(last, lambda part: np.asarray(part)[None])
-            for index in ended
-            if infos[index].get("TimeLimit.truncated")
-            and (last := infos[index].get("terminal_observation")) is not None
-        }
-        if cut:
-            rewards[list(cut)] += gamma * self.acting.values(_join(list(cut.values())))
+    def _bootstrap_time_limits(self, rewards: np.ndarray, step: Step, gamma: float) -> None:
+        """An episode that was only cut off is still worth the value of its last observation: r <- r + gamma V(s)."""
+        truncated_envs = []
+        last_observations = []
+        for env in step.dones.nonzero()[0].tolist():
+            info = step.infos[env]
+            if info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None:
+                truncated_envs.append(env)
+                last_observations.append(map_batch(_as_batch_of_one, info["terminal_observation"]))
+        if truncated_envs:
+            rewards[truncated_envs] += gamma * self.runner.values(concatenate_batches(last_observations))
 
 
-class GroupedActor(Actor):
-    """Each group of envs steps while the policy decides for the others. Groups take fixed turns, so runs repeat."""
+class GroupedCollector(RolloutCollector):
+    """Each group of envs steps while the policy decides for the others. They take fixed turns, so that runs repeat."""
 
-    def __init__(self, acting: Acting, groups: Sequence[VecEnv], observations: Any, episode_starts: np.ndarray) -> None:
-        super().__init__(acting, groups[0].step, observations, episode_starts)
-        ends = pairwise(accumulate((group.num_envs for group in groups), initial=0))
-        self._groups = [(group, slice(*pair)) for group, pair in zip(groups, ends, strict=True)]
+    def __init__(
+        self, runner: PolicyRunner, groups: Sequence[VecEnv], observations: ArrayBatch, episode_starts: np.ndarray
+    ) -> None:
+        super().__init__(runner, groups[0].step, observations, episode_starts)
+        self._envs_of_group: dict[VecEnv, slice] = {}
+        start = 0
+        for group in groups:
+            self._envs_of_group[group] = slice(start, start + group.num_envs)
+            start += group.num_envs
 
-    def _steps(self, settings: ActorSettings) -> Generator[Step, None, None]:
-        under_way: dict[VecEnv, Decision] = {}
+    def _steps(self, settings: CollectSettings) -> Generator[Step, None, None]:
+        in_flight: dict[VecEnv, PolicyStep] = {}
 
-        def send(index: int, group: VecEnv, envs: slice, observations: Any) -> None:
-            if envs.start == 0:
-                self._renew_noise(index, settings.sde_sample_freq)
-            decision = self.acting.act(index, envs, observations)
-            group.step_async(decision.clipped_actions)
-            under_way[group] = decision
+        def start_step(t: int, group: VecEnv, observations: Any) -> None:
+            envs = self._envs_of_group[group]
+            if envs.start == 0:  # The noise is drawn for all groups at once.
+                self._reset_noise_if_due(t, settings.sde_sample_freq)
+            policy_step = self.runner.act(t, envs, observations)
+            group.step_async(policy_step.clipped_actions)
+            in_flight[group] = policy_step
 
         try:
-            for group, envs in self._groups:
-                send(0, group, envs, each(self.observations, itemgetter(envs)))
-            for index in range(self.rollout.n_steps):
-                parts = []
-                for group, envs in self._groups:
-                    decision, outcome = under_way.pop(group), group.step_wait()
-                    parts.append((*decision, *outcome))
-                    if index + 1 < self.rollout.n_steps:
-                        send(index + 1, group, envs, outcome[0])
-                yield Step(index, *map(_join, zip(*parts, strict=True)))
+            for group, envs in self._envs_of_group.items():
+                start_step(0, group, _select_envs(self.observations, envs))
+            for t in range(self.rollout.n_steps):
+                fields_of_groups = []
+                for group in self._envs_of_group:
+                    policy_step = in_flight.pop(group)
+                    new_observations, rewards, dones, infos = group.step_wait()
+                    fields_of_groups.append((*policy_step, new_observations, rewards, dones, infos))
+                    if t + 1 < self.rollout.n_steps:
+                        start_step(t + 1, group, new_observations)
+                fields = [concatenate_batches(field) for field in zip(*fields_of_groups, strict=True)]
+                yield Step(t, *fields)
         finally:
-            for group in under_way:
+            # An env with a step under way could not be used or closed afterwards.
+            for group in in_flight:
                 with suppress(Exception):  # Whatever stopped the rollout matters more.
                     group.step_wait()
 
 
-def _join(batches: Sequence[Any]) -> Any:
-    first = batches[0]
-    if isinstance(first, dict):
-        return {key: _join([batch[key] for batch in batches]) for key in first}
-    if isinstance(first, list | tuple):
-        return list(chain(*batches))
-    return torch.cat(list(batches)) if isinstance(first, torch.Tensor) else np.concatenate(batches)
+def _as_batch_of_one(observation: np.ndarray) -> np.ndarray:
+    return np.asarray(observation)[None]
+
+
+def _select_envs(observations: ArrayBatch, envs: slice) -> ArrayBatch:
+    return map_batch(lambda array: array[envs], observations)

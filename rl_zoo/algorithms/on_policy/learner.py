@@ -1,157 +1,202 @@
-"""Turns a rollout into gradient steps. This is the plain torch way: the reference, and it takes any policy.
+"""Turns a full rollout into gradient steps.
 
+The `Learner` decides which minibatches there are and when to stop. A `Backend` computes each gradient and takes each
+step, and the `Objective` says what the loss is. Any algorithm, any backend and any number of ranks go together.
 Nothing here waits for the device, unless `target_kl` has to.
 """
 
-from collections.abc import Callable
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
+from rl_zoo.algorithms.on_policy.objective import Losses, Objective
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.algorithms.ppo.losses import Losses, Objective, Targets, normalized, ppo_losses
-from rl_zoo.compute.optimizers import fuse
+from rl_zoo.compute.batches import to_device
+from rl_zoo.compute.optimizers import set_learning_rate
+from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 
-LossFunction = Callable[[Tensor, Targets, Objective], Losses]
+WHOLE_ROLLOUT = sys.maxsize  # As a batch size.
+ADVANTAGE_EPSILON = 1e-8
 
+_LOSS = Losses._fields.index("loss")
 _APPROX_KL = Losses._fields.index("approx_kl")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class UpdateSettings:
+    """The hyperparameters for one update, with each schedule at its present value."""
+
     objective: Objective
     learning_rate: float
-    n_epochs: int
-    batch_size: int
     max_grad_norm: float
-    target_kl: float | None
-    target_kl_per_epoch: bool = False
+    normalize_advantage: bool
+    n_epochs: int = 1
+    batch_size: int = WHOLE_ROLLOUT
     micro_batch_size: int | None = None
-
-    @property
-    def max_kl(self) -> float | None:
-        """Beyond which a minibatch is not stepped on."""
-        return None if self.target_kl is None or self.target_kl_per_epoch else 1.5 * self.target_kl
-
-    @property
-    def max_epoch_kl(self) -> float | None:
-        """Beyond which the last minibatch of an epoch ends the update."""
-        return self.target_kl if self.target_kl_per_epoch else None
+    # The update ends at a minibatch whose approx_kl is above this, without stepping on it.
+    max_kl: float | None = None
+    # The update ends after an epoch whose last minibatch had an approx_kl above this.
+    max_epoch_kl: float | None = None
 
 
 @dataclass(frozen=True)
-class Update:
-    """What an update did, still on the device. `losses` has a row per minibatch and a column per field of `Losses`."""
+class UpdateResult:
+    """What an update did. Its tensors are still on the device."""
 
-    losses: Tensor
-    per_epoch: int
+    losses: Tensor  # (minibatches, fields of `Losses`)
+    minibatches_per_epoch: int
     has_finite_weights: Tensor | bool
 
     @property
     def epochs(self) -> int:
-        return -(-len(self.losses) // self.per_epoch)
+        """The number of epochs that were begun."""
+        return math.ceil(len(self.losses) / self.minibatches_per_epoch)
 
     def summary(self) -> dict[str, float]:
-        """As SB3 logs them: means, but the KL of the last epoch and the loss of the last minibatch."""
+        """The fields of `Losses` as SB3 logs them: means, but the last epoch's KL and the last minibatch's loss."""
         losses = self.losses.cpu().numpy()
-        means = dict(zip(Losses._fields, losses.mean(0).tolist(), strict=True))
-        last_epoch = losses[(self.epochs - 1) * self.per_epoch :]
-        return means | {"approx_kl": float(last_epoch[:, _APPROX_KL].mean()), "loss": float(losses[-1, 0])}
+        summary = dict(zip(Losses._fields, losses.mean(0).tolist(), strict=True))
+        last_epoch = losses[(self.epochs - 1) * self.minibatches_per_epoch :]
+        summary["approx_kl"] = float(last_epoch[:, _APPROX_KL].mean())
+        summary["loss"] = float(losses[-1, _LOSS])
+        return summary
+
+
+class Backend(ABC):
+    """One way to compute gradients and take steps, for one policy and one rollout. All give the same results.
+
+    An update is `begin`, then `compute_gradient` and `step` for each minibatch, and then `end`.
+    """
+
+    def prepare(self, settings: UpdateSettings) -> None:  # noqa: B027  Most have nothing to prepare.
+        """Do any set-up that must not run beside a collector's thread. The rollout has to be full."""
+
+    @abstractmethod
+    def accepts(self, settings: UpdateSettings) -> bool:
+        """Whether it can do this update. A callback may have frozen a layer since the last one, for example."""
+
+    @abstractmethod
+    def begin(self, settings: UpdateSettings) -> None:
+        """Take in the rollout and the present weights."""
+
+    def run_all_minibatches(self, epoch_orders: Iterator[np.ndarray], settings: UpdateSettings) -> Tensor | None:
+        """A shortcut for the whole of `Learner._run_minibatches`, or None, with nothing done, if there is none."""
+        return None
+
+    @abstractmethod
+    def set_advantages(self, rows: Tensor, advantages: Tensor) -> None:
+        """From now on, use these in place of the rollout's advantages at `rows`."""
+
+    @abstractmethod
+    def compute_gradient(self, rows: Tensor, settings: UpdateSettings) -> Tensor:
+        """Compute the gradient for the minibatch `rows`, and return its `Losses` as one vector."""
+
+    @abstractmethod
+    def gradients(self) -> list[Tensor]:
+        """The memory that holds the gradient. What is written to it is what `step` will use."""
+
+    @abstractmethod
+    def step(self, settings: UpdateSettings) -> None:
+        """Clip the gradient, and take one step of the optimiser."""
+
+    @abstractmethod
+    def end(self) -> Tensor | bool:
+        """Leave the results in the policy and its optimiser, and return whether all weights are finite."""
 
 
 class Learner:
-    """Another thread may set `cancelled`, and the update then raises before its next minibatch."""
+    """Updates `policy` from `rollout`, each time with the first of `backends` that accepts the update.
 
-    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout) -> None:
-        self.policy, self.rollout, self.cancelled = policy, rollout, False
+    With several `ranks`, each minibatch is made of an equal part from each rank's rollout, and all ranks take the
+    steps that one process would take on all the data.
+    """
+
+    def __init__(
+        self,
+        policy: ActorCriticPolicy,
+        rollout: Rollout,
+        backends: Sequence[Backend],
+        ranks: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        self.policy = policy
+        self.rollout = rollout
         self.shuffle: Callable[[int], np.ndarray] = np.random.permutation
-        self._parameters = list(policy.parameters())
-        self._targets = torch.zeros(len(Targets._fields), len(rollout), device=rollout.device)
-        fuse(policy.optimizer, rollout.device)
+        # Another thread may set this, and the update then raises before its next minibatch.
+        self.cancelled = False
+        self._backends = backends
+        self._ranks = ranks
+        # SB3 numbers samples env by env. Shuffling the rows from that order gives its minibatches for the same seed.
+        self._rows_env_by_env = np.arange(len(rollout)).reshape(rollout.n_steps, rollout.n_envs).T.ravel()
 
     def prepare(self, settings: UpdateSettings) -> None:
-        """Do any set-up that must not run beside an actor. The rollout has to be full."""
+        """Do any set-up that must not run beside a collector's thread. `update` does it too, if it is still to do."""
+        for backend in self._backends:
+            backend.prepare(self._share_of_this_rank(settings))
 
-    def update(self, settings: UpdateSettings) -> Update:
-        self._begin(settings)
-        history: list[Tensor] = []
-        epochs = (self._upload(self._order()).split(settings.batch_size) for _ in range(settings.n_epochs))
-        for rows in chain.from_iterable(epochs):
-            self._check_cancelled()
-            history.append(self._gradient(rows, settings))
-            if settings.max_kl is not None and history[-1][_APPROX_KL] > settings.max_kl:
+    def update(self, settings: UpdateSettings) -> UpdateResult:
+        """Learn from the rollout, for `n_epochs` or until a limit on the KL divergence is passed."""
+        normalizes_across_ranks = settings.normalize_advantage and self._ranks.size > 1
+        settings = self._share_of_this_rank(settings)
+        backend = next(backend for backend in self._backends if backend.accepts(settings))
+        set_learning_rate(self.policy.optimizer, settings.learning_rate)
+        epoch_orders = (self._shuffled_rows() for _ in range(settings.n_epochs))
+
+        backend.begin(settings)
+        losses = None
+        if self._ranks.size == 1:
+            losses = backend.run_all_minibatches(epoch_orders, settings)
+        if losses is None:
+            history = self._run_minibatches(backend, epoch_orders, settings, normalizes_across_ranks)
+            losses = torch.stack(history)
+        has_finite_weights = backend.end()
+        return UpdateResult(losses, math.ceil(len(self.rollout) / settings.batch_size), has_finite_weights)
+
+    def _run_minibatches(
+        self,
+        backend: Backend,
+        epoch_orders: Iterator[np.ndarray],
+        settings: UpdateSettings,
+        normalizes_across_ranks: bool,
+    ) -> list[Tensor]:
+        """Returns the losses of each minibatch."""
+        device = self.rollout.device
+        raw_advantages = to_device(self.rollout.advantages.ravel(), device) if normalizes_across_ranks else None
+        history = []
+        for order in epoch_orders:
+            for rows in to_device(order, device).split(settings.batch_size):
+                if self.cancelled:
+                    raise CancelledError
+                if raw_advantages is not None:
+                    backend.set_advantages(rows, self._normalize_across_ranks(raw_advantages[rows]))
+                losses = backend.compute_gradient(rows, settings)
+                if self._ranks.size > 1:
+                    # The losses go along, so that all ranks see the same KL and stop at the same minibatch.
+                    self._ranks.average_([losses, *backend.gradients()])
+                history.append(losses)
+                if settings.max_kl is not None and losses[_APPROX_KL] > settings.max_kl:
+                    return history
+                backend.step(settings)
+            if settings.max_epoch_kl is not None and history[-1][_APPROX_KL] > settings.max_epoch_kl:
                 break
-            self._step(settings)
-            ends_epoch = len(history) % self._per_epoch(settings) == 0
-            if ends_epoch and settings.max_epoch_kl is not None and history[-1][_APPROX_KL] > settings.max_epoch_kl:
-                break
-        largest = torch.stack([weight.detach().abs().max() for weight in self._parameters if weight.numel()]).max()
-        return Update(torch.stack(history), self._per_epoch(settings), largest.isfinite())
+        return history
 
-    def _begin(self, settings: UpdateSettings) -> None:
-        rollout = self.rollout
-        self.policy.set_training_mode(True)
-        self._set_learning_rate(settings.learning_rate)
-        columns = [rollout.log_probs, rollout.values, self._upload(rollout.advantages), self._upload(rollout.returns)]
-        self._targets.copy_(torch.stack(columns).flatten(1))
+    def _share_of_this_rank(self, settings: UpdateSettings) -> UpdateSettings:
+        """The settings as a backend sees them, which knows of no other rank."""
+        batch_size = min(settings.batch_size // self._ranks.size, len(self.rollout))
+        backend_normalizes = settings.normalize_advantage and self._ranks.size == 1
+        return replace(settings, batch_size=batch_size, normalize_advantage=backend_normalizes)
 
-    def _set_learning_rate(self, rate: float) -> None:
-        for group in self.policy.optimizer.param_groups:
-            group["lr"] = rate
+    def _normalize_across_ranks(self, advantages: Tensor) -> Tensor:
+        mean, std = self._ranks.mean_and_std(advantages)
+        return ((advantages.double() - mean) / (std + ADVANTAGE_EPSILON)).float()
 
-    def _gradient(self, rows: Tensor, settings: UpdateSettings) -> Tensor:
-        """Leaves the gradient in the parameters, and returns the `Losses`."""
-        self.policy.optimizer.zero_grad()
-        return self._backward(rows, settings.objective, settings.micro_batch_size, self._losses)
-
-    def _backward(self, rows: Tensor, objective: Objective, at_once: int | None, losses_of: LossFunction) -> Tensor:
-        """Adds to the gradient, `at_once` rows at a time, which bounds the memory and changes only rounding."""
-        targets, objective = self._targets_at(rows, objective)
-        reports = []
-        for start in range(0, len(rows), size := at_once or len(rows)):
-            part = slice(start, start + size)
-            losses = losses_of(rows[part], Targets(*(column[part] for column in targets)), objective)
-            share = len(rows[part]) / len(rows)
-            (losses.loss if share == 1 else share * losses.loss).backward()
-            with torch.no_grad():
-                reports.append(share * torch.stack(losses))
-        return sum(reports[1:], reports[0])
-
-    def _losses(self, rows: Tensor, targets: Targets, objective: Objective) -> Losses:
-        values, log_probs, entropy = self.policy.evaluate_actions(*self.rollout.gather(rows))
-        return ppo_losses(values.flatten(), log_probs, entropy, targets, objective)
-
-    def _targets_at(self, rows: Tensor, objective: Objective) -> tuple[Targets, Objective]:
-        """With the advantages normalised over the whole minibatch, and an objective that leaves them so."""
-        targets = Targets(*self._targets.index_select(1, rows))
-        if objective.normalize_advantage:
-            targets = targets._replace(advantages=self._normalized(targets.advantages))
-        return targets, replace(objective, normalize_advantage=False)
-
-    def _normalized(self, advantages: Tensor) -> Tensor:
-        return normalized(advantages)
-
-    def _step(self, settings: UpdateSettings) -> None:
-        torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm)
-        self.policy.optimizer.step()
-
-    def _order(self) -> np.ndarray:
-        """One epoch's rows. SB3 numbers samples env by env; doing the same gives its minibatches for the same seed."""
-        rows = np.arange(len(self.rollout)).reshape(self.rollout.n_steps, -1).T.ravel()
-        return rows[self.shuffle(len(rows))]
-
-    def _per_epoch(self, settings: UpdateSettings) -> int:
-        return -(-len(self.rollout) // settings.batch_size)
-
-    def _upload(self, array: np.ndarray) -> Tensor:
-        tensor, device = torch.from_numpy(array), self.rollout.device
-        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
-
-    def _check_cancelled(self) -> None:
-        if self.cancelled:
-            raise CancelledError
+    def _shuffled_rows(self) -> np.ndarray:
+        return self._rows_env_by_env[self.shuffle(len(self.rollout))]

@@ -1,67 +1,130 @@
-"""Runs the policy for an actor. This is the plain torch way, which takes any policy."""
+"""Runs the policy while a rollout is collected: in plain torch, which takes any policy, or as a CUDA graph."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.distributions import StateDependentNoiseDistribution
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.rollout import Observations, Rollout, each
+from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.compute.batches import ArrayBatch, TensorBatch, batch_length, map_batch
+from rl_zoo.compute.cuda_graphs import Graph, Recorder, preserved
 
 
-class Decision(NamedTuple):
-    obs_tensor: Observations
-    actions: np.ndarray
-    clipped_actions: np.ndarray
-    values: Tensor
-    log_probs: Tensor
+class PolicyStep(NamedTuple):
+    """What the policy saw and said in one step of some envs, under the names that SB3's callbacks know."""
+
+    obs_tensor: TensorBatch
+    actions: np.ndarray  # (envs, ...), as sampled
+    clipped_actions: np.ndarray  # (envs, ...), as the env takes them
+    values: Tensor  # (envs, 1)
+    log_probs: Tensor  # (envs,)
 
 
-class Acting:
+@runtime_checkable
+class ConvertsItsActions(Protocol):
+    """A policy whose samples have another form than the env's actions, as with a `Dict` action space."""
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray: ...
+
+
+def env_action_converter(policy: ActorCriticPolicy) -> Callable[[np.ndarray], np.ndarray]:
+    """The function that turns a batch of the policy's samples into actions that the env accepts."""
+    space = policy.action_space
+    if not isinstance(space, spaces.Box):
+        return lambda actions: actions
+    if isinstance(policy, ConvertsItsActions):
+        return policy.to_env
+    if policy.squash_output:
+        return policy.unscale_action
+    # The same as np.clip, which takes several times as long on so few numbers.
+    return lambda actions: np.minimum(np.maximum(actions, space.low), space.high)
+
+
+class PolicyRunner:
+    """The plain torch way, which the other runners are tested against."""
+
     def __init__(self, policy: ActorCriticPolicy, rollout: Rollout) -> None:
-        self.policy, self.rollout = policy, rollout
+        self.policy = policy
+        self.rollout = rollout
+        self._to_env_actions = env_action_converter(policy)
+        self._sde_noise: Tensor | None = None  # (envs, features, actions)
 
-    def start(self) -> None:
-        """Before each rollout."""
+    def start_rollout(self) -> None:
+        """Prepare for a rollout, before which the weights may have changed."""
 
     @torch.no_grad()
     def reset_noise(self) -> None:
-        """Draw gSDE's exploration anew, for all envs."""
+        """Draw gSDE's exploration noise anew, for all envs."""
         self.policy.reset_noise(self.rollout.n_envs)
-        self._noise = getattr(self.policy.action_dist, "exploration_matrices", None)
+        self._sde_noise = getattr(self.policy.action_dist, "exploration_matrices", None)
 
     @torch.no_grad()
-    def act(self, step: int, envs: slice, observations: Any) -> Decision:
-        """Choose actions for `envs`, and store them in the rollout with all else that the policy saw and said."""
+    def act(self, step: int, envs: slice, observations: ArrayBatch) -> PolicyStep:
+        """Sample actions for `envs`, and store them in the rollout with the observations, values and log-probs."""
         rollout = self.rollout
-        if self.policy.use_sde and self._noise is not None and len(noise := self._noise[envs]) < rollout.n_envs:
-            vars(self.policy.action_dist).update(exploration_matrices=noise, exploration_mat=noise[0])
-        stored = rollout.put_observations(step, envs, observations)
-        sampled, values, log_probs = self._forward(stored)
-        rollout.actions[step, envs] = sampled.reshape(len(values), *rollout.actions.shape[2:])
+        self._use_noise_of(envs)
+        stored_observations = rollout.put_observations(step, envs, observations)
+        sampled_actions, values, log_probs = self._forward(stored_observations)
+        rollout.actions[step, envs] = sampled_actions.reshape(len(values), *rollout.actions.shape[2:])
         rollout.values[step, envs] = values.flatten()
         rollout.log_probs[step, envs] = log_probs
-        actions = sampled.cpu().numpy()
-        return Decision(stored, actions, within_bounds(self.policy, actions), values, log_probs)
+        actions = sampled_actions.cpu().numpy()
+        return PolicyStep(stored_observations, actions, self._to_env_actions(actions), values, log_probs)
 
     @torch.no_grad()
-    def values(self, observations: Any) -> np.ndarray:
-        # Contiguous, since not every extractor takes the strides of a transposed image.
-        tensors = each(observations, lambda part: torch.as_tensor(part, device=self.rollout.device).contiguous())
-        return self.policy.predict_values(tensors).flatten().cpu().numpy()
+    def values(self, observations: ArrayBatch) -> np.ndarray:
+        """The value of each observation, as (envs,)."""
 
-    def _forward(self, observations: Observations) -> tuple[Tensor, ...]:
+        def to_tensor(array: np.ndarray) -> Tensor:
+            # Contiguous, since not every extractor takes the strides of a transposed image.
+            return torch.as_tensor(array, device=self.rollout.device).contiguous()
+
+        return self.policy.predict_values(map_batch(to_tensor, observations)).flatten().cpu().numpy()
+
+    def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
+        """Sampled actions, values and log-probabilities."""
         return self.policy(observations)
 
+    def _use_noise_of(self, envs: slice) -> None:
+        """gSDE expects one matrix for each observation, so a group of envs has to show it only its own."""
+        if self._sde_noise is None:
+            return
+        noise = self._sde_noise[envs]
+        distribution = self.policy.action_dist
+        if len(noise) < self.rollout.n_envs and isinstance(distribution, StateDependentNoiseDistribution):
+            distribution.exploration_matrices = noise
+            distribution.exploration_mat = noise[0]  # What it takes for a single observation.
 
-def within_bounds(policy: ActorCriticPolicy, actions: np.ndarray) -> np.ndarray:
-    space = policy.action_space
-    if not isinstance(space, spaces.Box):
-        return actions
-    if "env_action_space" in vars(policy):
-        return policy.to_env(actions)  # type: ignore[operator]
-    if policy.squash_output:
-        return policy.unscale_action(actions)
-    return np.minimum(np.maximum(actions, space.low), space.high)
+
+class GraphPolicyRunner(PolicyRunner):
+    """Replays the policy's forward pass as a graph. Not for gSDE, whose noise moves to new memory at each draw."""
+
+    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, record: Recorder) -> None:
+        super().__init__(policy, rollout)
+        self._record = record
+        # A graph and its static outputs for each batch size, since groups of envs may differ in size.
+        self._graphs: dict[int, tuple[Graph, list[Tensor]]] = {}
+
+    def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
+        batch_size = batch_length(observations)
+        if batch_size not in self._graphs:
+            self._graphs[batch_size] = self._record_forward(map_batch(torch.clone, observations))
+        graph, outputs = self._graphs[batch_size]
+        graph.replay(observations)
+        # The next replay overwrites them, and a callback may keep what it is shown.
+        return tuple(output.clone() for output in outputs)
+
+    def _record_forward(self, static_observations: TensorBatch) -> tuple[Graph, list[Tensor]]:
+        with preserved([], self.rollout.device):  # Finding the shapes must not use up random numbers.
+            outputs = [torch.zeros_like(output) for output in self.policy(static_observations)]
+
+        def forward(observations: TensorBatch) -> None:
+            for output, result in zip(outputs, self.policy(observations), strict=True):
+                output.copy_(result)
+
+        return Graph("acting", forward, [static_observations], outputs, self._record), outputs

@@ -1,7 +1,6 @@
-"""Storage for one rollout, allocated once."""
+"""Storage for one rollout, allocated once and filled again for each update."""
 
-from collections.abc import Callable
-from typing import Any
+import math
 
 import numpy as np
 import torch
@@ -11,115 +10,134 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.advantages import generalized_advantages
-
-Observations = Tensor | dict[str, Tensor]
-
-
-def each(observations: Any, function: Callable[[Any], Any]) -> Any:
-    """Apply `function` to an observation, or to each part of a dict observation."""
-    if isinstance(observations, dict | spaces.Dict):
-        return {key: function(part) for key, part in observations.items()}
-    return function(observations)
-
-
-def copy_into(target: Observations, source: Any, non_blocking: bool = False) -> Observations:
-    if isinstance(target, dict):
-        return {key: part.copy_(source[key], non_blocking) for key, part in target.items()}
-    return target.copy_(source, non_blocking)
+from rl_zoo.compute.batches import ArrayBatch, TensorBatch, copy_batch, map_batch
 
 
 class Rollout:
-    """Indexed by (step, env). What the policy reads or writes is on its device; what the env says is on the host."""
+    """`n_steps` steps of `n_envs` envs. Every column's shape starts with (steps, envs).
+
+    What the policy reads or writes is a tensor on its device. What the env reports is an array on the host.
+    Minibatches name samples by their *row*, which is `step * n_envs + env`.
+    """
 
     def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
-        self.n_steps, self.n_envs, self.device = n_steps, n_envs, policy.device
+        self.n_steps = n_steps
+        self.n_envs = n_envs
+        self.device = policy.device
+        self.steps_filled = 0
         shape = (n_steps, n_envs)
-        channels_last = _takes_channels_last(policy)
-        self.observations: Observations = each(
-            policy.observation_space, lambda space: _storage(space, shape, self.device, channels_last)
-        )
-        self.actions = _actions(policy, shape)
+
+        self.observations = _observation_storage(policy, shape, _takes_channels_last(policy))
+        self.actions = _action_storage(policy, shape)
         self.log_probs = torch.zeros(shape, device=self.device)
         self.values = torch.zeros(shape, device=self.device)
-        self.last_values = np.zeros(n_envs, np.float32)
+
         self.rewards = np.zeros(shape, np.float32)
         self.episode_starts = np.zeros(shape, np.float32)
         self.advantages = np.zeros(shape, np.float32)
         self.returns = np.zeros(shape, np.float32)
-        self.filled = 0
+        self.last_values = np.zeros(n_envs, np.float32)
+
         # A GPU copies from pinned memory while the host goes on. Fetching the actions then frees it for the next step.
-        self._staging = None
+        self._pinned_observations: TensorBatch | None = None
         if self.device.type == "cuda":
-            self._staging = each(self.observations, lambda store: torch.empty_like(store[0], device="cpu").pin_memory())
+            self._pinned_observations = map_batch(_pinned_like_one_step, self.observations)
 
     def __len__(self) -> int:
         return self.n_steps * self.n_envs
 
-    def put_observations(self, step: int, envs: slice, observations: Any) -> Observations:
-        """Store them, and return the stored ones for the policy to act on."""
-        source = each(observations, torch.as_tensor)
-        if self._staging is not None:
-            source = copy_into(each(self._staging, lambda store: store[envs]), source)
-        return copy_into(each(self.observations, lambda store: store[step, envs]), source, non_blocking=True)
+    def put_observations(self, step: int, envs: slice, observations: ArrayBatch) -> TensorBatch:
+        """Store the observations of `envs` at `step`, and return the stored tensors for the policy to act on."""
+        source: TensorBatch = map_batch(torch.as_tensor, observations)
+        if self._pinned_observations is not None:
+            source = copy_batch(map_batch(lambda pinned: pinned[envs], self._pinned_observations), source)
+        target = map_batch(lambda column: column[step, envs], self.observations)
+        return copy_batch(target, source, non_blocking=self._pinned_observations is not None)
 
     def copy_from(self, other: "Rollout") -> None:
-        """All that a learner reads."""
-        for name in ("observations", "actions", "log_probs", "values"):
-            copy_into(getattr(self, name), getattr(other, name))
-        self.advantages[:], self.returns[:] = other.advantages, other.returns
+        """Take over all that a learner reads from `other`, which may be on another device."""
+        copy_batch(self.observations, other.observations)
+        self.actions.copy_(other.actions)
+        self.log_probs.copy_(other.log_probs)
+        self.values.copy_(other.values)
+        self.advantages[:] = other.advantages
+        self.returns[:] = other.returns
 
     def estimate_advantages(
         self, last_values: np.ndarray, last_dones: np.ndarray, gamma: float, gae_lambda: float
     ) -> None:
+        """Fill `advantages` and `returns`. The two arrays, (envs,), describe the state after the last step."""
         values = self.values.cpu().numpy()
+        # A step ended its episode if the next step starts one.
         dones = np.concatenate([self.episode_starts[1:], last_dones[None]])
         self.last_values = last_values
         self.advantages[:] = generalized_advantages(self.rewards, values, dones, last_values, gamma, gae_lambda)
         self.returns[:] = self.advantages + values
 
-    def gather(self, rows: Tensor) -> tuple[Observations, Tensor]:
-        """Observations and actions at `rows`, which count step by step, env by env within a step."""
-        return each(self.observations, lambda store: _select(store, rows)), _select(self.actions, rows)
+    def gather(self, rows: Tensor) -> tuple[TensorBatch, Tensor]:
+        """The observations and the actions of a minibatch."""
+        observations = map_batch(lambda column: _select_rows(column, rows), self.observations)
+        return observations, _select_rows(self.actions, rows)
 
 
-def _select(store: Tensor, rows: Tensor) -> Tensor:
-    flat = store.flatten(0, 1)
-    if flat.is_contiguous():
-        return flat.index_select(0, rows)
+def _select_rows(column: Tensor, rows: Tensor) -> Tensor:
+    samples = column.flatten(0, 1)
+    if samples.is_contiguous():
+        return samples.index_select(0, rows)
     # Whole images are copied as they lie in memory, and so stay channels-last.
-    return flat.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
+    return samples.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
 
 
-def _storage(space: spaces.Space, shape: tuple[int, ...], device: torch.device, channels_last: bool) -> Tensor:
+def _pinned_like_one_step(column: Tensor) -> Tensor:
+    return torch.empty_like(column[0], device="cpu").pin_memory()
+
+
+def _observation_storage(policy: ActorCriticPolicy, shape: tuple[int, ...], channels_last: bool) -> TensorBatch:
+    space = policy.observation_space
+    if isinstance(space, spaces.Dict):
+        return {key: _zeros_for(subspace, shape, policy.device, channels_last) for key, subspace in space.items()}
+    return _zeros_for(space, shape, policy.device, channels_last)
+
+
+def _zeros_for(space: spaces.Space, shape: tuple[int, ...], device: torch.device, channels_last: bool) -> Tensor:
+    """Zeros of `(*shape, *space.shape)`. Pixels stay bytes, which take a quarter of the memory."""
     assert space.shape is not None
     if channels_last and is_image_space(space):
         channels, height, width = space.shape
         return torch.zeros((*shape, height, width, channels), dtype=torch.uint8, device=device).movedim(-1, -3)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         dtype = torch.int64
+    elif space.dtype == np.uint8:
+        dtype = torch.uint8
     else:
-        dtype = torch.uint8 if space.dtype == np.uint8 else torch.float32
+        dtype = torch.float32
     return torch.zeros((*shape, *space.shape), dtype=dtype, device=device)
 
 
-def _actions(policy: ActorCriticPolicy, shape: tuple[int, ...]) -> Tensor:
-    """Flat per sample, as the policy's distributions take them."""
+def _action_storage(policy: ActorCriticPolicy, shape: tuple[int, ...]) -> Tensor:
+    """Each action is one number or a flat vector, as the policy's distributions take them."""
     space = policy.action_space
-    size = () if isinstance(space, spaces.Discrete) else (int(np.prod(space.shape or ())),)
-    dtype = torch.int64 if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else torch.float32
-    return torch.zeros((*shape, *size), dtype=dtype, device=policy.device)
+    if isinstance(space, spaces.Discrete):
+        return torch.zeros(shape, dtype=torch.int64, device=policy.device)
+    dtype = torch.int64 if isinstance(space, spaces.MultiDiscrete) else torch.float32
+    return torch.zeros((*shape, math.prod(space.shape or ())), dtype=dtype, device=policy.device)
 
 
 def _takes_channels_last(policy: ActorCriticPolicy) -> bool:
-    """Convolutions are far faster that way, but a user's extractor that calls `view` on their output breaks."""
+    """Whether to keep images channels-last in memory, where convolutions are far faster.
+
+    A user's extractor that calls `view` on a convolution's output breaks on those, so the policy is tried once.
+    """
     space = policy.observation_space
-    if not any(map(is_image_space, space.values() if isinstance(space, spaces.Dict) else [space])):
+    subspaces = space.values() if isinstance(space, spaces.Dict) else [space]
+    if not any(is_image_space(subspace) for subspace in subspaces):
         return False
-    sample = each(space, lambda part: _storage(part, (2,), policy.device, channels_last=True))
+    batch_shape = (2,)
+    observations = _observation_storage(policy, batch_shape, channels_last=True)
     policy.set_training_mode(False)
     try:
         with torch.no_grad():
-            policy.evaluate_actions(sample, _actions(policy, (2,)))
+            policy.evaluate_actions(observations, _action_storage(policy, batch_shape))
     except RuntimeError as error:
         return "view" not in str(error)
     return True

@@ -1,159 +1,105 @@
-"""PPO's objective and its gradient, for the policy network and for the value network. See `ppo/losses.py`."""
+"""PPO's loss and its gradient, derived by hand for the CPU kernels. `losses.py` has the same loss in torch.
+
+Equations are those of Schulman et al. (2017, https://arxiv.org/abs/1707.06347). `train_minibatches` adds the entropy
+bonus and the coefficients of equation 9, and carries these derivatives back through the networks.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.compute.kernels import distributions
+from rl_zoo.algorithms.on_policy.kernels.minibatches import (
+    APPROX_KL,
+    CLIP_FRACTION,
+    POLICY_LOSS,
+    VALUE_LOSS,
+    TrainingJob,
+    TrainingKernel,
+    train_minibatches,
+)
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
-from rl_zoo.compute.kernels.dense import Network, backward, forward, slopes
-from rl_zoo.compute.kernels.distributions import Head
-from rl_zoo.compute.kernels.parameters import GRADIENT, Adam, adam_step, squared_norm
-from rl_zoo.compute.kernels.thread_pool import advance, peek
-
-# The columns of a report: those of `Losses`, then the squared norm of each network's gradient.
-COLUMNS = 8
-LOSS, POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, APPROX_KL, CLIP_FRACTION, POLICY_SQUARES, VALUE_SQUARES = range(COLUMNS)
-
-_CACHE_LINE = 16
-TURNS = 2 * _CACHE_LINE
 
 
-class Samples(NamedTuple):
-    features: np.ndarray
-    actions: np.ndarray
-    log_probs: np.ndarray
-    values: np.ndarray
-    advantages: np.ndarray
-    returns: np.ndarray
-
-
-class Terms(NamedTuple):
-    """`Objective` and `target_kl`, with infinity for a limit that is off."""
-
-    clip_range: float
-    clip_range_vf: float
-    ent_coef: float
-    vf_coef: float
-    normalize_advantage: bool
+class PpoLossConfig(NamedTuple):
+    clip_range: float  # The paper's epsilon.
+    clip_range_vf: float  # Infinity for no clipping.
     pessimistic_value_clip: bool
-    max_kl: float
-    to_features: bool
+
+
+def training_kernel(clip_range: float, clip_range_vf: float | None, pessimistic_value_clip: bool) -> TrainingKernel:
+    """PPO's kernel, with these settings bound."""
+    config = PpoLossConfig(
+        clip_range=float(clip_range),
+        clip_range_vf=math.inf if clip_range_vf is None else float(clip_range_vf),
+        pessimistic_value_clip=bool(pessimistic_value_clip),
+    )
+    return lambda thread, job: _train(thread, job, config)
 
 
 @kernel
-def learn(
-    side: int,
-    turns: np.ndarray,
-    networks: tuple[Network, Network],
-    head: Head,
-    samples: Samples,
-    order: np.ndarray,
-    ends: np.ndarray,
-    terms: Terms,
-    adam: Adam,
-    reports: np.ndarray,
-) -> int:
-    """Minibatch i is `order[ends[i] : ends[i + 1]]`. Returns how many were stepped on before `max_kl` was passed.
-    With `to_features`, the gradient is not whole yet, and stepping is left to the caller.
-
-    Two threads may run this at once, one for each `side`. They meet once a minibatch, since the clip needs
-    both gradients. A turn that one has not begun is taken by the other, so a thread that has no core holds nobody up.
-    """
-    count = len(reports)
-    for batch in range(count + 1 - terms.to_features):
-        for other in range(2):
-            own = side ^ other
-            # A side's counter is even while it rests, and odd during a turn.
-            if advance(turns, own * _CACHE_LINE, 2 * batch):
-                network = networks[own]
-                if batch > 0:
-                    squares = reports[batch - 1, POLICY_SQUARES] + reports[batch - 1, VALUE_SQUARES]
-                    adam_step(network.state, np.int64(0), network.state.shape[1], adam, batch, squares)  # type: ignore[arg-type]
-                if batch < count:
-                    rows = order[ends[batch] : ends[batch + 1]]
-                    outputs = forward(network, samples.features, rows)
-                    if own == 0:
-                        _policy_slopes(network, head, samples, rows, terms, reports[batch])
-                    else:
-                        _value_slopes(network, outputs, samples, rows, terms, reports[batch])
-                    backward(network, len(rows), terms.to_features)
-                    reports[batch, POLICY_SQUARES + own] = squared_norm(network.state[GRADIENT])
-                advance(turns, own * _CACHE_LINE, 2 * batch + 1)
-        while peek(turns, 0) < 2 * batch + 2 or peek(turns, _CACHE_LINE) < 2 * batch + 2:
-            pass
-        if batch < count and reports[batch, APPROX_KL] > terms.max_kl:
-            return batch
-    return count
+def _train(thread: int, job: TrainingJob, config: PpoLossConfig) -> int:
+    return train_minibatches(thread, job, config, _policy_loss, _value_loss)
 
 
 @kernel_part
-def _policy_slopes(
-    network: Network, head: Head, samples: Samples, rows: np.ndarray, terms: Terms, report: np.ndarray
-) -> None:
-    size = len(rows)
-    results, kept = distributions.evaluate(head, network, samples.actions, rows)
-    mean, scale = 0.0, 1.0
-    if terms.normalize_advantage and size > 1:
-        squares = 0.0
-        for row in rows:
-            mean += samples.advantages[row] / size
-        for row in rows:
-            squares += (samples.advantages[row] - mean) * (samples.advantages[row] - mean)
-        scale = 1 / (math.sqrt(squares / (size - 1)) + 1e-8)
-
-    by_log_prob = np.empty(size)
-    gain = entropy = divergence = outside = 0.0
-    for index in range(size):
-        advantage = (samples.advantages[rows[index]] - mean) * scale
-        log_ratio = results[0, index] - samples.log_probs[rows[index]]
+def _policy_loss(
+    config: PpoLossConfig, log_probs: np.ndarray, old_log_probs: np.ndarray, advantages: np.ndarray, report: np.ndarray
+) -> np.ndarray:
+    """Write the policy loss into `report`, and return its derivative by each log-probability. Arrays are (batch,)."""
+    batch_size = len(log_probs)
+    d_log_probs = np.empty(batch_size)
+    surrogate_sum = 0.0
+    kl_sum = 0.0
+    n_clipped = 0
+    for i in range(batch_size):
+        advantage = advantages[i]
+        log_ratio = log_probs[i] - old_log_probs[i]
         ratio = math.exp(log_ratio)
-        clipped = min(max(ratio, 1 - terms.clip_range), 1 + terms.clip_range)
-        is_held = advantage * clipped < advantage * ratio
-        gain += advantage * (clipped if is_held else ratio)
-        by_log_prob[index] = 0.0 if is_held else -advantage * ratio / size
-        entropy += results[1, index]
-        divergence += ratio - 1 - log_ratio
-        outside += abs(ratio - 1) > terms.clip_range
-    report[POLICY_LOSS], report[ENTROPY_LOSS] = -gain / size, -entropy / size
-    report[APPROX_KL], report[CLIP_FRACTION] = divergence / size, outside / size
-    distributions.differentiate(head, network, samples.actions, rows, kept, by_log_prob, -terms.ent_coef / size)
+        clipped_ratio = min(max(ratio, 1 - config.clip_range), 1 + config.clip_range)
+
+        # Equation 7: L = -mean(min(r A, clip(r) A)), with r = exp(log_prob - old_log_prob), so dr/dlog_prob = r.
+        # Where the clipped term is the smaller one, L does not depend on r.
+        if clipped_ratio * advantage < ratio * advantage:
+            surrogate_sum += clipped_ratio * advantage
+            d_log_probs[i] = 0.0
+        else:
+            surrogate_sum += ratio * advantage
+            d_log_probs[i] = -advantage * ratio / batch_size
+
+        # These two are only reported.
+        kl_sum += ratio - 1 - log_ratio
+        if abs(ratio - 1) > config.clip_range:
+            n_clipped += 1
+
+    report[POLICY_LOSS] = -surrogate_sum / batch_size
+    report[APPROX_KL] = kl_sum / batch_size
+    report[CLIP_FRACTION] = n_clipped / batch_size
+    return d_log_probs
 
 
 @kernel_part
-def _value_slopes(
-    network: Network, values: np.ndarray, samples: Samples, rows: np.ndarray, terms: Terms, report: np.ndarray
-) -> None:
-    size, squares = len(rows), 0.0
-    slope = slopes(network, len(network.sizes) - 1, size)
-    for index in range(size):
-        value, old = np.float64(values[index, 0]), samples.values[rows[index]]
-        error, is_held = value - samples.returns[rows[index]], abs(value - old) > terms.clip_range_vf
-        if is_held:
-            held_error = old + math.copysign(terms.clip_range_vf, value - old) - samples.returns[rows[index]]
-            is_held = not terms.pessimistic_value_clip or abs(held_error) > abs(error)
-            error = held_error if is_held else error
-        squares += error * error
-        slope[index, 0] = 0.0 if is_held else 2 * terms.vf_coef * error / size
-    report[VALUE_LOSS] = squares / size
+def _value_loss(
+    config: PpoLossConfig, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, report: np.ndarray
+) -> np.ndarray:
+    """Write the value loss into `report`, and return its derivative by each value. Arrays are (batch,)."""
+    batch_size = len(values)
+    d_values = np.empty(batch_size)
+    sum_of_squares = 0.0
+    for i in range(batch_size):
+        # L = mean((V - R)^2), so dL/dV = 2 (V - R) / batch_size.
+        error = values[i] - returns[i]
+        d_values[i] = 2 * error / batch_size
 
+        # With clipping, V may count as no further than clip_range_vf from its old value. L then does not depend on V.
+        change = values[i] - old_values[i]
+        if abs(change) > config.clip_range_vf:
+            clipped_error = old_values[i] + math.copysign(config.clip_range_vf, change) - returns[i]
+            # SB3 always takes the clipped prediction. CleanRL, which is pessimistic, takes it if it is the worse one.
+            if not config.pessimistic_value_clip or abs(clipped_error) > abs(error):
+                error = clipped_error
+                d_values[i] = 0.0
+        sum_of_squares += error * error
 
-@kernel
-def decide(
-    networks: tuple[Network, Network],
-    head: Head,
-    features: np.ndarray,
-    noise: np.ndarray,
-    actions: np.ndarray,
-    values: np.ndarray,
-    log_probs: np.ndarray,
-) -> None:
-    """Sample an action for each row of `features`, and fill in the last three arguments."""
-    rows = np.arange(len(features))
-    forward(networks[0], features, rows)
-    distributions.sample(head, networks[0], noise, actions)
-    results, _ = distributions.evaluate(head, networks[0], actions, rows)
-    outputs = forward(networks[1], features, rows)
-    for row in rows:
-        values[row], log_probs[row] = outputs[row, 0], results[0, row]
+    report[VALUE_LOSS] = sum_of_squares / batch_size
+    return d_values

@@ -1,70 +1,59 @@
-"""PPO's objective, as a pure function of tensors. By default it means what SB3's means, term for term."""
+"""PPO's loss in plain torch. By default it means what SB3's means, term for term."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from rl_zoo.algorithms.on_policy.objective import Losses, Objective, Predictions, Targets, entropy_loss
+
+if TYPE_CHECKING:
+    from rl_zoo.algorithms.on_policy.kernels.minibatches import TrainingKernel
+
 
 @dataclass(frozen=True)
-class Objective:
-    clip_range: float
-    clip_range_vf: float | None
-    ent_coef: float
-    vf_coef: float
-    normalize_advantage: bool
+class PpoObjective(Objective):
+    """Equation 9 of Schulman et al. (2017, https://arxiv.org/abs/1707.06347), negated so that it is minimised."""
+
+    clip_range: float  # The paper's epsilon.
+    clip_range_vf: float | None = None
     pessimistic_value_clip: bool = False
+    # For actions with several parts: the weight of the continuous parts' entropy, if it is not `ent_coef`.
     ent_coef_continuous: float | None = None
 
+    def losses(self, predictions: Predictions, targets: Targets) -> Losses:
+        # Equation 7: L = -mean(min(r A, clip(r, 1 - epsilon, 1 + epsilon) A)), with r = p / p_old.
+        log_ratio = predictions.log_probs - targets.old_log_probs
+        ratio = log_ratio.exp()
+        clipped_ratio = ratio.clamp(1 - self.clip_range, 1 + self.clip_range)
+        policy_loss = -torch.minimum(targets.advantages * ratio, targets.advantages * clipped_ratio).mean()
 
-class Targets(NamedTuple):
-    """What the rollout knew of a minibatch."""
+        value_loss = self._squared_value_errors(predictions.values, targets).mean()
+        entropy_term = entropy_loss(predictions)
+        loss = policy_loss + self.ent_coef * entropy_term + self.vf_coef * value_loss
+        entropy = predictions.entropy
+        if self.ent_coef_continuous is not None and entropy is not None and entropy.dim() == 2:
+            # The continuous share has been counted with `ent_coef`, so only the difference is left to add.
+            loss = loss - (self.ent_coef_continuous - self.ent_coef) * entropy[:, 1].mean()
 
-    log_probs: Tensor
-    values: Tensor
-    advantages: Tensor
-    returns: Tensor
+        with torch.no_grad():
+            # KL(p_old || p) is estimated as mean(r - 1 - log r), which is unbiased and never negative.
+            approx_kl = (ratio - 1 - log_ratio).mean()
+            clip_fraction = ((ratio - 1).abs() > self.clip_range).float().mean()
+        return Losses(loss, policy_loss, value_loss, entropy_term, approx_kl, clip_fraction)
 
+    def kernel(self) -> "TrainingKernel":
+        from rl_zoo.algorithms.ppo.kernels import training_kernel
 
-class Losses(NamedTuple):
-    """Scalars, named as SB3 logs them. Only `loss` is differentiated."""
+        return training_kernel(self.clip_range, self.clip_range_vf, self.pessimistic_value_clip)
 
-    loss: Tensor
-    policy_gradient_loss: Tensor
-    value_loss: Tensor
-    entropy_loss: Tensor
-    approx_kl: Tensor
-    clip_fraction: Tensor
-
-
-def normalized(advantages: Tensor) -> Tensor:
-    return (advantages - advantages.mean()) / (advantages.std() + 1e-8) if len(advantages) > 1 else advantages
-
-
-def ppo_losses(values: Tensor, log_probs: Tensor, entropy: Tensor | None, old: Targets, objective: Objective) -> Losses:
-    """`entropy` may have two columns, for the discrete and the continuous parts of an action."""
-    advantages = normalized(old.advantages) if objective.normalize_advantage else old.advantages
-    log_ratio = log_probs - old.log_probs
-    ratio = log_ratio.exp()
-    clipped = ratio.clamp(1 - objective.clip_range, 1 + objective.clip_range)
-    policy_loss = -torch.minimum(advantages * ratio, advantages * clipped).mean()
-
-    errors = (values - old.returns).square()
-    if objective.clip_range_vf is not None:
-        held = old.values + (values - old.values).clamp(-objective.clip_range_vf, objective.clip_range_vf)
-        held_errors = (held - old.returns).square()
-        errors = torch.maximum(errors, held_errors) if objective.pessimistic_value_clip else held_errors
-    value_loss = errors.mean()
-
-    # A squashed Gaussian has no closed-form entropy, so it is estimated from the samples.
-    entropy_loss = log_probs.mean() if entropy is None else -entropy.sum() / len(entropy)
-    loss = policy_loss + objective.ent_coef * entropy_loss + objective.vf_coef * value_loss
-    if entropy is not None and entropy.dim() == 2 and objective.ent_coef_continuous is not None:
-        loss = loss - (objective.ent_coef_continuous - objective.ent_coef) * entropy[:, 1].mean()
-
-    with torch.no_grad():
-        change = ratio - 1
-        approx_kl = (change - log_ratio).mean()
-        clip_fraction = (change.abs() > objective.clip_range).float().mean()
-    return Losses(loss, policy_loss, value_loss, entropy_loss, approx_kl, clip_fraction)
+    def _squared_value_errors(self, values: Tensor, targets: Targets) -> Tensor:
+        """(V - R)^2 for each sample. Clipping V is not in the paper, but most implementations offer it."""
+        errors = (values - targets.returns).square()
+        if self.clip_range_vf is None:
+            return errors
+        clipped_change = (values - targets.old_values).clamp(-self.clip_range_vf, self.clip_range_vf)
+        clipped_errors = (targets.old_values + clipped_change - targets.returns).square()
+        # SB3 takes the clipped prediction alone, and CleanRL the worse of the two.
+        return torch.maximum(errors, clipped_errors) if self.pessimistic_value_clip else clipped_errors

@@ -22,11 +22,8 @@ from rl_zoo.compute.kernels.convolution import (
     convolve_backward,
 )
 from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, aligned_zeros
-from rl_zoo.compute.kernels.thread_pool import ThreadPool, split_evenly
+from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
 from rl_zoo.compute.kernels.windows import unused_lookup
-
-# Fewer multiplications than this are done before another thread has woken up.
-_MIN_MULTIPLICATIONS_PER_THREAD = 4_000_000
 
 # The convolutions have at most this many offsets. The linear layer has more, unless the images are very small.
 _MAX_OFFSETS_TO_SPLIT_BY_WINDOW = 16
@@ -86,7 +83,7 @@ class ConvolutionLayer(ABC):
     def _split(self, n_items: int, n_windows: int) -> list[slice]:
         """Divides `n_items` windows or offsets among as many threads as a pass over `n_windows` is worth."""
         n_multiplications = n_windows * self._weights.size
-        n_threads = min(self._pool.count, n_items, n_multiplications // _MIN_MULTIPLICATIONS_PER_THREAD)
+        n_threads = min(self._pool.count, n_items, n_multiplications // PRODUCTS_WORTH_A_THREAD)
         return split_evenly(n_items, max(n_threads, 1))
 
     def _input_grad_stack(self, inputs: np.ndarray, n_threads: int) -> np.ndarray:

@@ -1,114 +1,151 @@
-"""A multilayer perceptron, forward and backward."""
+"""A multilayer perceptron, forward and backward. The matrix products go to BLAS."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel_part
+from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS
 
-ZERO, ONE = np.float32(0), np.float32(1)
+# A plain 0 or 1 would turn float32 arithmetic into float64.
+ZERO = np.float32(0)
+ONE = np.float32(1)
 
-# tanh(x) / x as a ratio of polynomials in x * x: a minimax fit on [0, 9], to a relative error of 2e-8.
-_ABOVE = tuple(map(np.float32, [1.338398037e-01, 3.498996199e-03, 2.066126464e-05, 1.341982489e-08]))
-_BELOW = tuple(map(np.float32, [4.671730186e-01, 2.589020684e-02, 3.291038576e-04, 7.804730571e-07]))
-_SATURATED = np.float32(9)
+# tanh(x) / x as a ratio of polynomials in x^2: a minimax fit on [0, 9], to a relative error of 2e-8.
+_NUMERATOR = tuple(map(np.float32, [1.338398037e-01, 3.498996199e-03, 2.066126464e-05, 1.341982489e-08]))
+_DENOMINATOR = tuple(map(np.float32, [4.671730186e-01, 2.589020684e-02, 3.291038576e-04, 7.804730571e-07]))
+_TANH_IS_ONE = np.float32(9)
 
 
 class Network(NamedTuple):
-    """Layer i takes `sizes[i]` inputs. Its matrix, (inputs, outputs), and then its bias lie at `starts[i]`.
+    """Linear layers with tanh or ReLU between them, and the working memory for one batch.
 
-    `state` has the rows that `adam.py` names. Row i of `signals` holds the inputs of layer i for a batch, and
-    the same row of `slopes` the loss's derivatives by them. The last rows are for the outputs.
+    Layer i computes x_{i+1} = f(x_i W_i + b_i), where f is left out after the last layer.
     """
 
-    sizes: np.ndarray
-    starts: np.ndarray
-    relu: bool
-    state: np.ndarray
-    signals: np.ndarray
-    slopes: np.ndarray
+    sizes: np.ndarray  # (layers + 1,): the width of each x_i
+    starts: np.ndarray  # (layers + 1,): the column of `state` where W_i begins. b_i follows it.
+    uses_relu: bool
+    state: np.ndarray  # `FlatParameters.state`, with each W_i as (inputs, outputs)
+    activations: np.ndarray  # (layers + 1, room): row i holds x_i for the batch
+    activation_grads: np.ndarray  # (layers + 1, room): row i holds dL/dx_i, taken before f
 
 
 @kernel_part
-def matrix(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarray:
+def matrix_at(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarray:
+    """A view of `flat` from `start` on, as (rows, columns)."""
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
 @kernel_part
-def signals(network: Network, layer: int, batch: int) -> np.ndarray:
-    return network.signals[layer, : batch * network.sizes[layer]].reshape((batch, network.sizes[layer]))
+def activations_at(network: Network, layer: int, batch_size: int) -> np.ndarray:
+    """The inputs of `layer`, as (batch, width). One past the last layer, these are the network's outputs."""
+    width = network.sizes[layer]
+    return network.activations[layer, : batch_size * width].reshape((batch_size, width))
 
 
 @kernel_part
-def slopes(network: Network, layer: int, batch: int) -> np.ndarray:
-    return network.slopes[layer, : batch * network.sizes[layer]].reshape((batch, network.sizes[layer]))
+def grads_at(network: Network, layer: int, batch_size: int) -> np.ndarray:
+    """The derivatives of the loss by the inputs of `layer`, as (batch, width)."""
+    width = network.sizes[layer]
+    return network.activation_grads[layer, : batch_size * width].reshape((batch_size, width))
+
+
+@kernel_part
+def depth(network: Network) -> int:
+    """The number of layers, which is also the index of the outputs for the two functions above."""
+    return len(network.sizes) - 1
 
 
 @kernel_part
 def tanh(x: np.float32) -> np.float32:
-    """Unlike the C library's, this vectorises."""
-    x = _SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x
+    """The hyperbolic tangent, in a form that vectorises, which the C library's does not."""
+    # Comparisons rather than min and max, so that NaN stays NaN.
+    if x > _TANH_IS_ONE:
+        x = _TANH_IS_ONE
+    elif x < -_TANH_IS_ONE:
+        x = -_TANH_IS_ONE
     u = x * x
-    above = ONE + u * (_ABOVE[0] + u * (_ABOVE[1] + u * (_ABOVE[2] + u * _ABOVE[3])))
-    below = ONE + u * (_BELOW[0] + u * (_BELOW[1] + u * (_BELOW[2] + u * _BELOW[3])))
-    return x * above / below
+    numerator = ONE + u * (_NUMERATOR[0] + u * (_NUMERATOR[1] + u * (_NUMERATOR[2] + u * _NUMERATOR[3])))
+    denominator = ONE + u * (_DENOMINATOR[0] + u * (_DENOMINATOR[1] + u * (_DENOMINATOR[2] + u * _DENOMINATOR[3])))
+    return x * numerator / denominator
 
 
 @kernel_part
 def forward(network: Network, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The outputs for `features[rows]`."""
-    batch, depth = len(rows), len(network.sizes) - 1
-    outputs = signals(network, 0, batch)
-    for sample in range(batch):
-        source, target = features[rows[sample]], outputs[sample]
+    """The outputs, (batch, outputs), for the batch `features[rows]`. All activations are kept for `backward`."""
+    batch_size = len(rows)
+    outputs = activations_at(network, 0, batch_size)
+    for sample in range(batch_size):
+        source = features[rows[sample]]
+        target = outputs[sample]
         for unit in range(len(target)):
             target[unit] = source[unit]
-    for layer in range(depth):
-        inputs, outputs = outputs, signals(network, layer + 1, batch)
-        weights = matrix(network.state[0], network.starts[layer], inputs.shape[1] + 1, outputs.shape[1])
-        np.dot(inputs, weights[:-1], outputs)
-        for sample in range(batch):
-            for unit in range(outputs.shape[1]):
-                outputs[sample, unit] += weights[inputs.shape[1], unit]
-        if layer + 1 < depth:
-            _activate(network.signals[layer + 1, : outputs.size], network.relu)
+
+    for layer in range(depth(network)):
+        inputs = outputs
+        outputs = activations_at(network, layer + 1, batch_size)
+        n_inputs = inputs.shape[1]
+        n_outputs = outputs.shape[1]
+        # The bias follows the matrix in memory, so it is one more row of it.
+        weights_and_bias = matrix_at(network.state[WEIGHTS], network.starts[layer], n_inputs + 1, n_outputs)
+        np.dot(inputs, weights_and_bias[:-1], outputs)
+        for sample in range(batch_size):
+            for unit in range(n_outputs):
+                outputs[sample, unit] += weights_and_bias[n_inputs, unit]
+        if layer + 1 < depth(network):
+            _activate(network.activations[layer + 1, : outputs.size], network.uses_relu)
     return outputs
 
 
 @kernel_part
-def backward(network: Network, batch: int, to_inputs: bool) -> None:
-    """From the slopes of the outputs to the gradient, and to the slopes of the inputs if asked."""
-    for layer in range(len(network.sizes) - 2, -1, -1):
-        inputs, after = signals(network, layer, batch), slopes(network, layer + 1, batch)
-        width, start = inputs.shape[1], network.starts[layer]
-        gradient = matrix(network.state[1], start, width + 1, after.shape[1])
-        np.dot(inputs.T, after, gradient[:-1])
-        bias = gradient[width]
-        bias.fill(0)
-        for sample in range(batch):
-            for unit in range(len(bias)):
-                bias[unit] += after[sample, unit]
-        if layer > 0 or to_inputs:
-            np.dot(after, matrix(network.state[0], start, width, after.shape[1]).T, slopes(network, layer, batch))
+def backward(network: Network, batch_size: int, to_features: bool) -> None:
+    """Fill the gradient, given the derivatives by the outputs in `grads_at(network, depth(network), ...)`.
+
+    With `to_features`, also leave the derivatives by the features in `grads_at(network, 0, ...)`.
+    """
+    for layer in range(depth(network) - 1, -1, -1):
+        inputs = activations_at(network, layer, batch_size)
+        d_outputs = grads_at(network, layer + 1, batch_size)
+        n_inputs = inputs.shape[1]
+        n_outputs = d_outputs.shape[1]
+        start = network.starts[layer]
+
+        # For y = x W + b:  dL/dW = x^T dL/dy,  dL/db = dL/dy summed over the batch,  dL/dx = dL/dy W^T.
+        d_weights_and_bias = matrix_at(network.state[GRADIENT], start, n_inputs + 1, n_outputs)
+        np.dot(inputs.T, d_outputs, d_weights_and_bias[:-1])
+        d_bias = d_weights_and_bias[n_inputs]
+        d_bias.fill(0)
+        for sample in range(batch_size):
+            for unit in range(len(d_bias)):
+                d_bias[unit] += d_outputs[sample, unit]
+        if layer > 0 or to_features:
+            weights = matrix_at(network.state[WEIGHTS], start, n_inputs, n_outputs)
+            np.dot(d_outputs, weights.T, grads_at(network, layer, batch_size))
         if layer > 0:
-            _through_activation(network.slopes[layer, : inputs.size], network.signals[layer], network.relu)
+            d_inputs = network.activation_grads[layer, : inputs.size]
+            _backward_through_activation(d_inputs, network.activations[layer], network.uses_relu)
 
 
 @kernel_part
-def _activate(values: np.ndarray, relu: bool) -> None:
-    if relu:
-        for index in range(len(values)):
-            values[index] = ZERO if values[index] < ZERO else values[index]
+def _activate(values: np.ndarray, uses_relu: bool) -> None:
+    """Apply the activation function to a flat array, in place."""
+    if uses_relu:
+        for i in range(len(values)):
+            values[i] = ZERO if values[i] < ZERO else values[i]
     else:
-        for index in range(len(values)):
-            values[index] = tanh(values[index])
+        for i in range(len(values)):
+            values[i] = tanh(values[i])
 
 
 @kernel_part
-def _through_activation(slope: np.ndarray, activated: np.ndarray, relu: bool) -> None:
-    if relu:
-        for index in range(len(slope)):
-            slope[index] = slope[index] if activated[index] > ZERO else ZERO
+def _backward_through_activation(grads: np.ndarray, activations: np.ndarray, uses_relu: bool) -> None:
+    """Turn the derivatives by a = f(z) into those by z, in place. Both arrays are flat."""
+    if uses_relu:
+        # da/dz = 1 where a > 0, and 0 elsewhere.
+        for i in range(len(grads)):
+            grads[i] = grads[i] if activations[i] > ZERO else ZERO
     else:
-        for index in range(len(slope)):
-            slope[index] *= ONE - activated[index] * activated[index]
+        # da/dz = 1 - a^2
+        for i in range(len(grads)):
+            grads[i] *= ONE - activations[i] * activations[i]

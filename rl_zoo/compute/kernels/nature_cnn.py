@@ -14,7 +14,7 @@ from torch import nn
 
 from rl_zoo.compute.kernels.convolution_layer import ConvolutionLayer, ForwardPass, GrowingBuffer, make_layer
 from rl_zoo.compute.kernels.frame_index import CELL_SIZE, CONVOLUTION_SHAPES, FrameIndex
-from rl_zoo.compute.kernels.parameters import Flat
+from rl_zoo.compute.kernels.parameters import FlatParameters
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
@@ -43,7 +43,7 @@ class _SharedPatchCnn:
         ):
             assert module.bias is not None
             parameters += [(module.weight, arrange_weight), (module.bias, np.asarray)]
-        self.flat = Flat(parameters, learns)
+        self.flat = FlatParameters(parameters, learns)
 
         offset_counts = [shape.n_offsets for shape in CONVOLUTION_SHAPES] + [n_positions]
         self._layers: list[ConvolutionLayer] = []
@@ -65,7 +65,7 @@ class InferenceCnn(_SharedPatchCnn):
             for table, layer in zip(self._index.tables, self._convolutions, strict=True)
         ]
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         """Empties the cache. This has to follow every change of the weights."""
         self._index.clear()
 
@@ -101,7 +101,7 @@ class TrainingCnn(_SharedPatchCnn):
         self._activation_buffers = [GrowingBuffer() for _ in self._layers]
         self._forward_passes: list[ForwardPass] = []
 
-    def take(self, images: np.ndarray) -> None:
+    def index_rollout(self, images: np.ndarray) -> None:
         """Numbers a rollout's `images` (n_steps, n_envs, channels, height, width), in place of the previous one's."""
         self._index.clear()
         # Step by step, so that the index compares each image with the previous one of the same env.

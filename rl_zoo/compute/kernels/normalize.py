@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepRetu
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 
 
-def fastest_step(env: VecEnv) -> Callable[[np.ndarray], VecEnvStepReturn]:
+def make_step_function(env: VecEnv) -> Callable[[np.ndarray], VecEnvStepReturn]:
     """Returns a function that does what `env.step` does: in kernels for a `VecNormalize` of flat observations."""
     if type(env) is not VecNormalize:  # A subclass may normalise in another way.
         return env.step

@@ -1,6 +1,5 @@
-"""Adam with a clipped gradient, on a flat copy of some of a policy's parameters."""
+"""A flat copy of some of a policy's parameters, in the layout that the kernels compute on."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,81 +7,62 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_zoo.compute.kernels.compiling import kernel
+# The rows of `FlatParameters.state`. The moments are the optimiser's running averages of g and of g^2.
+WEIGHTS = 0
+GRADIENT = 1
+FIRST_MOMENT = 2
+SECOND_MOMENT = 3
 
-WEIGHTS, GRADIENT, MEAN, SQUARE = range(4)
+_FLOATS_PER_CACHE_LINE = 16
 
-# The moments of a dead unit decay into denormal numbers, on which a processor is a hundred times slower.
-_NEGLIGIBLE = np.float32(1e-34)
-
+# Returns a view of a parameter with its axes in the order in which the kernels want them.
 Arrange = Callable[[np.ndarray], np.ndarray]
-
-
-class Adam(NamedTuple):
-    learning_rate: float
-    beta1: float
-    beta2: float
-    eps: float
-    max_grad_norm: float
-    steps_before: int
+# Returns a tensor that belongs to a parameter: its values, its gradient or one of its moments.
+TensorOf = Callable[[Tensor], Tensor]
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """Zeros, with each row padded to start on a cache line."""
-    return torch.zeros(rows, -(-columns // 16) * 16, dtype=torch.float32).numpy()
+    """float32 zeros, with each row padded to whole cache lines. Unlike NumPy's, torch's memory starts on one."""
+    padding = -columns % _FLOATS_PER_CACHE_LINE
+    return torch.zeros(rows, columns + padding, dtype=torch.float32).numpy()
 
 
-class Flat:
-    """Parameters end to end in `state[WEIGHTS]`, each in the order of axes that its `Arrange` gives.
+class _Slot(NamedTuple):
+    """Where one parameter lies in the flat copy."""
 
-    A copy, so that torch's own layout, and with it the saved files, stay as SB3 has them.
+    parameter: Tensor
+    arrange: Arrange
+    views: list[np.ndarray]  # One for each row of the state, in the arranged shape.
+
+
+class FlatParameters:
+    """Parameters laid end to end. Parameter i takes the columns from `starts[i]` to `starts[i + 1]` of `state`.
+
+    `state` has the four rows named above if the copy `learns`, and otherwise only `WEIGHTS`. It is a copy so that
+    torch's own layout, and with it the saved files, stay as SB3 has them.
     """
 
-    def __init__(self, parts: Sequence[tuple[Tensor, Arrange]], learns: bool) -> None:
-        self.starts = np.cumsum([0, *(parameter.numel() for parameter, _ in parts)])
-        self.state = aligned_zeros(4 if learns else 1, self.starts[-1])
-        self._parts = []
-        for (parameter, arrange), start in zip(parts, self.starts, strict=False):
+    def __init__(self, parameters: Sequence[tuple[Tensor, Arrange]], learns: bool) -> None:
+        sizes = [parameter.numel() for parameter, _ in parameters]
+        self.starts = np.cumsum([0, *sizes])
+        n_rows = SECOND_MOMENT + 1 if learns else 1
+        self.state = aligned_zeros(n_rows, self.starts[-1])
+        self._slots = []
+        for (parameter, arrange), start, size in zip(parameters, self.starts[:-1], sizes, strict=True):
             shape = arrange(parameter.detach().numpy()).shape
-            views = [row[start : start + parameter.numel()].reshape(shape) for row in self.state]
-            self._parts.append((parameter, arrange, views))
+            views = [row[start : start + size].reshape(shape) for row in self.state]
+            self._slots.append(_Slot(parameter, arrange, views))
 
     def views(self, index: int) -> list[np.ndarray]:
-        """One parameter in each row of `state`."""
-        return self._parts[index][2]
+        """Parameter number `index` in each row of `state`."""
+        return self._slots[index].views
 
-    def read(self, row: int, source: Callable[[Tensor], Tensor]) -> None:
-        for parameter, arrange, views in self._parts:
+    def read(self, row: int, source: TensorOf) -> None:
+        """Copy from torch into `state[row]`."""
+        for parameter, arrange, views in self._slots:
             np.copyto(views[row], arrange(source(parameter).numpy()))
 
-    def write(self, row: int, target: Callable[[Tensor], Tensor]) -> None:
-        for parameter, arrange, views in self._parts:
+    def write(self, row: int, target: TensorOf) -> None:
+        """Copy from `state[row]` back to torch."""
+        for parameter, arrange, views in self._slots:
             np.copyto(arrange(target(parameter).numpy()), views[row])
-
-
-@kernel
-def squared_norm(gradient: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(gradient)):
-        total += gradient[index] * gradient[index]
-    return total
-
-
-@kernel
-def adam_step(state: np.ndarray, start: int, stop: int, adam: Adam, step: int, squares: float) -> None:
-    """Step number `step` of this update, from 1, on columns `start` to `stop`. `squares` sums the whole gradient."""
-    count = float(adam.steps_before + step)
-    clip = np.float32(min(adam.max_grad_norm / (math.sqrt(squares) + 1e-6), 1.0))
-    rate = np.float32(adam.learning_rate / (1 - adam.beta1**count))
-    unbias = np.float32(1 / math.sqrt(1 - adam.beta2**count))
-    new1, new2, eps = np.float32(1 - adam.beta1), np.float32(1 - adam.beta2), np.float32(adam.eps)
-    weights, gradient = state[WEIGHTS, start:stop], state[GRADIENT, start:stop]
-    means, squared = state[MEAN, start:stop], state[SQUARE, start:stop]
-    for index in range(len(weights)):
-        slope = gradient[index] * clip
-        mean = means[index] + new1 * (slope - means[index])
-        square = squared[index] + new2 * (slope * slope - squared[index])
-        mean = np.float32(0) if abs(mean) < _NEGLIGIBLE else mean
-        square = np.float32(0) if square < _NEGLIGIBLE else square
-        gradient[index], means[index], squared[index] = slope, mean, square
-        weights[index] -= rate * mean / (np.sqrt(square) * unbias + eps)

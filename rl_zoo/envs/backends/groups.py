@@ -1,4 +1,4 @@
-"""Several vector envs that act as one, and that an actor may also step one by one."""
+"""Several vector envs that act as one, and that a collector may also step one by one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -9,33 +9,44 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.compute.batches import concatenate_batches
+
 
 class GroupedVecEnv(VecEnv):
+    """Its envs are those of `groups`, numbered through in their order."""
+
     def __init__(self, groups: Sequence[VecEnv]) -> None:
         self.groups = groups
-        *self.starts, total = accumulate((group.num_envs for group in groups), initial=0)
-        super().__init__(total, groups[0].observation_space, groups[0].action_space)
+        sizes = [group.num_envs for group in groups]
+        self._first_indices = list(accumulate(sizes[:-1], initial=0))
+        super().__init__(sum(sizes), groups[0].observation_space, groups[0].action_space)
+
+    def env_groups(self) -> Sequence[VecEnv]:
+        """The groups, for a collector that lets one step while the policy decides for another."""
+        return self.groups
 
     def seed(self, seed: int | None = None) -> list[int | None]:
-        return [
-            each
-            for group, start in zip(self.groups, self.starts, strict=True)
-            for each in group.seed(None if seed is None else seed + start)
-        ]
+        """Env i gets `seed + i`, as it would without groups."""
+        seeds: list[int | None] = []
+        for group, first_index in zip(self.groups, self._first_indices, strict=True):
+            seeds += group.seed(None if seed is None else seed + first_index)
+        return seeds
 
     def reset(self) -> VecEnvObs:
-        return _join([group.reset() for group in self.groups])
+        return concatenate_batches([group.reset() for group in self.groups])
 
     def step_async(self, actions: np.ndarray) -> None:
-        for group, own in zip(self.groups, np.split(actions, self.starts[1:]), strict=True):
-            group.step_async(own)
+        actions_of_groups = np.split(actions, self._first_indices[1:])
+        for group, group_actions in zip(self.groups, actions_of_groups, strict=True):
+            group.step_async(group_actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, dones, infos = zip(*(group.step_wait() for group in self.groups), strict=True)
-        return _join(observations), _join(rewards), _join(dones), [info for part in infos for info in part]
+        results = [group.step_wait() for group in self.groups]
+        observations, rewards, dones, infos = map(concatenate_batches, zip(*results, strict=True))
+        return observations, rewards, dones, infos
 
     def close(self) -> None:
-        with ExitStack() as stack:
+        with ExitStack() as stack:  # So that all are closed even if one raises.
             for group in self.groups:
                 stack.callback(group.close)
 
@@ -47,23 +58,20 @@ class GroupedVecEnv(VecEnv):
             group.set_attr(attr_name, value, index)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        return [
-            group.env_method(method_name, *args, indices=index, **kwargs)[0] for group, index in self._locate(indices)
-        ]
+        results = []
+        for group, index in self._locate(indices):
+            results += group.env_method(method_name, *args, indices=index, **kwargs)
+        return results
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [group.env_is_wrapped(wrapper_class, index)[0] for group, index in self._locate(indices)]
 
     def _locate(self, indices: VecEnvIndices) -> Iterator[tuple[VecEnv, int]]:
-        places = [(group, index) for group in self.groups for index in range(group.num_envs)]
-        return (places[index] for index in self._get_indices(indices))
+        """For each env that `indices` names, its group and its index within that group."""
+        locations = [(group, index) for group in self.groups for index in range(group.num_envs)]
+        return (locations[index] for index in self._get_indices(indices))
 
 
 def groups_of(env: VecEnv) -> Sequence[VecEnv]:
+    """The groups of `env`, or `env` itself as the only one."""
     return env.groups if isinstance(env, GroupedVecEnv) else [env]
-
-
-def _join(parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], dict):
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return np.concatenate(parts)

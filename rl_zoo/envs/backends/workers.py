@@ -58,17 +58,17 @@ class WorkerVecEnv(SubprocVecEnv):
             raise
 
     def reset(self) -> VecEnvObs:
-        with watching(self):
+        with reporting_dead_workers(self):
             observations = super().reset()
         _raise_first_failure(self.reset_infos)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        with watching(self):
+        with reporting_dead_workers(self):
             super().step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        with watching(self):
+        with reporting_dead_workers(self):
             observations, rewards, dones, infos = super().step_wait()
         _raise_first_failure(infos)
         _raise_first_failure(self.reset_infos)  # A worker resets its env by itself at the end of an episode.
@@ -78,7 +78,7 @@ class WorkerVecEnv(SubprocVecEnv):
         end_workers(self)
 
 
-def in_worker(make: Callable[[], Env]) -> Env:
+def make_in_worker(make: Callable[[], Env]) -> Env:
     """Prepare this process to be a worker, and then make its env."""
     # A signal may reach the whole process group, but the parent needs its envs until it has saved.
     for signal_number in STOP_SIGNALS:
@@ -89,7 +89,7 @@ def in_worker(make: Callable[[], Env]) -> Env:
 
 
 @contextmanager
-def watching(pool: WorkerPool) -> Iterator[None]:
+def reporting_dead_workers(pool: WorkerPool) -> Iterator[None]:
     """Turn a pipe that breaks inside this context into an error that says which worker died, and how."""
     try:
         yield
@@ -98,11 +98,11 @@ def watching(pool: WorkerPool) -> Iterator[None]:
         _wait_until(lambda: _count_alive(pool) < len(pool.processes), _SECONDS_TO_NOTICE_A_DEATH)
         for index, process in enumerate(pool.processes):
             if not process.is_alive():
-                raise TrainingError(f"the process of env {index} {how_it_ended(process)}") from error
+                raise TrainingError(f"the process of env {index} {describe_exit(process)}") from error
         raise
 
 
-def how_it_ended(process: BaseProcess) -> str:
+def describe_exit(process: BaseProcess) -> str:
     """Describe the end of a process in words that follow its name, such as "was killed by SIGKILL"."""
     status = process.exitcode or 0
     if status < 0:
@@ -142,7 +142,7 @@ def _wait_until(condition: Callable[[], bool], timeout_seconds: float) -> None:
 
 
 def _make_worker_env(env_fn: Callable[[], gym.Env]) -> gym.Env:
-    return _FailureReporter(in_worker(env_fn))
+    return _FailureReporter(make_in_worker(env_fn))
 
 
 class _Failure(NamedTuple):

@@ -1,4 +1,4 @@
-"""One PPO run under `torchrun`. Rank 0 plans it and writes all files; the others need no shared file system."""
+"""One run under `torchrun`. Rank 0 plans it and writes all files, so the others need no shared file system."""
 
 import os
 from collections.abc import Callable
@@ -19,58 +19,72 @@ from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import TrainingError
 from rl_zoo.workflows.training.assembly import assemble
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.ranks import SyncRanksCallback
 from rl_zoo.workflows.training.resume_callback import ResumeCallback
 from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.training.signals import deferred_signals
+from rl_zoo.workflows.training.sync_ranks import SyncRanksCallback
 
-_PATIENCE = timedelta(hours=2)  # The others wait while rank 0 evaluates. A dead rank is noticed at once.
+# This long, since the others wait while rank 0 evaluates. A dead rank is noticed at once.
+_TIMEOUT = timedelta(hours=2)
 
 
 def is_distributed() -> bool:
+    """Whether torchrun started this process as one of several."""
     return "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def train_together(plan: Callable[[], ResolvedRun]) -> None:
-    team = _join()
-    if team.rank:
-        _follow(team)
+    """Take this process's part in the run. Only rank 0 calls `plan`, so that bad input is reported once."""
+    ranks = _join_ranks()
+    if ranks.rank == 0:
+        _lead(plan, ranks)
     else:
-        hooks = RunHooks(team=team)
-        try:
-            resolved = plan()
-            if resolved.spec.num_threads <= 0:
-                threads = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-                resolved = replace(resolved, spec=replace(resolved.spec, num_threads=threads))
-            train(resolved, hooks)
-        finally:
-            if not hooks.briefed:  # Bad input, or a run that has finished already.
-                with suppress(TrainingError):
-                    team.share(None)
-                distributed.destroy_process_group()  # Left to the interpreter's exit, gloo's threads may abort it.
+        _follow(ranks)
     if distributed.is_initialized():
         distributed.destroy_process_group()
 
 
-def _join() -> ProcessGroup:
+def _ranks_on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _join_ranks() -> ProcessGroup:
+    n_gpus = torch.cuda.device_count()
+    if n_gpus:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % n_gpus)
     # NCCL cannot put two ranks on one GPU, and gloo takes CUDA tensors too.
-    gpus, ranks = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if gpus:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % gpus)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus >= ranks else "gloo", timeout=_PATIENCE)
-    actors = distributed.new_group(backend="gloo", timeout=_PATIENCE)
-    return ProcessGroup(distributed.get_rank(), distributed.get_world_size(), actors)
+    has_a_gpu_each = n_gpus >= _ranks_on_this_machine()
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_a_gpu_each else "gloo", timeout=_TIMEOUT)
+    object_group = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
+    return ProcessGroup(distributed.get_rank(), distributed.get_world_size(), object_group)
 
 
-def _follow(team: ProcessGroup) -> None:
-    if (briefing := team.share(None)[0]) is None:
+def _lead(plan: Callable[[], ResolvedRun], ranks: ProcessGroup) -> None:
+    hooks = RunHooks(ranks=ranks)
+    try:
+        resolved = plan()
+        if resolved.spec.num_threads <= 0:
+            share_of_cores = max(usable_cores() // _ranks_on_this_machine(), 1)
+            resolved = replace(resolved, spec=replace(resolved.spec, num_threads=share_of_cores))
+        train(resolved, hooks)
+    finally:
+        if not hooks.has_briefed_ranks:  # Bad input, or a run that has finished already. The others still wait.
+            with suppress(TrainingError):
+                ranks.broadcast(None)
+            distributed.destroy_process_group()  # Left to the interpreter's exit, gloo's threads may abort it.
+
+
+def _follow(ranks: ProcessGroup) -> None:
+    """Train on this rank's share of the envs, with no evaluation, no logs and no files."""
+    briefing: bytes | None = ranks.broadcast(None)
+    if briefing is None:
         return
     spec, saved = cloudpickle.loads(briefing)
-    find_env(spec.env, spec.gym_packages)
+    find_env(spec.env, spec.gym_packages)  # This imports the packages that register it.
     with ExitStack() as stack:
         stack.enter_context(torch_threads(spec.num_threads))
-        parts = assemble(replace(spec, eval_freq=-1), stack, warm_start=False, team=team)
-        parts.model.set_logger(Logger(None, []))
-        member = ResumeCallback(parts, stack.enter_context(deferred_signals()), team, saved)
-        parts.learn([member, SyncRanksCallback(team, None)])
-        member.save_last()
+        assembly = assemble(replace(spec, eval_freq=-1), stack, warm_start=False, ranks=ranks)
+        assembly.model.set_logger(Logger(None, []))
+        resume_callback = ResumeCallback(assembly, stack.enter_context(deferred_signals()), saved)
+        assembly.learn([resume_callback, SyncRanksCallback(ranks, monitors=None)])
+        resume_callback.save_last_state()

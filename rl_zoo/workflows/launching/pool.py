@@ -27,7 +27,7 @@ import torch
 
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.cpu_count import usable_cores
-from rl_zoo.envs.backends.workers import how_it_ended
+from rl_zoo.envs.backends.workers import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run, train
@@ -115,7 +115,7 @@ class _Worker:
             self._raise_if_stopped()
             assert self._process is not None
             self._process.join(_SECONDS_TO_EXIT)
-            raise WorkerDiedError(f"its process {how_it_ended(self._process)}") from None
+            raise WorkerDiedError(f"its process {describe_exit(self._process)}") from None
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome

@@ -10,7 +10,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.agents.composite import is_composite
-from rl_zoo.algorithms.ppo.model import quick_predictor
+from rl_zoo.algorithms.build import core_of
+from rl_zoo.algorithms.core import Predictor
 from rl_zoo.runs.scores import Scores
 
 
@@ -27,21 +28,21 @@ class Episode:
 
 
 class RandomPlayer:
-    """Stands in for a model, and takes random actions from a fixed seed."""
+    """A `Predictor` that takes random actions from a fixed seed."""
 
     def __init__(self, env: VecEnv) -> None:
         self._n_envs = env.num_envs
         self._action_space = copy.deepcopy(env.action_space)  # A copy, so that seeding it leaves the env's alone.
         self._action_space.seed(0)
 
-    def predict(self, *_: object) -> tuple[np.ndarray, None]:
+    def __call__(self, observations: object, episode_starts: np.ndarray) -> np.ndarray:
         actions = [self._action_space.sample() for _ in range(self._n_envs)]
         if is_composite(self._action_space):
-            return np.fromiter(actions, dtype=object), None  # One dict or tuple for each env.
-        return np.array(actions), None
+            return np.fromiter(actions, dtype=object)  # One dict or tuple for each env.
+        return np.array(actions)
 
 
-Player = BaseAlgorithm | RandomPlayer
+Player = BaseAlgorithm | Predictor
 
 
 def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
@@ -49,13 +50,9 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
     observations: Any = env.reset()
     episode_starts = np.ones(env.num_envs, dtype=bool)
     wrapped_returns = np.zeros(env.num_envs)
-    state = None
-    quick_predict = quick_predictor(model, env.num_envs, deterministic)
+    predict = core_of(model).predictor(env.num_envs, deterministic) if isinstance(model, BaseAlgorithm) else model
     while True:
-        if quick_predict:
-            actions = quick_predict(observations)
-        else:
-            actions, state = model.predict(observations, state, episode_starts, deterministic)
+        actions = predict(observations, episode_starts)
         observations, rewards, dones, infos = env.step(actions)
         episode_starts = dones
         wrapped_returns += rewards

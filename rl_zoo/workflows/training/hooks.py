@@ -1,20 +1,22 @@
-"""How whoever starts a run takes part in it."""
+"""How whoever starts a run, such as a study or torchrun, takes part in it."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
+
+
+def _always_go_on(timesteps: int, mean_reward: float) -> bool:
+    return True
 
 
 @dataclass
 class RunHooks:
-    """A run is called off when `on_evaluation`, given the step and the score, says False, or at `deadline`.
-
-    The other ranks of `team` wait until they are `briefed`.
-    """
-
-    on_evaluation: Callable[[int, float], bool] = field(default=lambda steps, score: True)
+    # Hears the step and the mean reward of each evaluation. If it returns False, the run is called off.
+    on_evaluation: Callable[[int, float], bool] = _always_go_on
+    # As `time.time()` counts. At this moment the run is called off.
     deadline: float = math.inf
-    team: ProcessGroup = field(default_factory=ProcessGroup)
-    briefed: bool = False
+    ranks: ProcessGroup = SINGLE_PROCESS
+    # The run sets this once it has told the other ranks what to train. Until then, they wait.
+    has_briefed_ranks: bool = False

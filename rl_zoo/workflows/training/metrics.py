@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, TensorBoardOutputFormat
 from torch.utils.tensorboard import SummaryWriter
@@ -17,9 +17,12 @@ from rl_zoo.runs.files import claim_folder, writing
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.record import RunRecord
 
+if TYPE_CHECKING:
+    import wandb
 
-class Tables(KVWriter):
-    """SB3's tables, on whatever is stdout at the time: the progress bar swaps it."""
+
+class ConsoleWriter(KVWriter):
+    """SB3's tables, on whatever is stdout at the time, since the progress bar swaps it."""
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         HumanOutputFormat(sys.stdout).write(key_values, key_excluded, step)
@@ -28,26 +31,36 @@ class Tables(KVWriter):
         pass
 
 
-def open_writers(spec: RunSpec, record: RunRecord, algorithm: str, stack: ExitStack) -> list[KVWriter]:
-    """They go on from `record.timesteps` in the places that `record` names. New places are noted there."""
-    writers = [stack.enter_context(_wandb(spec, record))] if spec.track else []
+def open_writers(spec: RunSpec, record: RunRecord, algorithm_name: str, stack: ExitStack) -> list[KVWriter]:
+    """The writers for W&B and TensorBoard that `spec` asks for, which are closed when `stack` is.
+
+    A resumed run goes on in the places that `record` names. New places are noted there.
+    """
+    writers = []
+    if spec.track:
+        writers.append(stack.enter_context(_wandb_writer(spec, record)))
     if spec.tensorboard_log:
         with blame("--tensorboard-log"):
-            parent = Path(spec.tensorboard_log).expanduser().absolute() / folder_name(spec.env)
-            record.tensorboard = record.tensorboard or str(claim_folder(parent, algorithm))  # Named as in RL Zoo.
-            writers.append(_TensorBoard(record.tensorboard, record.timesteps))
-        stack.callback(writers[-1].close)
+            if not record.tensorboard:
+                parent = Path(spec.tensorboard_log).expanduser().absolute() / folder_name(spec.env)
+                record.tensorboard = str(claim_folder(parent, algorithm_name))  # Named as in RL Zoo.
+            writer = _TensorBoardWriter(record.tensorboard, record.timesteps)
+        stack.callback(writer.close)
+        writers.append(writer)
     return writers
 
 
-class _TensorBoard(TensorBoardOutputFormat):
-    def __init__(self, folder: str, timesteps: int) -> None:
-        # TensorBoard then hides what earlier files hold from this step on.
-        self.writer, self._is_closed = SummaryWriter(folder, purge_step=timesteps + 1), False
+class _TensorBoardWriter(TensorBoardOutputFormat):
+    """Goes on from `timesteps`. TensorBoard hides what earlier files in the folder hold after that step."""
 
-    def write(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, folder: str, timesteps: int) -> None:
+        # SB3's constructor sets only these two, and takes no `purge_step`.
+        self.writer = SummaryWriter(folder, purge_step=timesteps + 1)
+        self._is_closed = False
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         with writing(Path(self.writer.log_dir)):
-            super().write(*arguments, **keywords)
+            super().write(key_values, key_excluded, step)
 
     def close(self) -> None:
         with suppress(OSError):  # `write` has reported it.
@@ -55,13 +68,14 @@ class _TensorBoard(TensorBoardOutputFormat):
 
 
 class _WandbWriter(KVWriter):
-    """W&B cannot take a point back, so work that is redone is not logged again."""
+    """W&B cannot take a point back, so work that a resumed run does again is not logged again."""
 
-    def __init__(self, run: Any) -> None:
-        self._run, self._logged_until = run, run.summary.get("global_step", -1) if run.resumed else -1
+    def __init__(self, run: "wandb.Run") -> None:
+        self._run = run
+        self._last_logged_step = run.summary.get("global_step", -1) if run.resumed else -1
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
-        if step > self._logged_until:
+        if step > self._last_logged_step:
             scalars = {key: value for key, value in key_values.items() if isinstance(value, numbers.Real)}
             self._run.log({**scalars, "global_step": step})
 
@@ -70,21 +84,24 @@ class _WandbWriter(KVWriter):
 
 
 @contextmanager
-def _wandb(spec: RunSpec, record: RunRecord) -> Iterator[KVWriter]:
+def _wandb_writer(spec: RunSpec, record: RunRecord) -> Iterator[KVWriter]:
+    is_resumed = record.wandb_id is not None
+    new_name = f"{spec.env}__{spec.algo}__{spec.seed}__{int(time.time())}"  # As in RL Zoo.
     with blame("--track"):
         import wandb
 
         run = wandb.init(
             id=record.wandb_id,
-            resume="allow" if record.wandb_id else None,
-            name=None if record.wandb_id else f"{spec.env}__{spec.algo}__{spec.seed}__{int(time.time())}",
+            resume="allow" if is_resumed else None,
+            name=None if is_resumed else new_name,
             project=spec.wandb_project_name,
             entity=spec.wandb_entity,
             group=spec.wandb_group,
             tags=spec.wandb_tags,
-            config=record.settings,
+            config=dict(record.settings),
         )
-    record.wandb_id, exit_code = run.id, 1
+    record.wandb_id = run.id
+    exit_code = 1
     try:
         run.define_metric("*", step_metric="global_step")
         yield _WandbWriter(run)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rl_zoo.algorithms.build import check_core_options, uses_core
+from rl_zoo.algorithms.choosing import check_core_options, choose_core
 from rl_zoo.compute.devices import check_device
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
@@ -14,81 +14,104 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.catalog import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
+from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 
+# These values leave a choice to us. A run that is resumed has made it already.
+_LEFT_TO_US = {("seed",): "-1", ("core",): "auto"}
+# These two options name files, which need not be there any more when a run is resumed.
+_FILE_OPTIONS = ("conf_file", "trained_agent")
+
 
 def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
-    """Everything that can be checked without making an env."""
-    given = MergedSettings(settings).values
-    settings = [setting for setting in settings if setting.path != ("resume",)]
-    if given.get("resume"):
-        resolved = _plan_resume(settings, given)
-    elif given.get("trained_agent"):
-        resolved = _plan_warm_start(settings, given)
+    """Resolve the settings of one run, and check everything that can be checked without making an env."""
+    requested = MergedSettings(settings).values
+    settings = _without(settings, "resume")
+    if requested.get("resume"):
+        resolved = _plan_resume(settings, requested)
+    elif requested.get("trained_agent"):
+        resolved = _plan_warm_start(settings, requested)
     else:
         resolved = resolve(settings, InstalledCatalog)
+
+    # Settled here and recorded, so that a run keeps its core even if a later release would choose another.
     if resolved.spec.core == "auto":
-        resolved = resolved.with_choice("core", "fast" if uses_core(resolved.spec) else "sb3")
+        resolved = resolved.with_choice("core", choose_core(resolved.spec).core)
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
-    if organization := resolved.spec.upload_to:
-        from rl_zoo.saving.hub import client as hub
-
-        with blame("--upload-to"):
-            hub.repo_id(organization, hub.model_name(resolved.spec.algo, resolved.spec.env))
-            hub.check_token()
+    _check_can_upload(resolved.spec)
     return resolved
 
 
-def _plan_warm_start(settings: Sequence[Setting], given: Mapping[str, Any]) -> ResolvedRun:
+def _check_can_upload(spec: RunSpec) -> None:
+    """A missing token should show now, not after hours of training."""
+    if not spec.upload_to:
+        return
+    from rl_zoo.saving.hub import client
+
+    with blame("--upload-to"):
+        client.repo_id(spec.upload_to, client.model_name(spec.algo, spec.env))
+        client.check_token()
+
+
+def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:
+    """With `-i`, the saved agent's settings take the place of our table."""
     with blame("-i"):
-        for package in coerce(given.get("gym_packages", ()), list[str]):
+        for package in coerce(requested.get("gym_packages", ()), list[str]):
             import_package(package)
-        path = find_model(PlaySpec(path=str(given["trained_agent"])))
-        saved = SavedAgent.read(path, coerce(given.get("trust_code", False), bool))
-        if (algo := saved.settings["algo"]) != given.get("algo", algo):
-            raise InputError(f"{saved.path} was trained with {algo}, not {given['algo']}")
+        path = find_model(PlaySpec(path=str(requested["trained_agent"])))
+        saved = SavedAgent.read(path, coerce(requested.get("trust_code", False), bool))
+        saved_algo = saved.settings["algo"]
+        if requested.get("algo", saved_algo) != saved_algo:
+            raise InputError(f"{saved.path} was trained with {saved_algo}, not {requested['algo']}")
     inherited = vetted_settings(saved, saved.settings["hp"], settings)
-    if saved.trained_as[1] == given.get("env"):  # A retired id means its successor here too.
-        settings = [setting for setting in settings if setting.path != ("env",)]
-    return resolve(
-        [*settings, Setting(("trained_agent",), saved.path.absolute(), Origin(Source.FLAG, "-i"))],
-        InstalledCatalog,
-        inherited,
-    )
+    if requested.get("env") == saved.trained_as.env_id:  # A retired id means its successor here too.
+        settings = _without(settings, "env")
+    model_file = Setting(("trained_agent",), saved.path.absolute(), Origin(Source.FLAG, "-i"))
+    return resolve([*settings, model_file], InstalledCatalog, inherited)
 
 
-def _plan_resume(settings: Sequence[Setting], given: Mapping[str, Any]) -> ResolvedRun:
+def _plan_resume(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:
     """The run's own settings may be given again, so that the command which started it also resumes it."""
     with blame("--resume"):
-        where = (str(given.get(name, getattr(RunSpec, name))) for name in ("log_folder", "algo", "env"))
-        folder = find_run_to_resume(None if given["resume"] is True else str(given["resume"]), *where)
+        folder = _find_folder_to_resume(requested)
         record = RunRecord.read(folder.record)
-        path, old = folder.path, record.settings
+        saved = record.settings
         for name in ("algo", "env"):
-            if given.get(name, old[name]) != old[name]:
-                raise InputError(f"{path} has {name} {old[name]}, not {given[name]}")
-        if given.get("trained_agent") and not old["trained_agent"]:
+            if requested.get(name, saved[name]) != saved[name]:
+                raise InputError(f"{folder.path} has {name} {saved[name]}, not {requested[name]}")
+        if requested.get("trained_agent") and not saved["trained_agent"]:
             raise InputError("-i starts a new run; give one or the other")
-    settings = [item for item in settings if item.path != ("trained_agent",) and not _is_left_to_us(item)]
-    # The last two name files that need not be there any more.
-    options = old.keys() - {"hp", "live", "conf_file", "trained_agent"}
-    resolved = resolve(
-        settings, InstalledCatalog, saved_settings(old, Origin(Source.SAVED, str(path)), old["hp"], settings, options)
-    )
-    spec = replace(
-        resolved.spec, conf_file=resolved.spec.conf_file or old["conf_file"], trained_agent=old["trained_agent"]
-    )
 
-    if difference := first_difference(old, export_spec(spec)):
-        raise InputError(f"--resume: {path} has {difference}; -i starts a new run from its model")
+    settings = [setting for setting in _without(settings, "trained_agent") if not _is_left_to_us(setting)]
+    options = saved.keys() - {"hp", "live", *_FILE_OPTIONS}
+    inherited = saved_settings(saved, Origin(Source.SAVED, str(folder.path)), saved["hp"], settings, options)
+    resolved = resolve(settings, InstalledCatalog, inherited)
+    conf_file = resolved.spec.conf_file or saved["conf_file"]
+    spec = replace(resolved.spec, conf_file=conf_file, trained_agent=saved["trained_agent"])
+
+    difference = first_difference(saved, export_spec(spec))
+    if difference:
+        raise InputError(f"--resume: {folder.path} has {difference}; -i starts a new run from its model")
     if spec.hp.n_timesteps < record.total_timesteps and record.status != "finished":
         raise InputError(f"--resume: -n can only extend the budget, which is {record.total_timesteps:,} steps")
-    return replace(resolved, spec=spec, resume=path)
+    return replace(resolved, spec=spec, resume=folder.path)
+
+
+def _find_folder_to_resume(requested: Mapping[str, Any]) -> RunFolder:
+    """`--resume RUN` names it. A bare `--resume` means the latest run of the algorithm and env."""
+    path = None if requested["resume"] is True else str(requested["resume"])
+    log_folder = str(requested.get("log_folder", RunSpec.log_folder))
+    algo = str(requested.get("algo", RunSpec.algo))
+    env = str(requested.get("env", RunSpec.env))
+    return find_run_to_resume(path, log_folder, algo, env)
+
+
+def _without(settings: Sequence[Setting], option: str) -> list[Setting]:
+    return [setting for setting in settings if setting.path != (option,)]
 
 
 def _is_left_to_us(setting: Setting) -> bool:
-    """Whether it asks for a choice, which a run that is resumed has made already."""
-    return (setting.path, str(setting.value)) in [(("seed",), "-1"), (("core",), "auto")]
+    return _LEFT_TO_US.get(setting.path) == str(setting.value)

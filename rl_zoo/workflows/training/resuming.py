@@ -4,6 +4,7 @@ import shlex
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Self
 
 from rl_zoo.config.roles import Role
 from rl_zoo.config.spec import RunSpec, options_with_role
@@ -15,24 +16,24 @@ from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord, now
 from rl_zoo.runs.state_file import SavedState, newest_whole_state
 
-# The record has the device and the thread count that were really used, and every env backend takes the same steps.
-_ROUNDING = [
-    name for name in options_with_role(Role.ROUNDING, Role.HARDWARE) if name not in ("device", "num_threads", "vec_env")
-]
+# The record has what was really used, where the settings may only say `auto`.
+_AS_RECORDED = ("device", "num_threads", "versions")
 
 
 @dataclass(frozen=True)
 class Resumption:
-    """`state` is None for a run that ended before its first step."""
+    """A stopped run, as it was found. `state` is None if it ended before its first step."""
 
     folder: RunFolder
     record: RunRecord
     state: SavedState | None
 
     @classmethod
-    def open(cls, folder: RunFolder, stack: ExitStack) -> "Resumption":
+    def open(cls, folder: RunFolder, stack: ExitStack) -> Self:
+        """Lock the run until `stack` closes, and read its newest whole state."""
         stack.enter_context(locked(folder, is_new=False))
-        record, state = RunRecord.read(folder.record), newest_whole_state(folder, warn)
+        record = RunRecord.read(folder.record)
+        state = newest_whole_state(folder, warn)
         if state is None and (record.timesteps or folder.newest_model()):
             raise InputError(f"{folder.path} has no resume state; -i starts a new run from its model")
         remove_partial_files(folder.path)
@@ -40,43 +41,58 @@ class Resumption:
 
     @property
     def timesteps(self) -> int:
+        """The step from which it goes on."""
         return self.state.timesteps if self.state else 0
 
-    def carry_on(self, new: RunRecord) -> RunRecord:
-        """The record of this process, with the run's past."""
+    def add_past_to(self, new: RunRecord) -> RunRecord:
+        """`new`, the record of this process, with the run's past and an entry for this resume."""
         old = self.record
         if old.ranks != new.ranks:
             raise InputError(
                 f"{self.folder.path} was trained by {old.ranks} ranks of torchrun, and needs as many again"
             )
-        changed = [name for name in ("device", "num_threads", "versions") if getattr(old, name) != getattr(new, name)]
-        changed += [name for name in _ROUNDING if old.settings.get(name) != new.settings[name]]
+        changed = _changes_to_rounding(old, new)
         if changed:
             warn(f"rounding may differ from that of an unbroken run, since {' and '.join(changed)} changed")
-        entry = {
+        this_resume = {
             "timesteps": self.timesteps,
             "time": now(),
             "command": shlex.join(sys.orig_argv),
             "inexact_because": [f"{name} changed" for name in changed],
         }
-        same_boards = old.settings["tensorboard_log"] == new.settings["tensorboard_log"]
+        keeps_tensorboard = old.settings["tensorboard_log"] == new.settings["tensorboard_log"]
         return replace(
             new,
             timesteps=self.timesteps,
             best_mean_reward=old.best_mean_reward,
             overridden=old.overridden,
             start_time=old.start_time,
-            tensorboard=old.tensorboard if same_boards else None,
+            tensorboard=old.tensorboard if keeps_tensorboard else None,
             wandb_id=old.wandb_id,
-            resumes=[*old.resumes, entry],
+            resumes=[*old.resumes, this_resume],
         )
 
     def describe(self, spec: RunSpec) -> str:
+        """What to tell the user as the run goes on."""
         text = f"Resuming from step {self.timesteps:,}"
-        before, budget = self.record.total_timesteps, spec.hp.n_timesteps
-        if budget == before:
+        old_budget = self.record.total_timesteps
+        new_budget = spec.hp.n_timesteps
+        if new_budget == old_budget:
             return text
+        old_progress = min(self.timesteps / old_budget, 1)
+        new_progress = self.timesteps / new_budget
         return (
-            f"{text}. The budget grows from {before:,} to {budget:,} steps, and schedules stretch with it: "
-            f"they go on from {self.timesteps / budget:.0%} of their course, not {min(self.timesteps / before, 1):.0%}"
+            f"{text}. The budget grows from {old_budget:,} to {new_budget:,} steps, and schedules stretch with it: "
+            f"they go on from {new_progress:.0%} of their course, not {old_progress:.0%}"
         )
+
+
+def _changes_to_rounding(old: RunRecord, new: RunRecord) -> list[str]:
+    """The names of all that differs between two processes of a run and may change the last bits of its results."""
+    changed = [name for name in _AS_RECORDED if getattr(old, name) != getattr(new, name)]
+    for name in options_with_role(Role.ROUNDING, Role.HARDWARE):
+        if name in _AS_RECORDED or name == "vec_env":  # Every env backend takes the same steps.
+            continue
+        if old.settings.get(name) != new.settings[name]:
+            changed.append(name)
+    return changed

@@ -6,49 +6,65 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 
 from rl_zoo.errors import STOP_SIGNALS, Stopped
 
+# How long a run may go on after a signal, in order to reach a point where it can save.
 GRACE_SECONDS = 20.0
-_echo_seconds = 0.05  # `timeout` and job managers signal a process and then its group. That is one request.
+# Signals this close together are one request: `timeout` and job managers signal a process and then its group.
+_repeat_window_seconds = 0.05
+
+_Handler = Callable[[int, FrameType | None], None]
 
 
 class StopRequest:
-    """When the grace runs out, or at a second signal, `Stopped` is raised wherever the work is."""
+    """Whether a signal has asked the run to stop. The run calls `check` at its safe points.
+
+    If the grace runs out first, or a second signal comes, `Stopped` is raised wherever the work is.
+    """
 
     def __init__(self) -> None:
-        self.number: int | None = None
-        self.is_urgent = False
-        self._since, self._alarm = math.inf, ExitStack()
+        self.signal_number: int | None = None
+        self.is_urgent = False  # A second signal has come, so there is no time to save.
+        self._received_at = math.inf
+        self._alarm = ExitStack()
 
     @property
     def seconds_left(self) -> float:
-        return self._since + GRACE_SECONDS - time.monotonic()
+        """What is left of the grace. Infinite before any signal."""
+        return self._received_at + GRACE_SECONDS - time.monotonic()
 
     def check(self) -> None:
-        if self.number:
-            raise Stopped(self.number)
+        """Raise `Stopped` if a signal has come."""
+        if self.signal_number:
+            raise Stopped(self.signal_number)
 
     def cancel_deadline(self) -> None:
-        """For saving, which the end of the grace must not cut short."""
+        """Call this before saving, which the end of the grace must not cut short."""
         self._alarm.close()
 
-    def _receive(self, number: int, _frame: object) -> None:
-        if self.number is None:
-            self.number, self._since = number, time.monotonic()
-            before = signal.signal(signal.SIGALRM, lambda *_: self.check())
-            self._alarm.callback(signal.signal, signal.SIGALRM, before or signal.SIG_DFL)
-            self._alarm.callback(signal.setitimer, signal.ITIMER_REAL, 0)
-            signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
-        elif _is_second_request(self._since):
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.signal_number is None:
+            self.signal_number = number
+            self._received_at = time.monotonic()
+            self._start_deadline()
+        elif _is_new_request(self._received_at):
             self.is_urgent = True
             self.check()
+
+    def _start_deadline(self) -> None:
+        previous_handler = signal.signal(signal.SIGALRM, lambda number, frame: self.check())
+        self._alarm.callback(signal.signal, signal.SIGALRM, previous_handler or signal.SIG_DFL)
+        self._alarm.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
 
 
 @contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
+    """For work that saves before it stops: a signal is only noted in the request."""
     request = StopRequest()
-    with _handling(request._receive):
+    with _handling_stop_signals(request._on_signal):
         try:
             yield request
         finally:
@@ -58,32 +74,34 @@ def deferred_signals() -> Iterator[StopRequest]:
 @contextmanager
 def raising_signals() -> Iterator[None]:
     """For work with nothing to save: a signal raises `Stopped` at once."""
-    since = math.inf
+    last_request_at = -math.inf
 
-    def receive(number: int, _frame: object) -> None:
-        nonlocal since
-        if since == math.inf or _is_second_request(since):
-            since = time.monotonic()
+    def raise_stopped(number: int, frame: FrameType | None) -> None:
+        nonlocal last_request_at
+        is_first = last_request_at == -math.inf
+        if is_first or _is_new_request(last_request_at):
+            last_request_at = time.monotonic()
             raise Stopped(number)
 
-    with _handling(receive):
+    with _handling_stop_signals(raise_stopped):
         yield
 
 
-def _is_second_request(first_at: float) -> bool:
-    return time.monotonic() > first_at + _echo_seconds
-
-
 def ignore_repeats() -> None:
-    """For a process whose pool or scheduler signals it more than once, and kills it if need be."""
-    global _echo_seconds
-    _echo_seconds = math.inf
+    """Count all signals as one request, in a process whose pool or scheduler repeats them and kills it if need be."""
+    global _repeat_window_seconds
+    _repeat_window_seconds = math.inf
+
+
+def _is_new_request(last_request_at: float) -> bool:
+    return time.monotonic() > last_request_at + _repeat_window_seconds
 
 
 @contextmanager
-def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
+def _handling_stop_signals(handler: _Handler) -> Iterator[None]:
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
+        if threading.current_thread() is threading.main_thread():  # Python lets no other thread set a handler.
             for number in STOP_SIGNALS:
-                stack.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+                previous_handler = signal.signal(number, handler)
+                stack.callback(signal.signal, number, previous_handler or signal.SIG_DFL)
         yield

@@ -5,37 +5,38 @@ import numpy as np
 import pytest
 import torch
 import toys
-from rigs import model_for, noise_env
+from rigs import model_for, noise_env, on_kernels, on_torch
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from rl_zoo import api
-from rl_zoo.algorithms.on_policy.collector import Actor, ActorSettings
-from rl_zoo.algorithms.on_policy.kernels.backend import KernelLearner
-from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelActing
-from rl_zoo.algorithms.on_policy.learner import Learner, UpdateSettings
+from rl_zoo.algorithms.on_policy.collector import CollectSettings, RolloutCollector
+from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicyRunner
+from rl_zoo.algorithms.on_policy.learner import Learner
 from rl_zoo.algorithms.on_policy.loops import clone_policy
-from rl_zoo.algorithms.on_policy.policy_runner import Acting
+from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.algorithms.ppo.losses import Objective
+from rl_zoo.algorithms.on_policy.torch_backend import TorchBackend
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 
 
-def serial_run(model, updates, kernels, lag):
-    """One thread, no queues. The actor gets the learner's weights before the update, or after it."""
-    rollout, own = Rollout(model.policy, model.n_steps, model.n_envs), clone_policy(model.policy, model.device)
-    acting = KernelActing(model.policy, rollout, ThreadPool()) if kernels else Acting(model.policy, rollout)
-    learner = KernelLearner(own, rollout, ThreadPool()) if kernels else Learner(own, rollout)
-    actor = Actor(acting, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
-    settings = UpdateSettings(Objective(0.2, None, 0.0, 0.5, True), 3e-4, 10, model.batch_size, 0.5, None)
-    for _ in range(updates):
+def serial_run(model, n_updates, kernels, lag):
+    """The weights after a run in one thread. With `lag`, each rollout is collected before the last update is seen."""
+    rollout = Rollout(model.policy, model.n_steps, model.n_envs)
+    runner = KernelPolicyRunner(model.policy, rollout, ThreadPool()) if kernels else PolicyRunner(model.policy, rollout)
+    collector = RolloutCollector(runner, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
+    learner_policy = clone_policy(model.policy, model.device)
+    make_backends = on_kernels() if kernels else on_torch
+    learner = Learner(learner_policy, rollout, make_backends(learner_policy, rollout))
+    model.set_logger(Logger(None, []))
+    for _ in range(n_updates):
         if not lag:
-            model.policy.load_state_dict(own.state_dict())
-        actor.collect(ActorSettings(0.99, 0.95, -1), lambda step: True)
-        model.policy.load_state_dict(own.state_dict())
+            model.policy.load_state_dict(learner_policy.state_dict())
+        collector.collect(CollectSettings(0.99, 0.95, -1), lambda step: True)
+        model.policy.load_state_dict(learner_policy.state_dict())
         learner.shuffle = np.random.default_rng(np.random.randint(2**31)).permutation
-        learner.update(settings)
-    model.policy.load_state_dict(own.state_dict())
+        learner.update(model._update_settings(1.0))
+    model.policy.load_state_dict(learner_policy.state_dict())
     return toys.weights(model)
 
 
@@ -50,8 +51,10 @@ def test_it_equals_a_serial_run_with_a_lag_of_one_update(kernels, actions, use_s
     assert not torch.equal(threaded, serial_run(fresh(), 5, kernels, lag=False))
 
 
-def test_acting_goes_on_during_an_update_and_both_waits_are_logged(monkeypatch):
-    update, stepped, logged = Learner.update, threading.Event(), []
+def test_the_collector_gets_ahead_of_a_slow_update(monkeypatch):
+    update = Learner.update
+    stepped = threading.Event()
+    logged = []
 
     def patient_update(learner, settings):
         assert stepped.wait(60)
@@ -66,22 +69,23 @@ def test_acting_goes_on_during_an_update_and_both_waits_are_logged(monkeypatch):
     model = model_for(noise_env()).configure(loop="sebulba", kernels=False)
     model.set_logger(Logger(None, [Writer()]))
     model.learn(3 * 24, toys.Spy(lambda spy: spy.num_timesteps == 48 and stepped.set()))
-    assert logged[-1]["time/actor_wait"] > 0 == logged[-1]["time/learner_wait"]
+    assert logged[-1]["time/actor_wait"] > 0
+    assert logged[-1]["time/learner_wait"] == 0
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
-@pytest.mark.parametrize("side", ["actor", "learner"])
+@pytest.mark.parametrize("side", ["collector", "learner"])
 def test_an_error_on_either_side_ends_both(side, error, monkeypatch):
     def fail(*_):
         raise error("broken")
 
     if side == "learner":
-        monkeypatch.setattr(Learner, "_step", fail)
+        monkeypatch.setattr(TorchBackend, "step", fail)
     # An update that would take hours, if it were not cancelled.
     model = model_for(noise_env(), n_epochs=10**8).configure(loop="sebulba", kernels=False)
     before = set(threading.enumerate())
     with pytest.raises(error, match="broken"):
-        model.learn(10**6, toys.Spy(lambda spy: side == "actor" and spy.num_timesteps > 30 and fail()))
+        model.learn(10**6, toys.Spy(lambda spy: side == "collector" and spy.num_timesteps > 30 and fail()))
     assert set(threading.enumerate()) <= before
 
 
@@ -99,21 +103,33 @@ def test_groups_store_what_each_of_their_envs_saw():
         np.testing.assert_array_equal(buffer.actions[step].clip(-0.5, 1.5), actions)
 
 
-def test_atari_in_groups_repeats_and_plays_without_them():
+@pytest.fixture(scope="module")
+def two_atari_runs(tmp_path_factory):
+    """The same seed twice, with the envs in groups of two and one."""
     hyperparams = {"n_envs": 3, "n_steps": 16, "batch_size": 24, "n_epochs": 1}
-    options = {"n_timesteps": 144, "seed": 1, "loop": "sebulba", "eval_freq": -1, "verbose": 0}
-    runs = [api.train("ppo", "Breakout-v5", hyperparams=hyperparams, **options) for _ in range(2)]
-    agents = [api.load_agent(run) for run in runs]
-    assert torch.equal(*(toys.weights(agent.model) for agent in agents))
-    assert len(list(runs[0].path.glob("*.monitor.csv"))) == 3
-    assert agents[0].make_env().reset().shape == (1, 4, 84, 84)
+    options = {"n_timesteps": 144, "seed": 1, "loop": "sebulba", "eval_freq": -1, "verbose": 0, "num_threads": 1}
+    logs = tmp_path_factory.mktemp("logs")
+    return [api.train("ppo", "Breakout-v5", hyperparams=hyperparams, log_folder=logs, **options) for _ in range(2)]
+
+
+def test_atari_in_groups_repeats(two_atari_runs):
+    first, second = (api.load_agent(run).model for run in two_atari_runs)
+    assert torch.equal(toys.weights(first), toys.weights(second))
+
+
+def test_each_env_of_each_group_has_a_monitor_file(two_atari_runs):
+    assert len(list(two_atari_runs[0].path.glob("*.monitor.csv"))) == 3
+
+
+def test_an_agent_that_was_trained_in_groups_plays_in_one_env(two_atari_runs):
+    assert api.load_agent(two_atari_runs[0]).make_env().reset().shape == (1, 4, 84, 84)
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--algo a2c --loop sebulba", "--loop needs our PPO core"),
-        ("--core sb3 --bfloat16", "--bfloat16 needs our PPO core"),
+        ("--algo dqn --loop sebulba", "--loop needs our core"),
+        ("--core sb3 --bfloat16", "--bfloat16 needs our core"),
         ("--loop sebulbar", "did you mean sebulba?"),
         ("--learner-device cpu", "only the sebulba loop"),
         ("--loop sebulba --learner-device cuda:99", "--learner-device cuda:99"),

@@ -67,9 +67,9 @@ def pass_through_kernels(extractor, images, rows, grad_stack, n_threads):
     pool = ThreadPool(n_threads)
     cnn = TrainingCnn(extractor, len(images), pool)
     cnn.flat.read(WEIGHTS, torch.Tensor.detach)
-    cnn.take(images[:, None])  # The steps of a single env.
+    cnn.index_rollout(images[:, None])  # The steps of a single env.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(convolution_layer, "_MIN_MULTIPLICATIONS_PER_THREAD", 1)  # Small passes use every thread too.
+        patch.setattr(convolution_layer, "PRODUCTS_WORTH_A_THREAD", 1)  # Small passes use every thread too.
         features = torch.tensor(cnn.forward(rows))
         cnn.backward(grad_stack.copy())
     pool.close()
@@ -140,5 +140,5 @@ def test_forget_drops_what_the_old_weights_computed():
 
     extractor.load_state_dict(make_extractor(ACTING_SHAPE, features_dim=32, seed=1).state_dict())
     cnn.flat.read(WEIGHTS, torch.Tensor.detach)
-    cnn.forget()
+    cnn.clear_cache()
     assert_acts_like_torch(cnn, extractor, n_steps=2)

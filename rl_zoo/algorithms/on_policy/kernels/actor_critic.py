@@ -1,49 +1,78 @@
-"""A policy's two networks and its distribution, as the kernels take them."""
+"""A policy's two MLPs and its action distribution, in the form that the kernels take."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.preprocessing import preprocess_obs
-from torch import nn
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from torch import Tensor, nn
 
-from rl_zoo.algorithms.on_policy.kernels.coverage import reads_observations_as_they_are
-from rl_zoo.algorithms.on_policy.rollout import each
+from rl_zoo.compute.batches import ArrayBatch, map_batch
 from rl_zoo.compute.kernels.dense import Network
-from rl_zoo.compute.kernels.distributions import Head
-from rl_zoo.compute.kernels.parameters import Flat, aligned_zeros
+from rl_zoo.compute.kernels.distributions import ActionHead
+from rl_zoo.compute.kernels.parameters import Arrange, FlatParameters, aligned_zeros
 
 
-class Mlp:
-    """`networks` are those of the policy and of the value, with room for a batch of `capacity`."""
+class ActorCritic:
+    """`networks` are the policy network and the value network, with room for a batch of up to `capacity`.
+
+    `flats` hold their weights, in the same order. They start as zeros: read them from torch before use.
+    """
 
     def __init__(self, policy: ActorCriticPolicy, capacity: int, learns: bool) -> None:
-        self._policy, self._is_direct = policy, reads_observations_as_they_are(policy)
-        extractor, space = policy.mlp_extractor, policy.action_space
-        log_std = [(policy.log_std, np.transpose)] if isinstance(space, spaces.Box) else []
-        stacks: list[Any] = [
-            [*list(extractor.policy_net)[::2], policy.action_net],
-            [*list(extractor.value_net)[::2], policy.value_net],
-        ]
-        self.flats, networks = [], []
-        for layers, extra in zip(stacks, (log_std, []), strict=True):
-            parts = [part for layer in layers for part in ((layer.weight, np.transpose), (layer.bias, np.asarray))]
-            flat = Flat([*parts, *extra], learns)
-            sizes = np.array([layers[0].in_features, *(layer.out_features for layer in layers)])
-            signals, slopes = (aligned_zeros(len(sizes), room * sizes.max()) for room in (capacity, capacity * learns))
-            starts = flat.starts[: len(parts) + 1 : 2].copy()
-            networks.append(Network(sizes, starts, policy.activation_fn is nn.ReLU, flat.state, signals, slopes))
-            self.flats.append(flat)
-        self.networks, self.capacity = (networks[0], networks[1]), capacity
-        choices = [] if log_std else [0, *np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)]  # type: ignore[attr-defined]
-        self.head = Head(np.cumsum(choices, dtype=np.int64), bool(policy.use_sde))
+        self.capacity = capacity
+        self._policy = policy
+        self._learns = learns
+        space = policy.observation_space
+        is_numbers = isinstance(space, spaces.Box | spaces.MultiBinary)
+        self._observations_are_features = is_numbers and not is_image_space(space)
 
-    def flatten(self, observations: Any) -> np.ndarray:
-        """The features, for a policy whose extractor has no weights."""
-        if self._is_direct:
+        log_std = policy.log_std if isinstance(policy.action_space, spaces.Box) else None
+        policy_flat, policy_network = self._network([*policy.mlp_extractor.policy_net, policy.action_net], log_std)
+        value_flat, value_network = self._network([*policy.mlp_extractor.value_net, policy.value_net], None)
+        self.flats = [policy_flat, value_flat]
+        self.networks = (policy_network, value_network)
+        self.head = ActionHead(_logit_bounds(policy.action_space), bool(policy.use_sde))
+
+    def flatten(self, observations: ArrayBatch) -> np.ndarray:
+        """The features, (batch, features), for a policy whose extractor has no weights."""
+        if self._observations_are_features:
             return np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
+        # One-hot encoding, scaling pixels and joining the keys of a dict are left to SB3.
         policy = self._policy
-        tensors = preprocess_obs(each(observations, torch.as_tensor), policy.observation_space, policy.normalize_images)
-        return policy.features_extractor(tensors).contiguous().numpy()
+        tensors = map_batch(torch.as_tensor, observations)
+        preprocessed = preprocess_obs(tensors, policy.observation_space, policy.normalize_images)
+        return policy.features_extractor(preprocessed).contiguous().numpy()
+
+    def _network(self, modules: Iterable[nn.Module], log_std: Tensor | None) -> tuple[FlatParameters, Network]:
+        layers = [module for module in modules if isinstance(module, nn.Linear)]
+        parameters: list[tuple[Tensor, Arrange]] = []
+        for layer in layers:
+            parameters.append((layer.weight, np.transpose))  # torch has (outputs, inputs).
+            parameters.append((layer.bias, np.asarray))
+        if log_std is not None:
+            parameters.append((log_std, np.transpose))  # For gSDE, torch has (features, actions).
+        flat = FlatParameters(parameters, self._learns)
+
+        sizes = np.array([layers[0].in_features, *(layer.out_features for layer in layers)])
+        room = self.capacity * sizes.max()
+        network = Network(
+            sizes=sizes,
+            starts=flat.starts[: 2 * len(layers) + 1 : 2].copy(),  # Of each weight matrix, and of what follows them.
+            uses_relu=self._policy.activation_fn is nn.ReLU,
+            state=flat.state,
+            activations=aligned_zeros(len(sizes), room),
+            activation_grads=aligned_zeros(len(sizes), room if self._learns else 0),
+        )
+        return flat, network
+
+
+def _logit_bounds(space: spaces.Space) -> np.ndarray:
+    """Where each categorical's logits begin and end. Continuous actions have none."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([0, space.n], np.int64)
+    if isinstance(space, spaces.MultiDiscrete):
+        return np.cumsum([0, *space.nvec.ravel()], dtype=np.int64)
+    return np.empty(0, np.int64)

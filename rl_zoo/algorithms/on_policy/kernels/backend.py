@@ -1,155 +1,206 @@
-"""Updates through the kernels: copy the weights and Adam's moments out, take the steps, and copy them back."""
+"""Updates through the kernels: copy the weights and the optimiser's moments out, take the steps, and copy them back."""
 
 import math
-from functools import partial
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.kernels.actor_critic import Mlp
-from rl_zoo.algorithms.on_policy.kernels.coverage import can_step, has_nature_cnn
-from rl_zoo.algorithms.on_policy.learner import Learner, Update, UpdateSettings
-from rl_zoo.algorithms.on_policy.rollout import Rollout, each
-from rl_zoo.algorithms.ppo import kernels as objective
-from rl_zoo.algorithms.ppo.kernels import Samples, Terms
-from rl_zoo.algorithms.ppo.losses import Losses
+from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
+from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of, steppable_optimizer
+from rl_zoo.algorithms.on_policy.kernels.minibatches import COUNTERS_SIZE, REPORT_COLUMNS, Samples, TrainingJob
+from rl_zoo.algorithms.on_policy.learner import Backend, UpdateSettings
+from rl_zoo.algorithms.on_policy.objective import Losses
+from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.compute.batches import map_batch
 from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
-from rl_zoo.compute.kernels.parameters import GRADIENT, MEAN, SQUARE, WEIGHTS, Adam, Flat, adam_step, squared_norm
-from rl_zoo.compute.kernels.thread_pool import ThreadPool, split_evenly
-from rl_zoo.compute.optimizers import adam_state
+from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
+from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf
+from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
+from rl_zoo.compute.optimizers import as_plain
+
+_N_LOSSES = len(Losses._fields)
 
 
-class KernelLearner(Learner):
-    def __init__(self, policy: Any, rollout: Rollout, workers: ThreadPool, has_cores_to_itself: bool = True) -> None:
-        super().__init__(policy, rollout)
-        self._workers, self._mlp = workers, Mlp(policy, 1, learns=True)
-        self._cnn = TrainingCnn(policy.features_extractor, len(rollout), workers) if has_nature_cnn(policy) else None
-        # The two sides wait for each other by spinning, which pays only while each has a core.
-        self._sides = 2 if workers.count >= (2 if has_cores_to_itself else 3) else 1
+class KernelBackend(Backend):
+    """For a policy that `coverage.py` accepts. Between `begin` and `end`, torch's own weights are out of date."""
 
-    def update(self, settings: UpdateSettings) -> Update:
-        counts = {float(adam_state(self.policy.optimizer, weight)["step"]) for weight in self._parameters}
-        # The first two mean that a callback has frozen a layer, say.
-        if len(counts) > 1 or not can_step(self.policy) or settings.max_epoch_kl is not None:
-            return super().update(settings)
-        size, total = min(settings.batch_size, len(self.rollout)), len(self.rollout)
-        if size > self._mlp.capacity:
-            self._mlp = Mlp(self.policy, size, learns=True)
-        self._set_learning_rate(settings.learning_rate)
-        order = np.concatenate([self._order() for _ in range(settings.n_epochs)])
-        ends = np.append((np.arange(0, len(order), total)[:, None] + np.arange(0, total, size)).ravel(), len(order))
-        reports = np.zeros((len(ends) - 1, objective.COLUMNS))
-        terms, adam = self._terms(settings), self._adam(settings, int(counts.pop()))
+    def __init__(
+        self, policy: ActorCriticPolicy, rollout: Rollout, pool: ThreadPool, shares_cores_with_collector: bool = False
+    ) -> None:
+        self._policy = policy
+        self._rollout = rollout
+        self._pool = pool
+        self._mlps = ActorCritic(policy, capacity=1, learns=True)
+        extractor = nature_cnn_of(policy)
+        self._cnn = TrainingCnn(extractor, len(rollout), pool) if extractor else None
+        # The two networks' threads wait for each other by spinning, which pays only while each has a core.
+        free_cores = pool.count - 1 if shares_cores_with_collector else pool.count
+        self._has_two_cores = free_cores >= 2
 
-        flats = [*self._mlp.flats, *([self._cnn.flat] if self._cnn else [])]
-        self._transfer(flats, Flat.read, (WEIGHTS, MEAN, SQUARE))
+    def accepts(self, settings: UpdateSettings) -> bool:
+        optimizer = steppable_optimizer(self._policy)
+        # Adam's bias correction here is the same for all weights, which is wrong if some were frozen for a while.
+        return optimizer is not None and optimizer.has_stepped_all_alike()
+
+    def begin(self, settings: UpdateSettings) -> None:
+        if settings.batch_size > self._mlps.capacity:
+            self._mlps = ActorCritic(self._policy, settings.batch_size, learns=True)
+        optimizer = as_plain(self._policy.optimizer)
+        assert optimizer is not None
+        self._optimizer = optimizer
+        self._training_kernel = settings.objective.kernel()
+        self._optimizer_config = optimizer_config(optimizer, settings.max_grad_norm)
+        self._steps = 0
+        self._samples = self._take_rollout()
+        self._transfer(FlatParameters.read, {WEIGHTS: Tensor.detach, **self._moments()})
+
+    def run_all_minibatches(self, epoch_orders: Iterator[np.ndarray], settings: UpdateSettings) -> Tensor | None:
+        """An MLP's whole update is one call, since a small minibatch takes less time than Python would between two."""
+        if self._cnn or settings.max_epoch_kl is not None:
+            return None
+        order = np.concatenate(list(epoch_orders))
+        epoch_starts = np.arange(0, len(order), len(self._rollout))
+        starts_in_epoch = np.arange(0, len(self._rollout), settings.batch_size)
+        batch_bounds = np.append(np.add.outer(epoch_starts, starts_in_epoch), len(order))
+
+        job = self._job(self._samples, order, batch_bounds, settings, takes_steps=True)
+        self._steps = self._run(job)
+        # A minibatch that passed `max_kl` is reported, though it was not stepped on.
+        return torch.from_numpy(job.reports[: self._steps + 1, :_N_LOSSES])
+
+    def set_advantages(self, rows: Tensor, advantages: Tensor) -> None:
+        self._samples.advantages[rows.numpy()] = advantages.numpy()
+
+    def compute_gradient(self, rows: Tensor, settings: UpdateSettings) -> Tensor:
+        samples = self._samples
+        order = rows.numpy()
         if self._cnn:
-            steps = self._learn_with_cnn(self._cnn, order, ends, terms, adam, reports)
+            # The CNN gives features for this minibatch only, so the other columns are cut down to match.
+            samples = Samples(self._cnn.forward(order), *(column[order] for column in samples[1:]))
+            order = np.arange(len(order))
+        job = self._job(samples, order, np.array([0, len(order)]), settings, takes_steps=False)
+        self._run(job)
+        if self._cnn:
+            # Both networks read the features, so the CNN gets a share of the derivative from each.
+            shape = samples.features.shape
+            d_features = [network.activation_grads[0, : math.prod(shape)].reshape(shape) for network in job.networks]
+            self._cnn.backward(np.stack(d_features))
+        return torch.from_numpy(job.reports[0, :_N_LOSSES]).float()
+
+    def gradients(self) -> list[Tensor]:
+        return [torch.from_numpy(flat.state[GRADIENT]) for flat in self._flats]
+
+    def step(self, settings: UpdateSettings) -> None:
+        self._steps += 1
+        squared_grad_norm = sum(self._over_columns(flat, _squared_gradient) for flat in self._flats)
+
+        def step_columns(state: np.ndarray, columns: slice) -> float:
+            optimizer_step(state, columns.start, columns.stop, self._optimizer_config, self._steps, squared_grad_norm)
+            return 0.0
+
+        for flat in self._flats:
+            self._over_columns(flat, step_columns)
+
+    def end(self) -> bool:
+        self._transfer(FlatParameters.write, {WEIGHTS: Tensor.detach, GRADIENT: _gradient_of, **self._moments()})
+        self._optimizer.count_steps(self._steps)
+        return all(math.isfinite(squared_norm(flat.state[WEIGHTS])) for flat in self._flats)
+
+    @property
+    def _flats(self) -> list[FlatParameters]:
+        return [self._cnn.flat, *self._mlps.flats] if self._cnn else self._mlps.flats
+
+    def _take_rollout(self) -> Samples:
+        rollout = self._rollout
+        observations = map_batch(Tensor.numpy, rollout.observations)
+        if self._cnn:
+            assert isinstance(observations, np.ndarray)
+            self._cnn.index_rollout(observations)
+            features = np.empty((0, 0), np.float32)  # They change with each step, so each minibatch gets its own.
         else:
-            observations = each(self.rollout.observations, lambda store: store.flatten(0, 1).numpy())
-            steps = self._learn(self._samples(self._mlp.flatten(observations)), order, ends, terms, adam, reports)
-        self._transfer(flats, Flat.write, (WEIGHTS, MEAN, SQUARE, GRADIENT))
-        torch._foreach_add_([self.policy.optimizer.state[weight]["step"] for weight in self._parameters], steps)
-
-        losses = reports[: steps + 1, : len(Losses._fields)]
-        with np.errstate(invalid="ignore"):  # Divergence is reported below.
-            losses[:, objective.LOSS] = (
-                losses[:, objective.POLICY_LOSS]
-                + terms.ent_coef * losses[:, objective.ENTROPY_LOSS]
-                + terms.vf_coef * losses[:, objective.VALUE_LOSS]
-            )
-        is_finite = math.isfinite(sum(squared_norm(flat.state[WEIGHTS]) for flat in flats))
-        return Update(torch.from_numpy(losses), self._per_epoch(settings), is_finite)
-
-    def _learn(self, samples: Samples, *rest: Any) -> int:
-        turns, mlp = np.zeros(objective.TURNS, np.int64), self._mlp
-        return self._workers.run(
-            lambda side: objective.learn(side, turns, mlp.networks, mlp.head, samples, *rest), self._sides
+            features = self._mlps.flatten(map_batch(_merge_steps_and_envs, observations))
+        return Samples(
+            features=features,
+            actions=rollout.actions.numpy().reshape(len(rollout), -1).astype(np.float32),
+            old_log_probs=rollout.log_probs.numpy().ravel(),
+            old_values=rollout.values.numpy().ravel(),
+            advantages=rollout.advantages.flatten(),  # A copy, for `set_advantages` to write to.
+            returns=rollout.returns.ravel(),
         )
 
-    def _learn_with_cnn(
-        self,
-        cnn: TrainingCnn,
-        order: np.ndarray,
-        ends: np.ndarray,
-        terms: Terms,
-        adam: Adam,
-        reports: np.ndarray,
-    ) -> int:
-        cnn.take(each(self.rollout.observations, Tensor.numpy))
-        state, samples = cnn.flat.state, self._samples(np.empty(0))
-        columns, squares = split_evenly(state.shape[1], self._workers.count), np.zeros(self._workers.count)
-
-        def measure(worker: int) -> None:
-            squares[worker] = squared_norm(state[GRADIENT, columns[worker]])
-
-        def step(number: int, total: float, worker: int) -> None:
-            adam_step(state, columns[worker].start, columns[worker].stop, adam, number, total)
-
-        for batch, (start, stop) in enumerate(pairwise(ends)):
-            self._check_cancelled()
-            rows, report = order[start:stop], reports[batch : batch + 1]
-            features = cnn.forward(rows)
-            minibatch = Samples(features, *(column[rows] for column in samples[1:]))
-            if not self._learn(minibatch, np.arange(len(rows)), np.array([0, len(rows)]), terms, adam, report):
-                return batch
-            cnn.backward(
-                np.stack([net.slopes[0, : features.size].reshape(features.shape) for net in self._mlp.networks])
-            )
-            self._workers.run(measure)
-            total = float(squares.sum() + report[0, objective.POLICY_SQUARES] + report[0, objective.VALUE_SQUARES])
-            self._workers.run(partial(step, batch + 1, total))
-            for network in self._mlp.networks:
-                adam_step(network.state, 0, network.state.shape[1], adam, batch + 1, total)
-        return len(reports)
-
-    def _samples(self, features: np.ndarray) -> Samples:
-        rollout = self.rollout
-        actions = rollout.actions.numpy().reshape(len(rollout), -1).astype(np.float32)
-        columns = (rollout.log_probs.numpy(), rollout.values.numpy(), rollout.advantages, rollout.returns)
-        return Samples(features, actions, *(column.ravel() for column in columns))
-
-    def _terms(self, settings: UpdateSettings) -> Terms:
-        terms = settings.objective
-        return Terms(
-            float(terms.clip_range),
-            math.inf if terms.clip_range_vf is None else float(terms.clip_range_vf),
-            float(terms.ent_coef),
-            float(terms.vf_coef),
-            bool(terms.normalize_advantage),
-            bool(terms.pessimistic_value_clip),
-            math.inf if settings.max_kl is None else float(settings.max_kl),
-            to_features=self._cnn is not None,
+    def _job(
+        self, samples: Samples, order: np.ndarray, batch_bounds: np.ndarray, settings: UpdateSettings, takes_steps: bool
+    ) -> TrainingJob:
+        # Each number gets one fixed type, since numba compiles anew for another.
+        return TrainingJob(
+            networks=self._mlps.networks,
+            head=self._mlps.head,
+            samples=samples,
+            order=order,
+            batch_bounds=batch_bounds,
+            ent_coef=float(settings.objective.ent_coef),
+            vf_coef=float(settings.objective.vf_coef),
+            normalize_advantage=bool(settings.normalize_advantage),
+            max_kl=math.inf if settings.max_kl is None else float(settings.max_kl),
+            optimizer=self._optimizer_config,
+            takes_steps=takes_steps,
+            backward_to_features=self._cnn is not None,
+            reports=np.zeros((len(batch_bounds) - 1, REPORT_COLUMNS)),
+            counters=np.zeros(COUNTERS_SIZE, np.int64),
         )
 
-    def _adam(self, settings: UpdateSettings, steps_before: int) -> Adam:
-        group = self.policy.optimizer.param_groups[0]
-        rate, beta1, beta2, eps, norm = map(float, (group["lr"], *group["betas"], group["eps"], settings.max_grad_norm))
-        return Adam(rate, beta1, beta2, eps, norm, steps_before)
+    def _run(self, job: TrainingJob) -> int:
+        """Run the algorithm's kernel, on a thread for each network if that pays. The result is the same."""
+        n_products = len(job.order) * sum(flat.state.shape[1] for flat in self._mlps.flats)
+        n_threads = 2 if self._has_two_cores and n_products >= PRODUCTS_WORTH_A_THREAD else 1
+        return self._pool.run(lambda thread: self._training_kernel(thread, job), n_threads)
 
-    def _transfer(self, flats: list[Flat], direction: Any, rows: tuple[int, ...]) -> None:
-        state = self.policy.optimizer.state
-        tensors = {
-            WEIGHTS: Tensor.detach,
-            GRADIENT: _gradient_of,
-            MEAN: lambda weight: state[weight]["exp_avg"],
-            SQUARE: lambda weight: state[weight]["exp_avg_sq"],
-        }
-        count = min(self._workers.count, len(rows)) if self._cnn else 1
+    def _over_columns(self, flat: FlatParameters, work: Callable[[np.ndarray, slice], float]) -> float:
+        """Call `work` on the columns of `flat`, and sum its results. Only the CNN is large enough to share out."""
+        is_cnn = self._cnn is not None and flat is self._cnn.flat
+        slices = split_evenly(flat.state.shape[1], self._pool.count if is_cnn else 1)
+        results = [0.0] * len(slices)
 
-        def job(worker: int) -> None:
-            for row in rows[worker::count]:
-                for flat in flats:
-                    direction(flat, row, tensors[row])
+        def work_on_slice(thread: int) -> None:
+            results[thread] = work(flat.state, slices[thread])
 
-        self._workers.run(job, count)
+        self._pool.run(work_on_slice, len(slices))
+        return sum(results)
+
+    def _moments(self) -> dict[int, TensorOf]:
+        """For each row of the flat state that holds a moment, where torch keeps that moment."""
+        state = self._policy.optimizer.state
+
+        def moment_named(name: str) -> TensorOf:
+            return lambda weight: state[weight][name]
+
+        return {MOMENT_ROWS[name]: moment_named(name) for name in self._optimizer.moment_names}
+
+    def _transfer(self, copy: Callable[[FlatParameters, int, TensorOf], None], rows: dict[int, TensorOf]) -> None:
+        """Copy `rows` of the flat state from torch or to it. With a CNN, the threads share out the rows."""
+        n_threads = min(self._pool.count, len(rows)) if self._cnn else 1
+
+        def copy_rows(thread: int) -> None:
+            for row in list(rows)[thread::n_threads]:
+                for flat in self._flats:
+                    copy(flat, row, rows[row])
+
+        self._pool.run(copy_rows, n_threads)
+
+
+def _merge_steps_and_envs(column: np.ndarray) -> np.ndarray:
+    return column.reshape(-1, *column.shape[2:])
+
+
+def _squared_gradient(state: np.ndarray, columns: slice) -> float:
+    return squared_norm(state[GRADIENT, columns])
 
 
 def _gradient_of(weight: Tensor) -> Tensor:
-    """Callbacks may log the last gradient, as they can with SB3."""
+    """The weight's `grad`, made if need be. Callbacks may log the last gradient, as they can with SB3."""
     if weight.grad is None:
         weight.grad = torch.empty_like(weight)
     return weight.grad

@@ -1,6 +1,7 @@
 """Acting through the kernels, on a copy of the weights."""
 
-from typing import Any
+import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,92 +9,148 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.kernels.actor_critic import Mlp
-from rl_zoo.algorithms.on_policy.kernels.coverage import has_nature_cnn
-from rl_zoo.algorithms.on_policy.policy_runner import Acting, Decision, within_bounds
-from rl_zoo.algorithms.on_policy.rollout import Rollout, each
-from rl_zoo.algorithms.ppo.kernels import decide
+from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
+from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of
+from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep, env_action_converter
+from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.compute.batches import ArrayBatch, map_batch
+from rl_zoo.compute.kernels import distributions
+from rl_zoo.compute.kernels.compiling import kernel
+from rl_zoo.compute.kernels.dense import Network, forward
+from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
 from rl_zoo.compute.kernels.parameters import WEIGHTS
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
 
-class Player:
+class PolicyOutputs(NamedTuple):
+    actions: np.ndarray  # (batch, *action shape)
+    values: np.ndarray  # (batch,)
+    log_probs: np.ndarray  # (batch,)
+
+
+class KernelPolicy:
     """The policy as it was at the last `refresh`, for up to `n_envs` observations at a time."""
 
-    def __init__(self, policy: Any, n_envs: int, workers: ThreadPool) -> None:
-        self._policy, self._mlp = policy, Mlp(policy, n_envs, learns=False)
-        self._cnn = InferenceCnn(policy.features_extractor, n_envs, workers) if has_nature_cnn(policy) else None
-        self._features = self._cnn.features if self._cnn else self._mlp.flatten
-        self._is_gaussian, self._shape = isinstance(policy.action_space, spaces.Box), policy.action_space.shape
-        self._n_actions = int(np.prod(self._shape))
-        self._n_noises = policy.log_std.numel() if self._is_gaussian else policy.action_net.out_features
-        self._no_noise = np.zeros((n_envs, self._n_noises))
+    def __init__(self, policy: ActorCriticPolicy, n_envs: int, pool: ThreadPool) -> None:
+        self._mlps = ActorCritic(policy, n_envs, learns=False)
+        extractor = nature_cnn_of(policy)
+        self._cnn = InferenceCnn(extractor, n_envs, pool) if extractor else None
+        self._to_env_actions = env_action_converter(policy)
+
+        self._is_gaussian = isinstance(policy.action_space, spaces.Box)
+        self._action_shape = policy.action_space.shape or ()
+        self._action_size = math.prod(self._action_shape)
+        n_outputs = int(self._mlps.networks[0].sizes[-1])
+        self._noise_size = policy.log_std.numel() if self._is_gaussian else n_outputs
+        self._no_noise = np.zeros((n_envs, self._noise_size))
 
     def refresh(self) -> None:
-        for flat in [*self._mlp.flats, *([self._cnn.flat] if self._cnn else [])]:
+        """Take the policy's present weights. Call this before the first use."""
+        for flat in self._mlps.flats:
             flat.read(WEIGHTS, Tensor.detach)
         if self._cnn:
-            self._cnn.forget()
+            self._cnn.flat.read(WEIGHTS, Tensor.detach)
+            self._cnn.clear_cache()
         # Seeded by torch, so that there is no further generator to seed and save.
-        self._random = np.random.default_rng(int(torch.randint(2**62, ())))
+        self._generator = np.random.default_rng(int(torch.randint(2**62, ())))
 
-    def noise(self, count: int) -> np.ndarray:
-        draw = self._random.standard_normal if self._is_gaussian else self._random.gumbel
-        return draw(size=(count, self._n_noises))
+    def draw_noise(self, count: int) -> np.ndarray:
+        """The noise for sampling `count` actions. See `distributions.sample`."""
+        shape = (count, self._noise_size)
+        if self._is_gaussian:
+            return self._generator.standard_normal(size=shape)
+        return self._generator.gumbel(size=shape)
 
-    def decide(self, observations: Any, noise: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Actions, values and log-probabilities. With no noise, the most likely actions."""
-        features = self._features(observations)
+    def forward(self, observations: ArrayBatch, noise: np.ndarray | None) -> PolicyOutputs:
+        """Sample an action for each observation. With no noise, take the most likely one."""
+        if self._cnn:
+            assert isinstance(observations, np.ndarray)
+            features = self._cnn.features(observations)
+        else:
+            features = self._mlps.flatten(observations)
         count = len(features)
-        assert count <= self._mlp.capacity
-        actions = np.empty((count, self._n_actions), np.float32)
-        values, log_probs = np.empty(count, np.float32), np.empty(count, np.float32)
-        noise = self._no_noise if noise is None else noise
-        decide(self._mlp.networks, self._mlp.head, features, noise, actions, values, log_probs)
-        actions = actions.reshape(count, *self._shape)
-        return actions if self._is_gaussian else actions.astype(np.int64), values, log_probs
+        assert count <= self._mlps.capacity  # Kernels check no bounds.
+        if noise is None:
+            noise = self._no_noise
 
-    def predict(self, observations: Any, deterministic: bool) -> np.ndarray:
-        """Actions for all `n_envs` envs."""
-        noise = None if deterministic else self.noise(self._mlp.capacity)
-        return within_bounds(self._policy, self.decide(observations, noise)[0])
+        actions = np.empty((count, self._action_size), np.float32)
+        values = np.empty(count, np.float32)
+        log_probs = np.empty(count, np.float32)
+        _sample_and_score(self._mlps.networks, self._mlps.head, features, noise, actions, values, log_probs)
+        actions = actions.reshape(count, *self._action_shape)
+        return PolicyOutputs(actions if self._is_gaussian else actions.astype(np.int64), values, log_probs)
+
+    def predict(self, observations: ArrayBatch, deterministic: bool) -> np.ndarray:
+        """Actions for all `n_envs` envs, as the env takes them."""
+        noise = None if deterministic else self.draw_noise(self._mlps.capacity)
+        return self._to_env_actions(self.forward(observations, noise).actions)
 
 
-class KernelActing(Acting):
-    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, workers: ThreadPool) -> None:
+class KernelPolicyRunner(PolicyRunner):
+    """Works on NumPy views of the rollout, since each call into torch would cost as much as the whole forward pass."""
+
+    def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, pool: ThreadPool) -> None:
         super().__init__(policy, rollout)
-        self._player, self._use_sde = Player(policy, rollout.n_envs, workers), policy.use_sde
-        self._observations = each(rollout.observations, Tensor.numpy)
-        self._actions = rollout.actions.numpy().reshape(
-            rollout.n_steps, rollout.n_envs, *policy.action_space.shape or ()
-        )
-        self._values, self._log_probs = rollout.values.numpy(), rollout.log_probs.numpy()
+        self._kernel_policy = KernelPolicy(policy, rollout.n_envs, pool)
+        self._sde_noise_of_envs: np.ndarray | None = None
+        action_shape = policy.action_space.shape or ()
+        self._observations = map_batch(Tensor.numpy, rollout.observations)
+        self._actions = rollout.actions.numpy().reshape(rollout.n_steps, rollout.n_envs, *action_shape)
+        self._values = rollout.values.numpy()
+        self._log_probs = rollout.log_probs.numpy()
 
-    def start(self) -> None:
-        self._player.refresh()
+    def start_rollout(self) -> None:
+        self._kernel_policy.refresh()
 
     def reset_noise(self) -> None:
-        self._exploration = self._player.noise(self.rollout.n_envs)
+        self._sde_noise_of_envs = self._kernel_policy.draw_noise(self.rollout.n_envs)
 
-    def act(self, step: int, envs: slice, observations: Any) -> Decision:
-        at = step, envs
-        if isinstance(observations, dict):
-            for key, store in self._observations.items():
-                store[at] = observations[key]
+    def act(self, step: int, envs: slice, observations: ArrayBatch) -> PolicyStep:
+        if isinstance(self._observations, dict):
+            for key, column in self._observations.items():
+                column[step, envs] = observations[key]
         else:
-            self._observations[at] = observations
-        stored_values = self._values[at]
-        noise = self._exploration[envs] if self._use_sde else self._player.noise(len(stored_values))
-        actions, values, log_probs = self._player.decide(observations, noise)
-        self._actions[at], stored_values[:], self._log_probs[at] = actions, values, log_probs
-        return Decision(
-            each(observations, torch.from_numpy),
-            actions,
-            within_bounds(self.policy, actions),
-            torch.from_numpy(values[:, None]),
-            torch.from_numpy(log_probs),
+            self._observations[step, envs] = observations
+
+        stored_values = self._values[step, envs]
+        if self._sde_noise_of_envs is None:
+            noise = self._kernel_policy.draw_noise(len(stored_values))
+        else:
+            noise = self._sde_noise_of_envs[envs]
+        actions, values, log_probs = self._kernel_policy.forward(observations, noise)
+        self._actions[step, envs] = actions
+        stored_values[:] = values
+        self._log_probs[step, envs] = log_probs
+        return PolicyStep(
+            obs_tensor=map_batch(torch.from_numpy, observations),
+            actions=actions,
+            clipped_actions=self._to_env_actions(actions),
+            values=torch.from_numpy(values[:, None]),
+            log_probs=torch.from_numpy(log_probs),
         )
 
-    def values(self, observations: Any) -> np.ndarray:
-        return self._player.decide(observations, None)[1]
+    def values(self, observations: ArrayBatch) -> np.ndarray:
+        return self._kernel_policy.forward(observations, noise=None).values
+
+
+@kernel
+def _sample_and_score(
+    networks: tuple[Network, Network],
+    head: ActionHead,
+    features: np.ndarray,
+    noise: np.ndarray,
+    actions: np.ndarray,
+    values: np.ndarray,
+    log_probs: np.ndarray,
+) -> None:
+    """Fill the last three arguments, with a row for each row of `features`."""
+    policy_network, value_network = networks
+    rows = np.arange(len(features))
+    forward(policy_network, features, rows)
+    distributions.sample(head, policy_network, noise, actions)
+    scores = distributions.score(head, policy_network, actions, rows)
+    predicted_values = forward(value_network, features, rows)
+    for row in rows:
+        values[row] = predicted_values[row, 0]
+        log_probs[row] = scores.log_probs[row]

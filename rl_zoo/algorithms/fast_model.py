@@ -1,0 +1,84 @@
+"""What all models that train on one of our cores have in common."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Self
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rl_zoo.algorithms.core import CoreOptions
+from rl_zoo.algorithms.sb3_core import Sb3Core
+from rl_zoo.compute.devices import check_device
+from rl_zoo.config.arguments import Signature
+from rl_zoo.config.settings import SettingError
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.errors import InputError
+
+# SB3's loop is made of these two. Ours calls neither.
+_METHODS_OF_SB3S_LOOP = ("train", "collect_rollouts")
+
+
+class FastModel(BaseAlgorithm):
+    """A thin subclass of one of SB3's algorithms, whose `learn` hands the work to a core.
+
+    It keeps SB3's policy, counters and callbacks, and saves nothing of ours, so stock SB3 loads its files.
+    All but `configure` starts with an underscore, since this class is part of the public `rl_zoo.PPO`.
+    """
+
+    # The class of SB3 or sb3-contrib that this one stands in for.
+    _stock_class: ClassVar[type[BaseAlgorithm]]
+
+    @property
+    @abstractmethod
+    def _core(self) -> Sb3Core:
+        """The core that trains this model. It is made once."""
+
+    def configure(self, **options: Any) -> Self:
+        """Choose how `learn` runs: `loop`, `learner_device`, `kernels`, `cuda_graphs`, `compile` and `bfloat16`.
+
+        They mean what the flags of `train` mean, and are not saved with the model.
+        """
+        core = self._core
+        run_options = Signature.of(RunSpec).parameters
+        signature = Signature({name: run_options[name] for name in asdict(core.options)})
+        try:
+            changed = replace(core.options, **signature.check(options))
+        except SettingError as error:
+            raise InputError(f"{error.path[0]}: {error}") from None
+        self._check_core_options(changed)
+        core.configure(changed, core.ranks)
+        return self
+
+    @classmethod
+    def _check_core_options(cls, options: CoreOptions, learner_device_label: str = "learner_device") -> None:
+        """Refuse options that do not go together, or not with this algorithm."""
+        if options.learner_device:
+            if options.loop != "sebulba":
+                raise InputError(f"{learner_device_label}: only the sebulba loop has a learner of its own")
+            check_device(options.learner_device, learner_device_label)
+
+    @classmethod
+    def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:
+        """Why the core would ignore something that the user wrote, given the constructor's `arguments`, if it would."""
+        for method in _METHODS_OF_SB3S_LOOP:
+            if getattr(cls, method) is not getattr(cls._stock_class, method):
+                return f"{cls.__name__} overrides {method}, which the core does not call"
+        return None
+
+    @classmethod
+    def _core_only_arguments(cls) -> dict[str, object]:
+        """The constructor's arguments that SB3 does not have, with their defaults. They are its keyword-only ones."""
+        our_class = next(base for base in cls.__mro__ if "_stock_class" in vars(base))
+        defaults = our_class.__init__.__kwdefaults__ or {}  # type: ignore[misc]
+        return {name: default for name, default in defaults.items() if not name.startswith("_")}
+
+    @classmethod
+    def _refuse_core_only_arguments(cls, arguments: Mapping[str, object], reason: str) -> None:
+        """For a model that runs on SB3's loop, for that `reason`. SB3 would drop these arguments in silence."""
+        for name, default in cls._core_only_arguments().items():
+            if arguments.get(name, default) != default:
+                raise InputError(f"{name} needs our core, but {reason}")
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_core"]

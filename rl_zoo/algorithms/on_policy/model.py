@@ -1,0 +1,176 @@
+"""SB3's face for the on-policy core. There is one set of weights: SB3's own policy module."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from stable_baselines3.common.base_class import maybe_make_env
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    BasePolicy,
+    MultiInputActorCriticPolicy,
+)
+from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn, VecEnvWrapper
+
+from rl_zoo.agents import impala
+from rl_zoo.agents.composite import CompositePolicy, flat_space, is_composite
+from rl_zoo.algorithms.fast_model import FastModel
+from rl_zoo.algorithms.on_policy.core import OnPolicyCore
+from rl_zoo.algorithms.on_policy.learner import UpdateSettings
+from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.algorithms.on_policy.rollout_view import RolloutView
+from rl_zoo.compute.optimizers import portable_optimizer_state
+from rl_zoo.errors import InputError
+
+# For Dict and Tuple actions, `CompositePolicy` takes the place of each of these, with the arguments that set it apart.
+_AS_COMPOSITE_POLICY: dict[type[BasePolicy], dict[str, Any]] = {
+    ActorCriticPolicy: {},
+    ActorCriticCnnPolicy: {"features_extractor_class": NatureCNN},
+    MultiInputActorCriticPolicy: {"features_extractor_class": CombinedExtractor},
+    impala.ImpalaPolicy: impala.DEFAULTS,
+}
+
+
+class OnPolicyModel(FastModel, OnPolicyAlgorithm):
+    """Put this before an on-policy class of SB3, as in `class A2C(OnPolicyModel, stable_baselines3.A2C)`.
+
+    The subclass then supplies `_update_settings`, which names its loss, and `_logged_losses`.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": ActorCriticPolicy,
+        "CnnPolicy": ActorCriticCnnPolicy,
+        "MultiInputPolicy": MultiInputActorCriticPolicy,
+        "ImpalaPolicy": impala.ImpalaPolicy,
+    }
+    # The fields of `Losses` that the algorithm logs, each with SB3's name for it.
+    _logged_losses: ClassVar[Mapping[str, str]]
+    # An algorithm may offer these two as arguments. docs/recipes.md explains them.
+    bootstrap_time_limits = True
+    schedules_lag = False
+
+    def __init__(
+        self,
+        policy: str | type[ActorCriticPolicy],
+        env: GymEnv | str | None,
+        *args: Any,
+        _init_setup_model: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        verbose = kwargs.get("verbose", 0)
+        made_env = None if env is None else maybe_make_env(env, verbose)
+        if made_env is None or not is_composite(made_env.action_space):
+            super().__init__(policy, made_env, *args, **kwargs, _init_setup_model=False)  # type: ignore[arg-type, misc]
+        else:
+            # SB3's constructor refuses Dict and Tuple actions, so it is shown a flat space in their place.
+            vec_env = self._wrap_env(made_env, verbose)
+            disguised = _VecShowOtherSpace(vec_env, action_space=flat_space(vec_env.action_space))
+            super().__init__(policy, disguised, *args, **kwargs, _init_setup_model=False)  # type: ignore[misc]
+            self.env = vec_env
+            self.action_space = vec_env.action_space
+        if _init_setup_model:
+            self._setup_model()
+
+    @abstractmethod
+    def _update_settings(self, progress_remaining: float) -> UpdateSettings:
+        """The loss and the hyperparameters for the next update. `progress_remaining` goes from 1 to 0."""
+
+    @cached_property
+    def _core(self) -> OnPolicyCore:
+        return OnPolicyCore(self)
+
+    @classmethod
+    def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:
+        if arguments.get("rollout_buffer_class") not in (None, RolloutBuffer, DictRolloutBuffer):
+            return "the core keeps its own rollouts and cannot use rollout_buffer_class"
+        return super()._core_obstacle(arguments)
+
+    def _learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback,
+        log_interval: int,
+        tb_log_name: str,
+        reset_num_timesteps: bool,
+        progress_bar: bool,
+    ) -> Self:
+        """The body of `learn`. Each algorithm has its own defaults for the arguments."""
+        obstacle = self._core_obstacle(vars(self))
+        if obstacle:
+            self._refuse_core_only_arguments(vars(self), obstacle)
+            warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=3)
+            return OnPolicyAlgorithm.learn(
+                self, total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+            )
+
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        rollout = Rollout(self.policy, self.n_steps, self.n_envs)
+        self.rollout_buffer = RolloutView(rollout, self)  # type: ignore[assignment]
+        # SB3's callbacks look for these among the local variables of `learn` and `collect_rollouts`.
+        callback_locals = {
+            "self": self,
+            "env": self.env,
+            "callback": callback,
+            "rollout_buffer": self.rollout_buffer,
+            "n_rollout_steps": self.n_steps,
+            "total_timesteps": total_timesteps,
+            "log_interval": log_interval,
+            "tb_log_name": tb_log_name,
+            "reset_num_timesteps": reset_num_timesteps,
+            "progress_bar": progress_bar,
+        }
+        callback.on_training_start(callback_locals, globals())
+        self._core.train(rollout, callback, log_interval)
+        callback.on_training_end()
+        return self
+
+    def get_parameters(self) -> dict[str, dict]:
+        """SB3 saves these, so they must not hold our choice of fused Adam."""
+        parameters = super().get_parameters()
+        parameters["policy.optimizer"] = portable_optimizer_state(parameters["policy.optimizer"])
+        return parameters
+
+    def _setup_model(self) -> None:
+        if not is_composite(self.action_space):
+            super()._setup_model()
+            return
+        self._switch_to_composite_policy()
+        # SB3's buffer cannot hold such actions, and the core does not need it.
+        self.rollout_buffer_class = _no_buffer  # type: ignore[assignment]
+        try:
+            super()._setup_model()
+        finally:
+            self.rollout_buffer_class = None
+
+    def _switch_to_composite_policy(self) -> None:
+        obstacle = self._core_obstacle(vars(self))
+        if obstacle:
+            raise InputError(f"Dict and Tuple actions need our core, but {obstacle}")
+        if self.policy_class in _AS_COMPOSITE_POLICY:
+            self.policy_kwargs = _AS_COMPOSITE_POLICY[self.policy_class] | self.policy_kwargs
+            self.policy_class = CompositePolicy
+        if not issubclass(self.policy_class, CompositePolicy):
+            raise InputError("with Dict and Tuple actions, give a policy's alias, and a network in policy_kwargs")
+
+
+def _no_buffer(*args: object, **kwargs: object) -> None:
+    return None
+
+
+class _VecShowOtherSpace(VecEnvWrapper):
+    """Changes nothing but the spaces that its constructor is given."""
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        return self.venv.step_wait()

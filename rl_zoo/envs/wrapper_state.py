@@ -1,0 +1,68 @@
+"""The state of a training env's vector wrappers, each under a name of its own."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
+
+from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.episodes import VecEpisodeReporter
+from rl_zoo.snapshot import AttributeState, Snapshot
+
+
+class _Kind(NamedTuple):
+    """A kind of wrapper. Its name, and the keys on the left of `keys`, are a stored format."""
+
+    name: str
+    wrapper_class: type
+    keys: Mapping[str, str]
+
+
+_NORMALIZE_KEYS = {
+    "observation_moments": "obs_rms",
+    "return_moments": "ret_rms",
+    "running_returns": "returns",
+    "raw_observations": "old_obs",
+    "raw_rewards": "old_reward",
+}
+# The first that fits a wrapper is its kind. The last takes a user's `vec_env_wrapper`, of which all is saved.
+_KINDS = (
+    _Kind("normalize", VecNormalize, _NORMALIZE_KEYS),
+    _Kind("frame_stack", VecFrameStack, {"stack": "stacked_obs"}),
+    _Kind("transpose", VecTransposeImage, {}),
+    _Kind("episode_reporter", VecEpisodeReporter, {"steps": "steps_seen"}),
+    _Kind("custom", VecEnvWrapper, {}),
+)
+
+
+class WrapperStates:
+    """Saves and restores the wrappers of `env`. Make it before the env has been used."""
+
+    def __init__(self, env: VecEnv) -> None:
+        self._wrappers: dict[str, tuple[VecEnvWrapper, AttributeState]] = {}
+        counts: Counter[str] = Counter()
+        for wrapper in _wrappers_of(env):
+            kind = next(kind for kind in _KINDS if isinstance(wrapper, kind.wrapper_class))
+            counts[kind.name] += 1  # Each group of envs has its own frame stack, for example.
+            name = f"{kind.name} {counts[kind.name]}"
+            self._wrappers[name] = (wrapper, AttributeState(wrapper, kind.keys))
+
+    @property
+    def names(self) -> list[str]:
+        """Such as "frame_stack 1", group by group, and from the outermost wrapper inwards."""
+        return list(self._wrappers)
+
+    def capture(self) -> dict[str, Snapshot]:
+        return {name: state.capture(wrapper) for name, (wrapper, state) in self._wrappers.items()}
+
+    def restore(self, snapshots: Mapping[str, Snapshot]) -> None:
+        for name, (wrapper, state) in self._wrappers.items():
+            state.restore(wrapper, snapshots[name])
+
+
+def _wrappers_of(env: VecEnv) -> Iterator[VecEnvWrapper]:
+    for layer in groups_of(env):
+        while isinstance(layer, VecEnvWrapper):
+            yield layer
+            layer = layer.venv

@@ -1,0 +1,77 @@
+"""Scores a model during training, and keeps the history of those scores and the best model."""
+
+from collections.abc import Callable
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.compute.randomness import derived_seed, own_randomness
+from rl_zoo.console import make_printer
+from rl_zoo.envs.catalog import find_env, plays_stochastically
+from rl_zoo.envs.normalization import read_statistics, write_statistics
+from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
+from rl_zoo.saving.saved_agent import best_score
+from rl_zoo.workflows.playing.scoring import score_episodes
+from rl_zoo.workflows.training.model_files import ModelFiles
+
+
+class Evaluator:
+    """Writes `evaluations.npz` and `best_model.zip` in the folder of `files`, and the best score in its record."""
+
+    def __init__(self, files: ModelFiles, training_env: VecEnv, evaluation_env: VecEnv | None) -> None:
+        self._files = files
+        self._model = files.model
+        self._spec = files.spec
+        self._training_env = training_env
+        self._env = evaluation_env
+        self._deterministic = not plays_stochastically(find_env(self._spec.env, self._spec.gym_packages))
+        self._history: dict[int, Scores] = {}
+        self._last_evaluated_at: int | None = None
+
+    @property
+    def owes_an_evaluation(self) -> bool:
+        """Whether evaluation is on, and there has been none at the model's present step."""
+        return self._env is not None and self._last_evaluated_at != self._model.num_timesteps
+
+    def rewind_to(self, timesteps: int) -> None:
+        """For a resumed run: take over the evaluations up to `timesteps`, and drop the later ones."""
+        folder = self._files.folder
+        evaluations = read_evaluations(folder.evaluations)
+        if evaluations:
+            self._history = {steps: scores for steps, scores in evaluations.items() if steps <= timesteps}
+            write_evaluations(folder.evaluations, self._history)
+        self._last_evaluated_at = max(self._history, default=None)
+        # The best model may be from work that was lost since. It is kept until another beats it.
+        self._files.record.best_mean_reward = best_score(folder)
+
+    def score(self, timesteps: int, on_step: Callable[[], None]) -> Scores:
+        """Play the evaluation's episodes. `on_step` may raise in order to cut them short."""
+        assert self._env is not None
+        write_statistics(self._env, read_statistics(self._training_env))
+        # Each evaluation has fresh starts, apart from training's, which follow from the seed and the step alone.
+        seed = derived_seed(self._spec.seed, timesteps)
+        with own_randomness(self._model, seed):
+            self._env.seed(seed)
+            return score_episodes(self._model, self._env, self._spec.eval_episodes, self._deterministic, on_step)
+
+    def report(self, timesteps: int, scores: Scores) -> None:
+        """Store, log and print `scores` as those for `timesteps`, and save the model if it is the best so far."""
+        record = self._files.record
+        self._history[timesteps] = scores
+        self._last_evaluated_at = self._model.num_timesteps
+        is_best = record.best_mean_reward is None or scores.mean_reward > record.best_mean_reward
+        if is_best:
+            self._files.save_best(scores.mean_reward)
+            record.best_mean_reward = scores.mean_reward
+        write_evaluations(self._files.folder.evaluations, self._history)
+
+        logger = self._model.logger
+        logger.record("eval/mean_reward", scores.mean_reward)
+        logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
+        if scores.successes:
+            logger.record("eval/success_rate", float(np.mean(scores.successes)))
+        logger.record("time/total_timesteps", timesteps, exclude="tensorboard")
+        logger.dump(timesteps)
+
+        remark = " (new best)" if is_best else ""
+        make_printer(self._spec.verbose)(f"Evaluation at {timesteps:,} steps: {scores}{remark}")

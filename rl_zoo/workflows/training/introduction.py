@@ -1,0 +1,40 @@
+"""What a run tells the user as it starts."""
+
+from collections.abc import Iterator
+
+import torch
+
+from rl_zoo.algorithms.choosing import choose_core
+from rl_zoo.algorithms.core import Core
+from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.envs.atari_protocol import describe_protocol
+from rl_zoo.runs.folder import RunFolder
+
+
+def introduction(resolved: ResolvedRun, core: Core, folder: RunFolder) -> Iterator[str]:
+    """The lines that say what will be trained and how, and each choice that was made for the user."""
+    spec = resolved.spec
+    device = core.model.device
+    trainer = f"the fast {type(core.model).__name__} core" if core.name == "fast" else "SB3"
+    budget = f"{spec.hp.n_timesteps:,} steps"
+    yield f"Training {spec.algo} on {spec.env} for {budget} with {trainer}: seed {spec.seed}, {device}"
+
+    obstacle = choose_core(spec).obstacle
+    if obstacle and "core" in resolved.automatic:
+        yield f"Using SB3's loop, because {obstacle}"
+    if spec.device == "auto" and torch.cuda.is_available() and device.type == "cpu":
+        yield "Staying on the CPU, where a small MLP trains faster; --device cuda takes the GPU"
+    phrases = core.describe()
+    if spec.training_env.groups > 1:
+        phrases.append(f"envs in {spec.training_env.groups} groups")
+    if phrases:
+        yield f"Core: {'; '.join(phrases)}"
+
+    if spec.trained_agent and not resolved.resume:
+        yield f"Starting from {spec.trained_agent}, with its settings"
+    if resolved.entry:
+        yield f"Hyperparameters: entry {resolved.entry.name} of {resolved.entry.source}"
+    atari_protocol = describe_protocol(spec.training_env)
+    if atari_protocol:
+        yield atari_protocol
+    yield f"Run folder: {folder.path}"
