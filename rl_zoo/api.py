@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rl_zoo.algorithms.registry import register_algorithm
-from rl_zoo.config.resolve import resolve_play, split_off
+from rl_zoo.config.resolve import resolve_play, split_off_options
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, TrainingError
@@ -56,7 +56,7 @@ def train(
     default.
     """
     settings = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
-    run_settings, tune_spec = split_off(settings, TuneSpec)
+    run_settings, tune_spec = split_off_options(settings, TuneSpec)
     [job] = dispatch.plan([run_settings], tune_spec)
     return run.train(job.continuing_earlier_run())
 
@@ -79,7 +79,7 @@ def tune(
 
     envs = [env] if isinstance(env, str) else env
     settings = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
-    run_settings, tune_spec = split_off(settings, TuneSpec)
+    run_settings, tune_spec = split_off_options(settings, TuneSpec)
     return study.tune(run_settings, tune_spec)
 
 

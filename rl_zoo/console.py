@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-Say = Callable[[str], None]
+Printer = Callable[[str], None]
 """A function that prints a message, or that drops it if the user asked for quiet."""
 
 ShowProgress = Callable[[int, str], None]

@@ -32,7 +32,9 @@ def choose_core(spec: RunSpec) -> CoreChoice:
     algorithm = algorithm_class(spec.algo)
     if not issubclass(algorithm, FastModel):
         if spec.core == "fast":
-            raise InputError(f"--core fast: we have a core for {', '.join(names_with_a_core())}, not for {spec.algo}")
+            raise InputError(
+                f"--core fast: only {' and '.join(names_with_a_core())} can train on our core, not {spec.algo}"
+            )
         return CoreChoice("sb3", algorithm)
 
     obstacle = algorithm._core_obstacle(thaw(spec.hp.arguments))

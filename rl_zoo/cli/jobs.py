@@ -6,7 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from rl_zoo.config.coerce import coerce
-from rl_zoo.config.resolve import split_off
+from rl_zoo.config.resolve import split_off_options
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.errors import InputError, blame
@@ -60,7 +60,7 @@ def make_request(flag_settings: list[Setting], overrides: Sequence[str], multiru
     tuning_specs = []
     for job in jobs:
         settings = _with_experiment_name(job) if len(jobs) > 1 else job.settings
-        run_settings, tuning = split_off(settings, TuneSpec)
+        run_settings, tuning = split_off_options(settings, TuneSpec)
         settings_of_runs.append(run_settings)
         tuning_specs.append(tuning)
     # Options such as `n_jobs` hold for the whole command, so the first job's are taken.

@@ -73,7 +73,7 @@ class ResolvedRun:
         """The names of the hyperparameters that were set from outside the table, such as by a flag."""
         return self.merged.keys_not_from((Source.TABLE, Source.DEFAULT), "hp")
 
-    def with_choice(self, name: str, value: object) -> "ResolvedRun":
+    def with_settled_option(self, name: str, value: object) -> "ResolvedRun":
         """Return this run with the option `name`, which was `auto`, settled to `value` and listed as `automatic`."""
         change: dict[str, Any] = {name: value}
         setting = Setting((name,), value, Origin(Source.AUTOMATIC, "auto"))
@@ -141,7 +141,7 @@ def resolve_options(spec_class: type[Options], settings: Iterable[Setting]) -> O
         return spec_class(**options)
 
 
-def split_off(settings: Sequence[Setting], spec_class: type[Options]) -> tuple[list[Setting], Options]:
+def split_off_options(settings: Sequence[Setting], spec_class: type[Options]) -> tuple[list[Setting], Options]:
     """Resolve the settings that are options of `spec_class`. Return the other settings, and that spec."""
     option_names = Signature.of(spec_class).parameters
     matching = [setting for setting in settings if setting.path[0] in option_names]

@@ -280,7 +280,7 @@ def _most_generous_draw(space: Sequence[Dimension]) -> dict[str, int]:
     return draw
 
 
-def steps_before_judging(hp: Hyperparams) -> int:
+def steps_before_pruning(hp: Hyperparams) -> int:
     """Return the number of env steps in which a run makes its first few updates. No trial is pruned before that."""
     arguments = hp.arguments
     if not _is_off_policy(hp):

@@ -51,5 +51,5 @@ def test_the_options_left_to_us_are_listed_as_automatic(line, automatic):
 
 def test_settling_an_option_leaves_the_original_run_as_it_was():
     run = planned("--seed 1 --core fast")
-    run.with_choice("device", "cpu")
+    run.with_settled_option("device", "cpu")
     assert run.automatic == []

@@ -38,7 +38,7 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
 
     # Settled here and recorded, so that a run keeps its core even if a later release would choose another.
     if resolved.spec.core == "auto":
-        resolved = resolved.with_choice("core", choose_core(resolved.spec).core)
+        resolved = resolved.with_settled_option("core", choose_core(resolved.spec).core)
     check_core_options(resolved.spec)
     check_device(resolved.spec.device)
     _check_can_upload(resolved.spec)

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from rl_zoo.config.export import export_spec, plain
 from rl_zoo.config.resolve import ResolvedRun
-from rl_zoo.config.search import entry_value, steps_before_judging
+from rl_zoo.config.search import entry_value, steps_before_pruning
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.errors import CalledOffError, Stopped, describe
 from rl_zoo.runs.folder import RunFolder
@@ -157,7 +157,7 @@ class Search:
 
         def should_continue(steps: int, mean_reward: float) -> bool:
             is_final = steps >= spec.hp.n_timesteps
-            if steps < steps_before_judging(spec.hp) and not is_final:
+            if steps < steps_before_pruning(spec.hp) and not is_final:
                 return True
 
             evaluation_in_run = evaluations_per_run if is_final else steps // spec.eval_freq
