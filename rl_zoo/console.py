@@ -18,7 +18,7 @@ _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
 _SPEED_WINDOW_SECONDS = 300
 
 
-def make_printer(verbose: int) -> Say:
+def make_printer(verbose: int) -> Printer:
     """Return a function that prints a message at once, or that does nothing if `verbose` is 0."""
 
     def print_message(text: str) -> None:
