@@ -46,7 +46,8 @@ class Sb3Bookkeeper:
     def before_rollout(self) -> CollectSettings:
         model = self._model
         self._between_updates()
-        model.policy.set_training_mode(False)
+        if model.policy.training:  # The kernels never turn it on, and visiting each module would slow A2C by 5%.
+            model.policy.set_training_mode(False)
         self._timesteps_before_rollout = model.num_timesteps
         self._callback.on_rollout_start()
         return CollectSettings(model.gamma, model.gae_lambda, model.sde_sample_freq, model.bootstrap_time_limits)

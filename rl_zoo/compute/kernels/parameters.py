@@ -1,7 +1,7 @@
 """A flat copy of some of a policy's parameters, in the layout that the kernels compute on."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -21,18 +21,37 @@ Arrange = Callable[[np.ndarray], np.ndarray]
 TensorOf = Callable[[Tensor], Tensor]
 
 
+def values_of(parameter: Tensor) -> Tensor:
+    """The `TensorOf` for the row `WEIGHTS`."""
+    return parameter
+
+
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     """float32 zeros, with each row padded to whole cache lines. Unlike NumPy's, torch's memory starts on one."""
     padding = -columns % _FLOATS_PER_CACHE_LINE
     return torch.zeros(rows, columns + padding, dtype=torch.float32).numpy()
 
 
-class _Slot(NamedTuple):
+class _Slot:
     """Where one parameter lies in the flat copy."""
 
-    parameter: Tensor
-    arrange: Arrange
-    views: list[np.ndarray]  # One for each row of the state, in the arranged shape.
+    def __init__(self, parameter: Tensor, arrange: Arrange, columns: np.ndarray) -> None:
+        self.parameter = parameter
+        self._arrange = arrange
+        shape = arrange(parameter.detach().numpy()).shape
+        self.views = [row.reshape(shape) for row in columns]  # One for each row of the state.
+        self._torch_views: dict[int, tuple[int, np.ndarray]] = {}
+
+    def torch_view(self, row: int, tensor: Tensor) -> np.ndarray:
+        """`tensor`, which is torch's counterpart of `views[row]`, as an array of the same shape.
+
+        Making one takes longer than copying a small layer, so it is kept until the tensor moves to other memory.
+        """
+        address, view = self._torch_views.get(row, (None, None))
+        if view is None or address != tensor.data_ptr():
+            view = self._arrange(tensor.detach().numpy())
+            self._torch_views[row] = (tensor.data_ptr(), view)
+        return view
 
 
 class FlatParameters:
@@ -48,10 +67,8 @@ class FlatParameters:
         n_rows = SECOND_MOMENT + 1 if learns else 1
         self.state = aligned_zeros(n_rows, self.starts[-1])
         self._slots = []
-        for (parameter, arrange), start, size in zip(parameters, self.starts[:-1], sizes, strict=True):
-            shape = arrange(parameter.detach().numpy()).shape
-            views = [row[start : start + size].reshape(shape) for row in self.state]
-            self._slots.append(_Slot(parameter, arrange, views))
+        for (parameter, arrange), (start, stop) in zip(parameters, pairwise(self.starts), strict=True):
+            self._slots.append(_Slot(parameter, arrange, self.state[:, start:stop]))
 
     def views(self, index: int) -> list[np.ndarray]:
         """Parameter number `index` in each row of `state`."""
@@ -59,10 +76,10 @@ class FlatParameters:
 
     def read(self, row: int, source: TensorOf) -> None:
         """Copy from torch into `state[row]`."""
-        for parameter, arrange, views in self._slots:
-            np.copyto(views[row], arrange(source(parameter).numpy()))
+        for slot in self._slots:
+            slot.views[row][...] = slot.torch_view(row, source(slot.parameter))
 
     def write(self, row: int, target: TensorOf) -> None:
         """Copy from `state[row]` back to torch."""
-        for parameter, arrange, views in self._slots:
-            np.copyto(arrange(target(parameter).numpy()), views[row])
+        for slot in self._slots:
+            slot.torch_view(row, target(slot.parameter))[...] = slot.views[row]

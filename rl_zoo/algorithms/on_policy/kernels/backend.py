@@ -17,7 +17,7 @@ from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.batches import map_batch
 from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
-from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf
+from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf, values_of
 from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
 from rl_zoo.compute.optimizers import as_plain
 
@@ -55,7 +55,7 @@ class KernelBackend(Backend):
         self._optimizer_config = optimizer_config(optimizer, settings.max_grad_norm)
         self._steps = 0
         self._samples = self._take_rollout()
-        self._transfer(FlatParameters.read, {WEIGHTS: Tensor.detach, **self._moments()})
+        self._transfer(FlatParameters.read, {WEIGHTS: values_of, **self._moments()})
 
     def run_all_minibatches(self, epoch_orders: Iterator[np.ndarray], settings: UpdateSettings) -> Tensor | None:
         """An MLP's whole update is one call, since a small minibatch takes less time than Python would between two."""
@@ -105,7 +105,7 @@ class KernelBackend(Backend):
             self._over_columns(flat, step_columns)
 
     def end(self) -> bool:
-        self._transfer(FlatParameters.write, {WEIGHTS: Tensor.detach, GRADIENT: _gradient_of, **self._moments()})
+        self._transfer(FlatParameters.write, {WEIGHTS: values_of, GRADIENT: _gradient_of, **self._moments()})
         self._optimizer.count_steps(self._steps)
         return all(math.isfinite(squared_norm(flat.state[WEIGHTS])) for flat in self._flats)
 

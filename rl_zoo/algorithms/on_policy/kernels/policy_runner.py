@@ -19,7 +19,7 @@ from rl_zoo.compute.kernels.compiling import kernel
 from rl_zoo.compute.kernels.dense import Network, forward
 from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
-from rl_zoo.compute.kernels.parameters import WEIGHTS
+from rl_zoo.compute.kernels.parameters import WEIGHTS, values_of
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
 
@@ -48,9 +48,9 @@ class KernelPolicy:
     def refresh(self) -> None:
         """Take the policy's present weights. Call this before the first use."""
         for flat in self._mlps.flats:
-            flat.read(WEIGHTS, Tensor.detach)
+            flat.read(WEIGHTS, values_of)
         if self._cnn:
-            self._cnn.flat.read(WEIGHTS, Tensor.detach)
+            self._cnn.flat.read(WEIGHTS, values_of)
             self._cnn.clear_cache()
         # Seeded by torch, so that there is no further generator to seed and save.
         self._generator = np.random.default_rng(int(torch.randint(2**62, ())))
