@@ -1,6 +1,6 @@
 """A config-driven training zoo for reinforcement learning.
 
-The public names are `rl_zoo.api`, `rl_zoo.wrappers` and `rl_zoo.PPO`. The rest is internal.
+The public names are `rl_zoo.api`, `rl_zoo.wrappers`, `rl_zoo.PPO` and `rl_zoo.A2C`. The rest is internal.
 """
 
 from typing import TYPE_CHECKING
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from rl_zoo.version import __version__
 
 if TYPE_CHECKING:
+    from rl_zoo.algorithms.a2c.model import A2C
     from rl_zoo.algorithms.ppo.model import PPO
 
-__all__ = ["PPO", "__version__"]
+__all__ = ["A2C", "PPO", "__version__"]
 
 
 def __getattr__(name: str) -> type:

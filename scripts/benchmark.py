@@ -1,11 +1,12 @@
-"""Times PPO against the installed RL Baselines3 Zoo, in turns, on RL Zoo's own hyperparameter file.
+"""Times our cores against the installed RL Baselines3 Zoo, in turns, on RL Zoo's own hyperparameter files.
 
     python scripts/benchmark.py                 # Alien
     python scripts/benchmark.py all --turns 5
     python scripts/benchmark.py --dense [RUN]   # our CNN kernels against our plain torch path; RUN is a trained agent
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
-of the second rollout to the end of training. If sbx-rl is installed, it joins in on MLPs. Run nothing else meanwhile.
+of the second rollout to the end of training. If sbx-rl is installed, it joins in for PPO on MLPs.
+Run nothing else meanwhile.
 """
 
 import argparse
@@ -23,14 +24,22 @@ from typing import NamedTuple
 
 SCRIPTS = Path(__file__).resolve().parent
 
-# Budgets are whole rollouts.
+
+class Work(NamedTuple):
+    algo: str
+    env: str
+    steps: int  # A whole number of rollouts.
+
+
 WORK = {
-    "alien": ("Alien-v5", 9 * 1024),
-    "breakout": ("Breakout-v5", 9 * 1024),
-    "cartpole": ("CartPole-v1", 200 * 256),
-    "pendulum": ("Pendulum-v1", 8 * 4096),
-    "halfcheetah": ("HalfCheetah-v4", 20 * 512),
-    "lunarlander": ("LunarLander-v3", 4 * 16384),
+    "alien": Work("ppo", "Alien-v5", 9 * 1024),
+    "breakout": Work("ppo", "Breakout-v5", 9 * 1024),
+    "cartpole": Work("ppo", "CartPole-v1", 200 * 256),
+    "pendulum": Work("ppo", "Pendulum-v1", 8 * 4096),
+    "halfcheetah": Work("ppo", "HalfCheetah-v4", 20 * 512),
+    "lunarlander": Work("ppo", "LunarLander-v3", 4 * 16384),
+    "a2c-cartpole": Work("a2c", "CartPole-v1", 2000 * 40),
+    "a2c-breakout": Work("a2c", "Breakout-v5", 100 * 80),
 }
 
 
@@ -44,7 +53,7 @@ def measure(arguments: Sequence[str], timeout: float | None = None) -> Measureme
     """`arguments` are a module that trains, and its flags."""
     with tempfile.TemporaryDirectory() as folder:
         timing = Path(folder) / "timing.json"
-        command = [sys.executable, "-m", *arguments, "--algo", "ppo", "--eval-freq", "-1", "--verbose", "0"]
+        command = [sys.executable, "-m", *arguments, "--eval-freq", "-1", "--verbose", "0"]
         command += ["-params", f"callback:[{{'stopwatch.Stopwatch': {{'path': {str(timing)!r}}}}}]"]
         paths = [str(SCRIPTS), str(SCRIPTS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
@@ -68,22 +77,29 @@ def compare(trainers: Mapping[str, Sequence[str]], turns: int) -> dict[str, Meas
     return {name: Measurement(*map(statistics.median, zip(*own, strict=True))) for name, own in runs.items()}
 
 
-def row(env: str, steps: int, table: Path, turns: int) -> str:
-    flags, is_atari = ["-conf", str(table), "-n", str(steps), "--device", "cpu", "--env"], env.endswith("-v5")
+def row(work: Work, tables: Path, turns: int) -> str:
+    """One line of the table. `tables` is the folder of RL Zoo's hyperparameter files."""
+    flags = ["--algo", work.algo, "-conf", str(tables / f"{work.algo}.yml"), "-n", str(work.steps), "--device", "cpu"]
+    # This is RL Zoo's id for a game with 4 frames a step and no sticky actions.
+    zoo3_env = work.env.replace("-v5", "NoFrameskip-v4")
     trainers = {
-        "ours": ["rl_zoo.train", *flags, env],
-        # This is RL Zoo's id for a game with 4 frames a step and no sticky actions.
-        "RL Zoo": ["rl_zoo3.train", *flags, env.replace("-v5", "NoFrameskip-v4")],
+        "ours": ["rl_zoo.train", *flags, "--env", work.env],
+        "RL Zoo": ["rl_zoo3.train", *flags, "--env", zoo3_env],
     }
-    if not is_atari and importlib.util.find_spec("sbx"):
-        trainers["SBX"] = ["sbx_train", *flags, env]
-    print(env, file=sys.stderr)
+    is_atari = zoo3_env != work.env
+    if work.algo == "ppo" and not is_atari and importlib.util.find_spec("sbx"):
+        trainers["SBX"] = ["sbx_train", *flags, "--env", work.env]
+    title = f"{work.algo.upper()} on {work.env}"
+    print(title, file=sys.stderr)
     results = compare(trainers, turns)
-    speed, peak, seconds = (
-        " / ".join(f"{value:,.0f}" for value in column) for column in zip(*results.values(), strict=True)
-    )
+
+    def cell(field: str) -> str:
+        return " / ".join(f"{getattr(result, field):,.0f}" for result in results.values())
+
     ratio = results["ours"].steps_per_second / results["RL Zoo"].steps_per_second
-    return f"| {env} | {ratio:.1f}x | {speed} | {peak} | {steps:,} | {seconds} |"
+    cells = [title, f"{ratio:.1f}x", cell("steps_per_second"), cell("peak_megabytes")]
+    cells += [f"{work.steps:,}", cell("process_seconds")]
+    return f"| {' | '.join(cells)} |"
 
 
 def against_dense(run: str, turns: int) -> None:
@@ -116,10 +132,10 @@ def main() -> None:
     peer = importlib.util.find_spec("rl_zoo3")
     if peer is None or peer.origin is None:
         parser.error('rl_zoo3 is not installed; run: pip install -e ".[dev]"')
-    print("Ours / RL Zoo / SBX\n\n| PPO on | Ratio | Steps/s | Peak MB | Steps | Whole process, s |")
+    print("Ours / RL Zoo / SBX\n\n| Work | Ratio | Steps/s | Peak MB | Steps | Whole process, s |")
     print("|---|---|---|---|---|---|")
     for name in names:
-        print(row(*WORK[name], Path(peer.origin).parent / "hyperparams" / "ppo.yml", arguments.turns), flush=True)
+        print(row(WORK[name], Path(peer.origin).parent / "hyperparams", arguments.turns), flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class _Algorithm:
 
 # An algorithm trains on one of our cores if its class is a `FastModel`.
 _ALGORITHMS = {
-    "a2c": _Algorithm("stable_baselines3.A2C", _ANY_FLAT),
+    "a2c": _Algorithm("rl_zoo.algorithms.a2c.model.A2C", _ANY),
     "ars": _Algorithm("sb3_contrib.ARS", _CONTINUOUS + _DISCRETE),
     "crossq": _Algorithm("sb3_contrib.CrossQ", _CONTINUOUS),
     "ddpg": _Algorithm("stable_baselines3.DDPG", _CONTINUOUS),

@@ -29,7 +29,7 @@ def test_trains_saves_loads_and_warm_starts(algo):
     run = api.train(algo, env, n_timesteps=128, hyperparams=hyperparams | {"callback": keeper}, **options)
     trained = toys.weights(keeper.model)
     assert not torch.equal(trained, keeper.start)
-    assert json.loads((run.path / "run.json").read_text())["core"] == ("fast" if algo == "ppo" else "sb3")
+    assert json.loads((run.path / "run.json").read_text())["core"] == ("fast" if algo in ("a2c", "ppo") else "sb3")
 
     agent = api.load_agent(algo=algo, env=env)
     assert torch.equal(toys.weights(agent.model), trained)

@@ -1,18 +1,18 @@
 """Our core against stock SB3, from the same seed: the same rollouts, losses, gradients and weights."""
 
 import gymnasium as gym
-import numpy as np
 import pytest
 import stable_baselines3
 import torch
 import toys
+from replayed_graphs import DEVICES
+from sb3_recorder import assert_same_training, recorded_training
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
 
 import rl_zoo
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 CASES = {
     "discrete": ("box", "discrete", {}),
     "box": ("box", "box", {}),
@@ -66,53 +66,13 @@ def plain(model):
     return model.configure(kernels=False, cuda_graphs=False) if isinstance(model, rl_zoo.PPO) else model
 
 
-class Recorder(BaseCallback):
-    """Keeps each rollout, each update's logs, and the gradients of each step."""
-
-    def _on_training_start(self):
-        self.rollouts, self.logs, self.gradients = [], [], []
-        self.model.policy.optimizer.register_step_pre_hook(self.keep_gradients)
-
-    def keep_gradients(self, optimizer, *_):
-        self.gradients.append(torch.cat([weight.grad.flatten() for weight in self.model.policy.parameters()]).cpu())
-
-    def _on_step(self):
-        return True
-
-    def _on_rollout_end(self):
-        names = ("actions", "rewards", "episode_starts", "values", "log_probs", "advantages", "returns")
-        self.rollouts.append({name: np.array(getattr(self.model.rollout_buffer, name), np.float32) for name in names})
-        self._on_training_end()
-
-    def _on_training_end(self):
-        self.logs.append({key: value for key, value in self.logger.name_to_value.items() if key.startswith("train/")})
-
-
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("case", CASES)
 def test_two_updates_equal_sb3s(case, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    results = []
-    for algorithm in (rl_zoo.PPO, stable_baselines3.PPO):
-        model, recorder = make(algorithm, case, device), Recorder()
-        start = toys.weights(model)
-        model.learn(96, recorder)
-        results.append((recorder, toys.weights(model) - start))
-    (ours, our_change), (theirs, their_change) = results
-
-    for mine, reference in zip(ours.rollouts, theirs.rollouts, strict=True):
-        for name in reference:
-            np.testing.assert_allclose(mine[name], reference[name], rtol=1e-3, atol=1e-4, err_msg=name, strict=True)
-    for mine, reference in zip(ours.logs, theirs.logs, strict=True):
-        assert mine == pytest.approx(reference, rel=1e-3, abs=1e-5)
-    errors = [
-        (mine - reference).norm() / reference.norm()
-        for mine, reference in zip(ours.gradients, theirs.gradients, strict=True)
-    ]
-    assert errors[0] < 1e-5  # The same weights and batch; later steps carry the rounding of earlier ones.
-    assert max(errors) < 1e-3
-    assert their_change.norm() > 0
-    assert (our_change - their_change).norm() < 1e-3 * their_change.norm()
+    ours = recorded_training(make(rl_zoo.PPO, case, device), 96)
+    theirs = recorded_training(make(stable_baselines3.PPO, case, device), 96)
+    assert_same_training(ours, theirs)
     if case == "target_kl":
         assert len(theirs.gradients) < 2 * 6 * 3
 
@@ -154,7 +114,7 @@ class Meddler(BaseCallback):
         self.events.append(("end", self.model._n_updates))
 
 
-def test_callbacks_see_and_change_the_same_things():
+def test_a_meddling_callback_has_the_same_effect():
     results = []
     for algorithm in (rl_zoo.PPO, stable_baselines3.PPO):
         meddler = Meddler()
