@@ -49,3 +49,9 @@ def test_the_stopped_run_keeps_its_core(flags, expected, zoo):
     record = stored.read_record(STOPPED)
     assert record["status"] == "finished"
     assert record["core"] == "sb3"
+
+
+def test_the_seed_that_had_not_begun_takes_the_core_of_the_others(expected, zoo):
+    zoo(expected["command"])
+    record = stored.read_record(Path("logs/a2c/CartPole-v1_3"))
+    assert (record["seed"], record["core"]) == (3, "sb3")

@@ -1,6 +1,7 @@
 """Plans the jobs of one command, each of which is one run, and finds the earlier try that a named job continues."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,21 +30,25 @@ class Job:
         spec = self.resolved.spec
         if not spec.name or self.resolved.resume:
             return self.resolved
-        algo_folder = Path(spec.log_folder).expanduser() / spec.algo
-        for _, path in reversed(numbered_folders(algo_folder, folder_name(spec.env))):
-            try:
-                record = RunRecord.read(RunFolder.of(path, spec.env).record)
-            except InputError:  # It is RL Zoo's, or was killed before it had a record.
-                continue
-            earlier_choices = {name: record.settings[name] for name in self.inherited_options}
-            continued_spec = replace(spec, **earlier_choices)
+        earlier_runs = _earlier_runs(spec)
+        for path, record in earlier_runs:
+            continued_spec = self._with_choices_of(record)
             if _is_same_run(record, continued_spec):
                 return replace(self.resolved, spec=continued_spec, resume=path)
+        # A seed that has not begun takes the core of the others, or a report would not pool them.
+        for _, record in earlier_runs:
+            sibling_spec = self._with_choices_of(record)
+            if _is_same_run(record, replace(sibling_spec, seed=record.seed)):
+                return replace(self.resolved, spec=replace(sibling_spec, seed=spec.seed))
         return self.resolved
 
     def with_name(self, name: str) -> "Job":
         spec = replace(self.resolved.spec, name=name)
         return replace(self, resolved=replace(self.resolved, spec=spec))
+
+    def _with_choices_of(self, record: RunRecord) -> RunSpec:
+        """Return this job's spec, with what was left to us settled as it was for the run of `record`."""
+        return replace(self.resolved.spec, **{name: record.settings[name] for name in self.inherited_options})
 
 
 def plan_jobs(settings_per_job: Sequence[Sequence[Setting]]) -> list[Job]:
@@ -69,6 +74,16 @@ def plan_jobs(settings_per_job: Sequence[Sequence[Setting]]) -> list[Job]:
             raise InputError(f"{title} would be run twice")
         jobs.append(Job(plan, title, _inherited_options(plan, requests)))
     return jobs
+
+
+def _earlier_runs(spec: RunSpec) -> list[tuple[Path, RunRecord]]:
+    """Return the folder and the record of each run of this algorithm and env, the latest first."""
+    algo_folder = Path(spec.log_folder).expanduser() / spec.algo
+    runs = []
+    for _, path in reversed(numbered_folders(algo_folder, folder_name(spec.env))):
+        with suppress(InputError):  # It is RL Zoo's, or was killed before it had a record.
+            runs.append((path, RunRecord.read(RunFolder.of(path, spec.env).record)))
+    return runs
 
 
 def _is_same_run(record: RunRecord, spec: RunSpec) -> bool:
