@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from rl_zoo.snapshot import capture, capture_attributes, restore, restore_attributes
+from rl_zoo.snapshot import AttributeState, capture, capture_attributes, restore, restore_attributes
 
 leaves = st.one_of(
     st.none(),
@@ -31,7 +31,7 @@ trees = st.recursive(
 
 
 @given(trees)
-def test_values_and_types_survive_json(tree):
+def test_a_value_survives_json_with_its_types(tree):
     assert repr(restore(json.loads(json.dumps(capture(tree))))) == repr(tree)
 
 
@@ -49,3 +49,21 @@ def test_what_is_not_data_is_left_as_it_is():
     new = SimpleNamespace(count=0, random=np.random.default_rng(2), hook=len, mixed=[])
     restore_attributes(new, capture_attributes(old))
     assert (new.count, new.random.random(), new.hook, new.mixed) == (3, old.random.random(), len, [])
+
+
+def test_a_named_key_survives_the_renaming_of_its_attribute():
+    old = SimpleNamespace(_count=3)
+    state = AttributeState(old, {"count": "_count"}).capture(old)
+    new = SimpleNamespace(steps_seen=0)
+    AttributeState(new, {"count": "steps_seen"}).restore(new, state)
+    assert vars(new) == {"steps_seen": 3}
+
+
+def test_all_attributes_of_a_users_class_are_saved_even_if_unchanged():
+    class RandomProjection:
+        def __init__(self):
+            self.matrix = np.random.default_rng().normal(size=3)
+
+    old, new = RandomProjection(), RandomProjection()
+    AttributeState(new, {}).restore(new, AttributeState(old, {}).capture(old))
+    assert np.array_equal(new.matrix, old.matrix)

@@ -1,5 +1,7 @@
 import json
 import math
+import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import torch
 import toys
 from rigs import OFF_POLICY, SMALL
 
+import rl_zoo
 from rl_zoo import api
 from rl_zoo.algorithms import registry
 from rl_zoo.algorithms.schedules import make_schedule
@@ -19,28 +22,46 @@ class KeepsFirstWeights(toys.Spy):
         super().__init__(lambda spy: None)
 
     def _on_training_start(self):
-        self.start = toys.weights(self.model)
+        self.first_weights = toys.weights(self.model)
 
 
-@pytest.mark.parametrize("algo", SMALL)
-def test_trains_saves_loads_and_warm_starts(algo):
+@pytest.fixture(scope="module", params=SMALL)
+def trained(request, tmp_path_factory):
+    """A short run of each algorithm, with the live model that it trained and that model's first weights."""
+    algo = request.param
     env, hyperparams = SMALL[algo]
-    keeper, options = KeepsFirstWeights(), {"eval_episodes": 1, "seed": 0, "verbose": 0}
-    run = api.train(algo, env, n_timesteps=128, hyperparams=hyperparams | {"callback": keeper}, **options)
-    trained = toys.weights(keeper.model)
-    assert not torch.equal(trained, keeper.start)
-    assert json.loads((run.path / "run.json").read_text())["core"] == ("fast" if algo in ("a2c", "ppo") else "sb3")
+    spy = KeepsFirstWeights()
+    logs = tmp_path_factory.mktemp("logs")
+    options = {"n_timesteps": 128, "eval_episodes": 1, "seed": 0, "verbose": 0, "num_threads": 1, "log_folder": logs}
+    run = api.train(algo, env, hyperparams=hyperparams | {"callback": spy}, **options)
+    return SimpleNamespace(algo=algo, env=env, logs=logs, run=run, model=spy.model, first_weights=spy.first_weights)
 
-    agent = api.load_agent(algo=algo, env=env)
-    assert torch.equal(toys.weights(agent.model), trained)
+
+def test_training_changes_the_weights(trained):
+    assert not torch.equal(toys.weights(trained.model), trained.first_weights)
+
+
+def test_our_core_is_the_default_where_there_is_one(trained):
+    core = json.loads((trained.run.path / "run.json").read_text())["core"]
+    assert core == ("fast" if trained.algo in ("a2c", "ppo") else "sb3")
+
+
+def test_the_loaded_agent_is_the_trained_one(trained):
+    agent = api.load_agent(algo=trained.algo, env=trained.env, folder=trained.logs)
+    assert torch.equal(toys.weights(agent.model), toys.weights(trained.model))
     observations = agent.make_env(n_envs=2).reset()
-    actions = [model.predict(observations, deterministic=True)[0] for model in (agent.model, keeper.model)]
-    assert np.array_equal(*actions)
-    assert math.isfinite(api.evaluate(run, load_best=True, episodes=1).mean_reward)
+    expected, _ = trained.model.predict(observations, deterministic=True)
+    assert np.array_equal(agent.model.predict(observations, deterministic=True)[0], expected)
 
-    heir = KeepsFirstWeights()
-    api.train(trained_agent=run.path, n_timesteps=1, hyperparams={"callback": heir}, eval_freq=-1, verbose=0)
-    assert torch.equal(heir.start, trained)
+
+def test_the_best_model_can_be_scored(trained):
+    assert math.isfinite(api.evaluate(trained.run, load_best=True, episodes=1).mean_reward)
+
+
+def test_a_warm_start_begins_with_the_trained_weights(trained):
+    spy = KeepsFirstWeights()
+    api.train(trained_agent=trained.run.path, n_timesteps=1, hyperparams={"callback": spy}, eval_freq=-1, verbose=0)
+    assert torch.equal(spy.first_weights, toys.weights(trained.model))
 
 
 @pytest.mark.parametrize("algo", ["a2c", "ars", "dqn", "ppo", "ppo_lstm", "qrdqn", "trpo"])
@@ -64,28 +85,45 @@ def test_atari_is_native_for_every_algorithm_that_can_play_it(algo):
     assert api.evaluate(run, episodes=1).truncated == (True,)
 
 
-def test_her_logs_successes_and_its_buffer_comes_along():
+@pytest.fixture(scope="module")
+def her_run(tmp_path_factory):
     hyperparams = OFF_POLICY | {
         "policy": "MultiInputPolicy",
         "replay_buffer_class": "HerReplayBuffer",
         "replay_buffer_kwargs": "dict(goal_selection_strategy='future', n_sampled_goal=4)",
         "env_wrapper": "rl_zoo3.wrappers.TruncatedOnSuccessWrapper",
     }
-    run = api.train("sac", "toys:Bits-v0", n_timesteps=64, hyperparams=hyperparams, save_replay_buffer=True, verbose=0)
-    assert (run.path / "0.monitor.csv").read_text().splitlines()[1] == "r,l,t,is_success"
-    assert np.load(run.path / "evaluations.npz")["successes"].shape == (1, 5)
-    assert len(api.evaluate(run, episodes=3).successes) == 3
+    options = {"save_replay_buffer": True, "verbose": 0, "num_threads": 1}
+    logs = tmp_path_factory.mktemp("logs")
+    return api.train("sac", "toys:Bits-v0", n_timesteps=64, hyperparams=hyperparams, log_folder=logs, **options)
+
+
+def test_a_goal_envs_successes_are_kept_wherever_it_is_played(her_run):
+    assert (her_run.path / "0.monitor.csv").read_text().splitlines()[1] == "r,l,t,is_success"
+    assert np.load(her_run.path / "evaluations.npz")["successes"].shape == (1, 5)
+    assert len(api.evaluate(her_run, episodes=3).successes) == 3
+
+
+def test_hers_buffer_comes_along_on_a_warm_start(her_run):
     spy = toys.Spy(lambda spy: (type(spy.model.replay_buffer), spy.model.replay_buffer.size()))
-    api.train(trained_agent=run.path, n_timesteps=1, hyperparams={"callback": spy}, verbose=0)
+    api.train(trained_agent=her_run.path, n_timesteps=1, hyperparams={"callback": spy}, verbose=0)
     assert spy.seen[0] == (stable_baselines3.HerReplayBuffer, 64)
 
 
-def test_action_noise_and_train_freq_reach_the_model():
-    keeper = KeepsFirstWeights()
-    extra = {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.3, "train_freq": [1, "episode"], "callback": keeper}
-    api.train("td3", "Pendulum-v1", n_timesteps=1, hyperparams=OFF_POLICY | extra, eval_freq=-1, verbose=0)
-    assert repr(keeper.model.action_noise) == "OrnsteinUhlenbeckActionNoise(mu=[0.], sigma=[0.3])"
-    assert keeper.model.num_timesteps == 200
+def td3_with(**hyperparams):
+    spy = KeepsFirstWeights()
+    hyperparams = OFF_POLICY | hyperparams | {"callback": spy}
+    api.train("td3", "Pendulum-v1", n_timesteps=1, hyperparams=hyperparams, eval_freq=-1, verbose=0)
+    return spy.model
+
+
+def test_action_noise_reaches_the_model():
+    model = td3_with(noise_type="ornstein-uhlenbeck", noise_std=0.3)
+    assert repr(model.action_noise) == "OrnsteinUhlenbeckActionNoise(mu=[0.], sigma=[0.3])"
+
+
+def test_train_freq_may_count_episodes():
+    assert td3_with(train_freq=[1, "episode"]).num_timesteps == 200
 
 
 def test_ars_takes_n_envs_as_worker_processes():
@@ -95,31 +133,68 @@ def test_ars_takes_n_envs_as_worker_processes():
     assert api.load_agent(run).make_env().obs_rms.count > 80
 
 
-def test_a_registered_algorithm(monkeypatch):
-    class Mine(stable_baselines3.A2C):
-        def __init__(self, policy, env, flavour: float = 0.0, **kwargs):
-            super().__init__(policy, env, **kwargs)
-            self.flavour = flavour
-
+@pytest.fixture
+def own_registry(monkeypatch):
     monkeypatch.setattr(registry, "_ALGORITHMS", dict(registry._ALGORITHMS))
-    api.register_algorithm("mine", Mine)
+
+
+class Flavoured(stable_baselines3.A2C):
+    def __init__(self, policy, env, flavour: float = 0.0, **kwargs):
+        super().__init__(policy, env, **kwargs)
+        self.flavour = flavour
+
+
+def test_a_registered_algorithm_has_no_table(own_registry):
+    api.register_algorithm("mine", Flavoured)
     with pytest.raises(api.InputError, match="mine has no table"):
         api.train("mine")
-    run = api.train(
-        "mine", n_timesteps=10, hyperparams={"policy": "MlpPolicy", "flavour": 2, "gamma": "0.5"}, verbose=0
-    )
-    model = api.load_agent(run).model
-    assert (type(model), model.flavour, model.gamma) == (Mine, 2, 0.5)
 
 
-def test_auto_says_when_it_takes_sb3(zoo, refused, tmp_path):
-    line = "train -n 1 --eval-freq -1 -params n_epochs:1 rollout_buffer_class:toys.OwnBuffer"
-    assert "Using SB3's loop, because the core keeps its own rollouts" in zoo(line).out
+def test_a_registered_algorithm_keeps_its_own_arguments(own_registry):
+    api.register_algorithm("mine", Flavoured)
+    hyperparams = {"policy": "MlpPolicy", "flavour": 2, "gamma": "0.5"}
+    model = api.load_agent(api.train("mine", n_timesteps=10, hyperparams=hyperparams, verbose=0)).model
+    assert (type(model), model.flavour, model.gamma) == (Flavoured, 2, 0.5)
+
+
+class Counting(rl_zoo.A2C):
+    """Overriding `train` takes it off our core."""
+
+    def train(self):
+        self.n_trained = getattr(self, "n_trained", 0) + 1
+        super().train()
+
+
+@pytest.mark.filterwarnings("ignore:training with SB3's loop, because Counting overrides train")
+def test_a_subclass_of_ours_on_sb3s_loop_resumes_with_its_own_state(own_registry):
+    api.register_algorithm("mine", Counting)
+    spy = KeepsFirstWeights()
+    options = {"hyperparams": {"policy": "MlpPolicy", "callback": spy}, "eval_freq": -1, "verbose": 0}
+    run = api.train("mine", n_timesteps=10, **options)
+    api.train(resume=run.path, n_timesteps=25, **options)
+    assert json.loads((run.path / "run.json").read_text())["core"] == "sb3"
+    assert spy.model.n_trained == 5
+
+
+def test_a_model_on_sb3s_loop_saves_nothing_of_ours():
+    run = api.train("a2c", core="sb3", n_timesteps=40, eval_freq=-1, verbose=0)
+    with zipfile.ZipFile(run.path / "CartPole-v1.zip") as archive:
+        assert "_adapter" not in json.loads(archive.read("data"))
+
+
+WITH_OWN_BUFFER = "train -n 1 --eval-freq -1 -params n_epochs:1 rollout_buffer_class:toys.OwnBuffer"
+
+
+def test_auto_says_when_it_takes_sb3(zoo, tmp_path):
+    assert "Using SB3's loop, because the core keeps its own rollouts" in zoo(WITH_OWN_BUFFER).out
     assert json.loads((tmp_path / "logs/ppo/CartPole-v1_1/run.json").read_text())["core"] == "sb3"
-    assert "rollout_buffer_class" in refused(f"{line} --core fast")
 
 
-def test_schedules_fall_to_zero_and_stay_there():
+def test_our_core_is_refused_where_it_would_ignore_a_setting(refused):
+    assert "rollout_buffer_class" in refused(f"{WITH_OWN_BUFFER} --core fast")
+
+
+def test_schedules_never_fall_below_zero():
     remaining = (1, 0.75, 0.5, 0, -0.1)
     assert list(map(make_schedule(Decay("lin", 2.0)), remaining)) == pytest.approx([2, 1.5, 1, 0, 0])
     assert list(map(make_schedule(Decay("cos", 2.0)), remaining)) == pytest.approx([2, 1 + 0.5**0.5, 1, 0, 0])

@@ -25,38 +25,59 @@ def train(env="CartPole-v1", n_timesteps=200, hyperparams=None, **options):
     return api.train("ppo", env, n_timesteps=n_timesteps, hyperparams=SMALL | (hyperparams or {}), **options)
 
 
+def faulty_line(fault):
+    return f"train --env toys:Counter-v0 -n 500 --env-kwargs fault:{fault} fault_at:40 {SMALL_FLAGS} normalize:true"
+
+
 def record(path):
     return json.loads((Path(path) / "run.json").read_text())
 
 
-def test_the_run_folder(zoo):
-    out = zoo(
-        f"train --env toys:Counter-v0 -n 200 --seed 5 --eval-freq 70 --save-freq 100 {SMALL_FLAGS} normalize:true"
-    ).out
-    assert "entry default of" in out and "the fast PPO core" in out
-    folder = Path("logs/ppo/toys-Counter-v0_1")
-    assert {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} == {
-        *("resume/lock", "resume/state_144.zip", "resume/state_240.zip"),
-        *["toys-Counter-v0.zip", "best_model.zip", "rl_model_100_steps.zip", "rl_model_200_steps.zip"],
-        *["evaluations.npz", "run.json", "0.monitor.csv", "1.monitor.csv", "2.monitor.csv"],
-        *[f"toys-Counter-v0/{name}" for name in ("config.yml", "args.yml", "command.txt", "vecnormalize.pkl")],
-    }
-    evaluations = np.load(folder / "evaluations.npz")
-    assert evaluations["timesteps"].tolist() == [70, 140, 240]
-    assert evaluations["results"].tolist() == evaluations["ep_lengths"].tolist() == [[5] * 5] * 3
+class TestTheRunFolder:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def folder(tmp_path_factory):
+        options = {"seed": 5, "eval_freq": 70, "eval_episodes": 5, "save_freq": 100, "num_threads": 1}
+        logs = tmp_path_factory.mktemp("logs")
+        return train("toys:Counter-v0", hyperparams={"normalize": True}, log_folder=logs, **options).path
 
-    header, *rows = (folder / "1.monitor.csv").read_text().splitlines()
-    assert json.loads(header.removeprefix("#")).keys() == {"t_start", "env_id"}
-    assert [(row["r"], row["l"]) for row in csv.DictReader(rows)] == [("5.0", "5")] * 16
+    def test_it_has_rl_zoos_layout(self, folder):
+        assert folder.parts[-2:] == ("ppo", "toys-Counter-v0_1")
+        assert {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} == {
+            *("resume/lock", "resume/state_144.zip", "resume/state_240.zip"),
+            *["toys-Counter-v0.zip", "best_model.zip", "rl_model_100_steps.zip", "rl_model_200_steps.zip"],
+            *["evaluations.npz", "run.json", "0.monitor.csv", "1.monitor.csv", "2.monitor.csv"],
+            *[f"toys-Counter-v0/{name}" for name in ("config.yml", "args.yml", "command.txt", "vecnormalize.pkl")],
+        }
 
-    expected = {"format": 1, "status": "finished", "algo": "ppo", "env": "toys:Counter-v0", "seed": 5, "core": "fast"}
-    expected |= {"timesteps": 240, "total_timesteps": 200, "best_mean_reward": 5.0, "parent_run": None}
-    found = record(folder)
-    assert expected.items() <= found.items()
-    assert found["steps_per_second"] > 0 and found["end_time"] >= found["start_time"]
-    assert found["versions"]["torch"] == torch.__version__
-    config = yaml.safe_load((folder / "toys-Counter-v0/config.yml").read_text())
-    assert (SMALL | {"normalize": True}).items() <= config.items()
+    def test_the_evaluations_end_with_the_final_weights(self, folder):
+        evaluations = np.load(folder / "evaluations.npz")
+        assert evaluations["timesteps"].tolist() == [70, 140, 240]
+        assert evaluations["results"].tolist() == evaluations["ep_lengths"].tolist() == [[5] * 5] * 3
+
+    def test_a_monitor_file_has_each_raw_episode(self, folder):
+        header, *rows = (folder / "1.monitor.csv").read_text().splitlines()
+        assert json.loads(header.removeprefix("#")).keys() == {"t_start", "env_id"}
+        assert [(row["r"], row["l"]) for row in csv.DictReader(rows)] == [("5.0", "5")] * 16
+
+    def test_the_record_says_how_the_run_went(self, folder):
+        expected = {"format": 1, "status": "finished", "algo": "ppo", "env": "toys:Counter-v0", "seed": 5}
+        expected |= {"core": "fast", "timesteps": 240, "total_timesteps": 200, "best_mean_reward": 5.0}
+        found = record(folder)
+        assert expected.items() <= found.items()
+        assert found["parent_run"] is None
+        assert found["steps_per_second"] > 0
+        assert found["end_time"] >= found["start_time"]
+        assert found["versions"]["torch"] == torch.__version__
+
+    def test_the_config_has_the_hyperparameters(self, folder):
+        config = yaml.safe_load((folder / "toys-Counter-v0/config.yml").read_text())
+        assert (SMALL | {"normalize": True}).items() <= config.items()
+
+
+@pytest.mark.parametrize("words", ["entry default of", "with the fast PPO core", "Core: CPU kernels"])
+def test_a_run_introduces_itself(words, zoo):
+    assert words in zoo(f"train --env toys:Counter-v0 -n 48 --eval-freq -1 {SMALL_FLAGS}").out
 
 
 @given(st.integers(1, 50), st.lists(st.integers(0, 120), max_size=20))
@@ -66,7 +87,7 @@ def test_thresholds_give_each_multiple_once_whatever_the_stride(every, strides):
     assert due == list(range(every, sum(strides) + 1, every))
 
 
-def test_each_model_has_the_weights_and_statistics_of_its_own_step():
+def test_each_saved_model_is_that_of_its_own_step():
     spy = toys.Spy(lambda spy: (spy.num_timesteps, toys.weights(spy.model), spy.training_env.obs_rms.mean.copy()))
     run = train("Pendulum-v1", hyperparams={"normalize": True, "callback": spy}, save_freq=50, eval_freq=50)
     best = max(run.evaluations, key=lambda steps: run.evaluations[steps].mean_reward)
@@ -96,32 +117,42 @@ def test_each_model_has_the_weights_and_statistics_of_its_own_step():
         ("dqn", "MiniGrid-Empty-Random-5x5-v0", {"learning_starts": 10, "exploration_final_eps": 0.5}),
     ],
 )
-def test_evaluating_and_saving_do_not_change_training(algo, env, hyperparams):
+def test_what_happens_around_training_does_not_change_it(algo, env, hyperparams):
     common = {"n_timesteps": 140, "hyperparams": hyperparams, "seed": 0, "verbose": 0}
     busy = api.train(algo, env, eval_freq=40, eval_episodes=1, save_freq=30, **common)
     quiet = api.train(algo, env, eval_freq=-1, **common)
     assert torch.equal(*(toys.weights(api.load_agent(run).model) for run in (busy, quiet)))
-    assert len(busy.evaluations) == 4 and not quiet.evaluations
+    assert len(busy.evaluations) == 4
+    assert not quiet.evaluations
 
 
-def test_a_random_seed_is_recorded_and_gives_the_run_again():
+def test_the_recorded_random_seed_gives_the_run_again():
     first = train(seed=-1)
     again = train(seed=record(first.path)["seed"])
     assert torch.equal(*(toys.weights(api.load_agent(run).model) for run in (first, again)))
     assert first.evaluations == again.evaluations
 
 
-def test_evaluation_inherits_env_kwargs_and_only_named_keys_change(zoo):
+def train_on_paying_counter(zoo, flags):
+    """Each of an episode's 5 steps pays `pay + bonus`, which the entry sets to 2.5."""
     Path("mine.yml").write_text("default: {policy: MlpPolicy, n_timesteps: 5, env_kwargs: {pay: 2.0, bonus: 0.5}}")
-    line = "train --algo a2c --env toys:Counter-v0 -conf mine.yml"
-    for number, (flags, trained, evaluated) in enumerate(
-        [("", 12.5, 12.5), ("--eval-env-kwargs pay:5.0", 12.5, 27.5), ("--env-kwargs bonus:1", 15.0, 15.0)], start=1
-    ):
-        zoo(f"{line} {flags}")
-        folder = Path(f"logs/a2c/toys-Counter-v0_{number}")
-        assert (folder / "0.monitor.csv").read_text().splitlines()[2].startswith(f"{trained},5,")
-        assert record(folder)["best_mean_reward"] == evaluated
-        assert f"reward {trained:.2f}" in zoo("enjoy -n 5", folder).out
+    zoo(f"train --algo a2c --env toys:Counter-v0 -conf mine.yml {flags}")
+    return Path("logs/a2c/toys-Counter-v0_1")
+
+
+@pytest.mark.parametrize(
+    ("flags", "in_training", "in_evaluation"),
+    [("", 12.5, 12.5), ("--eval-env-kwargs pay:5.0", 12.5, 27.5), ("--env-kwargs bonus:1", 15.0, 15.0)],
+)
+def test_only_the_named_env_kwargs_change(flags, in_training, in_evaluation, zoo):
+    folder = train_on_paying_counter(zoo, flags)
+    assert (folder / "0.monitor.csv").read_text().splitlines()[2].startswith(f"{in_training},5,")
+    assert record(folder)["best_mean_reward"] == in_evaluation
+    assert f"reward {in_training:.2f}" in zoo("enjoy -n 5", folder).out
+
+
+def test_env_kwargs_for_playing_go_on_top_of_the_runs(zoo):
+    folder = train_on_paying_counter(zoo, "--env-kwargs bonus:1")
     assert api.evaluate(folder, env_kwargs={"pay": 0}).mean_reward == 5
 
 
@@ -138,18 +169,21 @@ def test_pendulums_gravity_is_kept():
         ("raise", "RuntimeError: the simulator crashed (at toys.py:"),
     ],
 )
-def test_a_faulty_env_stops_the_run_and_the_last_good_model_is_kept(fault, message, zoo):
-    line = f"train --env toys:Counter-v0 -n 500 --env-kwargs fault:{fault} fault_at:40 {SMALL_FLAGS} normalize:true"
-    outcome = zoo(line, status=1)
-    assert message in outcome.err and "Traceback" not in outcome.err
-    assert "The last good model is logs/ppo/toys-Counter-v0_1/toys-Counter-v0.zip" in outcome.err
-    assert (record("logs/ppo/toys-Counter-v0_1")["status"], record("logs/ppo/toys-Counter-v0_1")["timesteps"]) == (
-        "failed",
-        117,
-    )
+def test_a_faulty_env_stops_the_run_with_its_last_good_model(fault, message, zoo):
+    errors = zoo(faulty_line(fault), status=1).err
+    folder = "logs/ppo/toys-Counter-v0_1"
+    assert message in errors
+    assert "Traceback" not in errors
+    assert f"The last good model is {folder}/toys-Counter-v0.zip" in errors
+    assert (record(folder)["status"], record(folder)["timesteps"]) == ("failed", 117)
     agent = api.load_agent(env="toys:Counter-v0", env_kwargs={"fault": ""})
-    assert toys.weights(agent.model).isfinite().all() and np.isfinite(agent.make_env().reset()).all()
-    assert "Traceback" in zoo(f"{line} --debug", status=1).err
+    assert toys.weights(agent.model).isfinite().all()
+    assert np.isfinite(agent.make_env().reset()).all()
+
+
+@pytest.mark.parametrize("fault", ["reward", "observation", "raise"])
+def test_debug_shows_the_traceback_of_a_fault(fault, zoo):
+    assert "Traceback" in zoo(f"{faulty_line(fault)} --debug", status=1).err
 
 
 def test_diverged_weights_are_never_saved():
@@ -171,20 +205,30 @@ def test_a_signal_reaches_the_caller_after_saving():
     assert signal.getsignal(signal.SIGINT) is before
 
 
-def test_a_warm_start_takes_the_old_settings_unless_overridden(zoo, refused):
-    old = train("Pendulum-v1", hyperparams={"normalize": True, "gamma": 0.8}, env_kwargs={"g": 3.0})
-    zoo("train -n 48 -params n_epochs:1 -i", old.path / "Pendulum-v1.zip")
-    new = Path("logs/ppo/Pendulum-v1_2")
-    agent = api.load_agent(new)
+@pytest.fixture
+def parent():
+    return train("Pendulum-v1", hyperparams={"normalize": True, "gamma": 0.8}, env_kwargs={"g": 3.0}, eval_freq=-1)
+
+
+def test_a_warm_start_takes_the_old_settings_unless_overridden(parent, zoo):
+    zoo("train -n 48 -params n_epochs:1 -i", parent.path / "Pendulum-v1.zip")
+    child = Path("logs/ppo/Pendulum-v1_2")
+    agent = api.load_agent(child)
     env = agent.make_env()
     assert (agent.model.gamma, agent.model.n_epochs, env.get_attr("g"), agent.timesteps) == (0.8, 1, [3.0], 48)
     assert env.obs_rms.count == pytest.approx(243 + 51, abs=0.1)
-    assert Path(record(new)["parent_run"]) == old.path.absolute()
-    assert "trained with ppo, not a2c" in refused("train --algo a2c -i", old.path)
-    assert "does not fit this run" in refused("train hp.policy_kwargs.net_arch=[5] -i", old.path)
+    assert Path(record(child)["parent_run"]) == parent.path.absolute()
 
 
-def test_tensorboard():
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--algo a2c", "trained with ppo, not a2c"), ("hp.policy_kwargs.net_arch=[5]", "does not fit this run")],
+)
+def test_a_warm_start_that_does_not_fit_is_refused(flags, message, parent, refused):
+    assert message in refused(f"train {flags} -i", parent.path)
+
+
+def test_tensorboard_gets_the_logged_values():
     run = train(tensorboard_log="boards", eval_freq=100)
     events = EventAccumulator("boards/CartPole-v1/PPO_1")
     events.Reload()
@@ -193,10 +237,11 @@ def test_tensorboard():
     assert {"rollout/ep_rew_mean", "train/value_loss", "time/fps"} <= set(events.Tags()["scalars"])
 
 
-def test_verbosity(zoo):
-    line = f"train -n 96 {SMALL_FLAGS}"
-    quiet = zoo(f"{line} --verbose 0")
+def test_verbose_0_prints_nothing(zoo):
+    quiet = zoo(f"train -n 96 {SMALL_FLAGS} --verbose 0")
     assert quiet.out == quiet.err == ""
-    assert zoo(line).out.count("iterations") == 2
-    assert zoo(f"{line} --log-interval 2").out.count("iterations") == 1
-    assert zoo(f"{line} --log-interval -2").out.count("iterations") == 0
+
+
+@pytest.mark.parametrize(("flags", "n_tables"), [("", 2), ("--log-interval 2", 1), ("--log-interval -2", 0)])
+def test_the_log_interval_sets_the_number_of_tables(flags, n_tables, zoo):
+    assert zoo(f"train -n 96 {SMALL_FLAGS} {flags}").out.count("iterations") == n_tables
