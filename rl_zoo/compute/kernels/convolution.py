@@ -7,7 +7,7 @@ With a weight matrix W[k] for each offset,
     A[w] = relu(Z[w] + b)
 
 In the code X is `inputs`, Z is `outputs` and A is `activations`, and `grads` are derivatives of the loss, written dX,
-dZ and so on. docs/shared-patches.md derives the gradients.
+dZ and so on. docs/architecture.md derives the gradients.
 
 At each offset, an input that several windows have there is multiplied only once.
 """

@@ -1,6 +1,6 @@
 """The Nature CNN (Mnih et al., 2015) on a CPU, computing each window that repeats within or between images only once.
 
-Features and gradients equal those of SB3's `NatureCNN`, to rounding. docs/shared-patches.md explains the method.
+Features and gradients equal those of SB3's `NatureCNN`, to rounding. docs/architecture.md explains the method.
 
 The linear layer is treated as a fourth convolution. It has one window for each image, which covers the whole output of
 the third, so that its offsets are the positions in that output.

@@ -1,7 +1,7 @@
 """Numbers the windows of a convolution, so that windows with equal contents have the same id.
 
 The ids of one layer's windows form a grid, which is the input from which the next layer's windows are numbered.
-docs/shared-patches.md has a worked example.
+docs/architecture.md has a worked example.
 
 Indices are cast to `np.uint64` in the inner loops. numba lets a signed index count from the end, as Python does, and
 its test for that stops a loop from being vectorised. Both terms of a sum are cast, since to numba the sum of an
