@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rl_zoo.cli.flags import NO_SETTING, Command, Flag
-from rl_zoo.cli.jobs import Request, make_request
 from rl_zoo.cli.parsing import parse_command_line
+from rl_zoo.cli.request import Request, make_request
 from rl_zoo.cli.run_flags import MULTIRUN, PRINT_CONFIG, RUN_FLAGS
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import RunSpec, TuneSpec

@@ -22,7 +22,7 @@ from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.opening import open_study
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.plots import write_plots
-from rl_zoo.workflows.tuning.results import write_results
+from rl_zoo.workflows.tuning.result_files import write_results
 from rl_zoo.workflows.tuning.searching import Search
 from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of
