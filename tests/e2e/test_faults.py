@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from processes import ending, members, running, wait_for
+from processes import ending, group_members, running, wait_for
 from rigs import outcome_of
 
 from rl_zoo import api
@@ -104,7 +104,7 @@ def test_a_failing_env_gives_a_clear_error_and_the_last_state_stays(fault, flags
 def test_workers_end_when_their_run_is_killed():
     with training(f"{TOY} --vec-env subproc") as process:
         wait_for((TOY_RUN / "rl_model_100_steps.zip").exists, process)
-        assert sys.platform != "linux" or len(members(process.pid)) > 2
+        assert sys.platform != "linux" or len(group_members(process.pid)) > 2
         process.kill()
         process.wait()
     assert not is_alive(RunFolder.at(TOY_RUN))
