@@ -1,6 +1,8 @@
 """Fixtures for all tests: isolation from the machine and from each other, and ways to run a command."""
 
 import contextlib
+import gc
+import importlib
 import os
 import subprocess
 import sys
@@ -42,6 +44,16 @@ os.environ["HF_HUB_DISABLE_XET"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for _name in ("HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_OFFLINE"):
     os.environ.pop(_name, None)
+
+
+def pytest_collection_finish():
+    """Exempt all that is imported by now from garbage collection.
+
+    Studies and experiments collect garbage after every run, and torch's own objects make that take longer than the
+    tests' runs themselves.
+    """
+    importlib.import_module("torch._dynamo")  # The first optimiser would import it later.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
