@@ -1,4 +1,7 @@
-"""Small envs, extractors and callbacks, of the kinds that users bring. Importing this registers the envs."""
+"""Small envs, extractors and callbacks, of the kinds that users bring. Importing this registers the envs.
+
+Stored runs under `fixtures/` name these classes, env ids and arguments, so none of them may be renamed.
+"""
 
 import copy
 import os
@@ -18,37 +21,108 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 
 class Counter(gym.Env):
-    """Observes how many steps the episode has had, and pays `pay` for each. Only a time limit ends it."""
+    """Observes how many steps the episode has had, and pays `pay + bonus` for each. Only a time limit ends it.
+
+    `label` does nothing, and is there to be set. At step `fault_at` of the env's life, it fails as `fault` says:
+
+    - "raise": it raises an exception.
+    - "die": it kills its process.
+    - "hang": it makes a file named `hanging`, and sleeps.
+    - "observation" or "reward": it returns NaN there.
+
+    With the fault "init", it cannot even be made.
+    """
 
     observation_space = spaces.Box(0, np.inf, (1,), np.float32)
     action_space = spaces.Discrete(2)
 
     def __init__(self, pay: float = 1.0, bonus: float = 0.0, label: str = "", fault: str = "", fault_at: int = 0):
-        self.pay, self.bonus, self.label, self.fault, self.fault_at = pay, bonus, label, fault, fault_at
-        self.total = 0
         if fault == "init":
             raise RuntimeError("no licence for this simulator")
+        self.pay = pay
+        self.bonus = bonus
+        self.label = label
+        self.fault = fault
+        self.fault_at = fault_at
+        self.total = 0  # Steps in all episodes.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.count = 0
+        self.count = 0  # Steps in this episode.
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
         self.count += 1
         self.total += 1
-        fault = self.fault if self.total == self.fault_at else ""
-        if fault == "raise":
-            raise RuntimeError("the simulator crashed")
-        if fault == "die":
-            os.kill(os.getpid(), signal.SIGKILL)
-        if fault == "hang":
-            Path("hanging").touch()
-            time.sleep(600)
-        observation = np.array([np.nan if fault == "observation" else self.count], np.float32)
-        return observation, np.nan if fault == "reward" else self.pay + self.bonus, False, False, {}
+        observation = np.array([self.count], np.float32)
+        reward = self.pay + self.bonus
+        if self.total == self.fault_at:
+            match self.fault:
+                case "raise":
+                    raise RuntimeError("the simulator crashed")
+                case "die":
+                    os.kill(os.getpid(), signal.SIGKILL)
+                case "hang":
+                    Path("hanging").touch()
+                    time.sleep(600)
+                case "observation":
+                    observation[0] = np.nan
+                case "reward":
+                    reward = np.nan
+        return observation, reward, False, False, {}
 
 
+class Drifting(Counter):
+    """Carries state from one episode into the next, so that replaying one episode does not bring it back."""
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation + self.total / 1000, reward, terminated, truncated, info
+
+
+class Gate(Counter):
+    """Takes no step until a file named `open` exists, so that a test can catch a run in its first rollout."""
+
+    def step(self, action):
+        while not Path("open").exists():
+            Path(f"waiting.{os.getpid()}").touch()
+            time.sleep(0.02)
+        return super().step(action)
+
+
+def pids_at_the_gate():
+    """Return the ids of the processes in which a `Gate` has had to wait."""
+    return [int(path.name.removeprefix("waiting.")) for path in Path().glob("waiting.*")]
+
+
+class Lamp(Counter):
+    """A counter that renders. The red of its frame is the episode's step count."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 1000}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
+
+
+class Clock(Lamp):
+    """Shows its total step count in binary, as 16 upright bars, which survive a video's compression.
+
+    The frame's height and width are odd, which video codecs do not take as it is.
+    """
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 25}
+
+    def render(self):
+        bits = (self.total >> np.arange(16)) & 1  # The lowest bit is first.
+        row = np.append(bits.repeat(8), 0) * 255  # (129,): 8 pixels for each bit, and one to spare.
+        return np.broadcast_to(row[:, None], (301, 129, 3)).astype(np.uint8)
+
+
+# The spaces that `Noise` can have, by name.
 OBSERVATIONS = {
     "box": spaces.Box(-1, 1, (5,), np.float64),
     "discrete": spaces.Discrete(4),
@@ -81,9 +155,13 @@ ACTIONS = {
 
 
 class Noise(gym.Env):
-    """Random observations of any space, rewards that depend on the action, and both kinds of ending."""
+    """Has random observations of any space, rewards that depend on the action, and episodes that end at random.
+
+    It fails on an action outside its action space.
+    """
 
     def __init__(self, observations="box", actions="discrete"):
+        # A space holds a random generator, which envs must not share.
         self.observation_space = copy.deepcopy(OBSERVATIONS[observations])
         self.action_space = copy.deepcopy(ACTIONS[actions])
 
@@ -93,28 +171,21 @@ class Noise(gym.Env):
         return self.observation_space.sample(), {}
 
     def step(self, action):
-        if self.action_space.shape is None:
+        if isinstance(self.action_space, spaces.Dict | spaces.Tuple):
             assert self.action_space.contains(action)
             action = spaces.flatten(self.action_space, action)[:2]
         else:
             assert self.action_space.contains(np.asarray(action).astype(self.action_space.dtype))
         reward = float(np.sum(action)) + self.np_random.normal()
-        return self.observation_space.sample(), reward, bool(self.np_random.random() < 0.1), False, {}
-
-
-class Lamp(Counter):
-    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 1000}
-
-    def __init__(self, render_mode=None):
-        super().__init__()
-        self.render_mode = render_mode
-
-    def render(self):
-        return np.full((20, 30, 3), (self.count, 0, 200), np.uint8)
+        terminated = bool(self.np_random.random() < 0.1)
+        return self.observation_space.sample(), reward, terminated, False, {}
 
 
 class Safe(gym.Env):
-    """Pays only if the shown lock is chosen and its dial is turned to the shown value."""
+    """Has episodes of one step, and pays only if both parts of a Dict action are right.
+
+    The sign of the first observation says which lock to choose, and the second is the value to turn the dial to.
+    """
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
     observation_space = spaces.Box(-1, 1, (2,))
@@ -129,34 +200,18 @@ class Safe(gym.Env):
         return self.shown, {}
 
     def step(self, action):
-        is_open = action["lock"] == 5 + (self.shown[0] > 0) and abs(action["dial"][0] - self.shown[1]) < 0.35
+        right_lock = 6 if self.shown[0] > 0 else 5
+        dial_error = abs(action["dial"][0] - self.shown[1])
+        is_open = action["lock"] == right_lock and dial_error < 0.35
         return self.shown.copy(), float(is_open), True, False, {}
 
     def render(self):
         return np.zeros((8, 8, 3), np.uint8)
 
 
-class Gate(Counter):
-    """Takes no step until a file named `open` exists. Meanwhile it leaves one with its process id."""
-
-    def step(self, action):
-        while not Path("open").exists():
-            Path(f"waiting.{os.getpid()}").touch()
-            time.sleep(0.02)
-        return super().step(action)
-
-
-class Clock(Lamp):
-    """Shows its step count in binary, as 16 bars, on a frame of odd size."""
-
-    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 25}
-
-    def render(self):
-        bits = (self.total >> np.arange(16)) & 1
-        return np.broadcast_to(np.pad(bits.repeat(8), (0, 1))[:, None] * 255, (301, 129, 3)).astype(np.uint8)
-
-
 class Goal(gym.Env):
+    """Has the interface that HER needs, and random observations."""
+
     observation_space = spaces.Dict(
         observation=spaces.Box(-1, 1, (3,)), achieved_goal=spaces.Box(-1, 1, (2,)), desired_goal=spaces.Box(-1, 1, (2,))
     )
@@ -172,56 +227,46 @@ class Goal(gym.Env):
         return -np.abs(achieved - desired).sum(-1)
 
 
-class Drifting(Counter):
-    """Carries state from one episode into the next, so that replaying one episode does not bring it back."""
-
-    def step(self, action):
-        observation, *rest = super().step(action)
-        return observation + self.total / 1000, *rest
-
-
 class Bits(BitFlippingEnv):
-    """SB3's goal-based env, made to draw from its `np_random`."""
+    """SB3's goal-based env, made to draw from its `np_random`, so that a resumed run can replay an episode."""
 
     def reset(self, *, seed=None, options=None):
         gym.Env.reset(self, seed=seed)
         return super().reset(seed=int(self.np_random.integers(2**31)))
 
 
-gym.register("Safe-v0", Safe)
-gym.register("Gate-v0", Gate, max_episode_steps=5)
-gym.register("Clock-v0", Clock, max_episode_steps=50)
-gym.register("Goal-v1", Goal, max_episode_steps=4)
-gym.register("Drifting-v0", Drifting, max_episode_steps=7)
 gym.register("Counter-v0", Counter, max_episode_steps=5)
 gym.register("Endless-v0", Counter)
-gym.register("Noise-v0", Noise, max_episode_steps=6)
+gym.register("Drifting-v0", Drifting, max_episode_steps=7)
+gym.register("Gate-v0", Gate, max_episode_steps=5)
 gym.register("Lamp-v0", Lamp, max_episode_steps=5)
-gym.register(
-    "Bits-v0",
-    Bits,
-    max_episode_steps=4,
-    kwargs={"n_bits": 4, "continuous": True},
-)
+gym.register("Clock-v0", Clock, max_episode_steps=50)
+gym.register("Noise-v0", Noise, max_episode_steps=6)
+gym.register("Safe-v0", Safe)
+gym.register("Goal-v1", Goal, max_episode_steps=4)
+gym.register("Bits-v0", Bits, max_episode_steps=4, kwargs={"n_bits": 4, "continuous": True})
 
 
 class ViewExtractor(BaseFeaturesExtractor):
-    """Flattens with `view`, which fails on channels-last tensors."""
+    """A user's CNN for images of 36 by 40. It flattens with `view`, which fails on channels-last tensors."""
 
     def __init__(self, observation_space, activation: type[torch.nn.Module] = torch.nn.Tanh):
-        super().__init__(observation_space, 4 * 4 * 5)
-        self.convolution = torch.nn.Conv2d(observation_space.shape[0], 4, 8, stride=8)
+        super().__init__(observation_space, features_dim=4 * 4 * 5)
+        self.convolution = torch.nn.Conv2d(observation_space.shape[0], out_channels=4, kernel_size=8, stride=8)
         self.activation = activation()
 
     def forward(self, images):
-        return self.activation(self.convolution(images)).view(len(images), -1)
+        features = self.activation(self.convolution(images))  # (batch, 4, 4, 5)
+        return features.view(len(images), -1)
 
 
 class OwnBuffer(RolloutBuffer):
-    pass
+    """A user's `rollout_buffer_class`, which only SB3's loop can use."""
 
 
 class StopAt(BaseCallback):
+    """Ends training at `steps`, without shortening the schedules."""
+
     def __init__(self, steps):
         super().__init__()
         self.steps = steps
@@ -231,32 +276,45 @@ class StopAt(BaseCallback):
 
 
 class Mishap(BaseCallback):
-    """At each of `steps`, but not again when they are redone: sends a signal, raises, or spoils the weights."""
+    """Causes a mishap at each of `steps`, but not again when a resumed run redoes that step.
+
+    `kind` is "crash" to raise an exception, "nan" to spoil the weights, or the name of a signal to send.
+    """
 
     def __init__(self, steps, kind="SIGTERM"):
         super().__init__()
-        self.steps, self.kind = steps, kind
+        self.steps = steps
+        self.kind = kind
 
     def _on_step(self):
         for step in self.steps:
-            if self.num_timesteps >= step and not (marker := Path(self.logger.dir, f"mishap-{step}")).exists():
+            if self.num_timesteps < step:
+                continue
+            marker = Path(self.logger.dir, f"mishap-{step}")  # A file, since a resumed run has a new callback.
+            if not marker.exists():
                 marker.touch()
-                if self.kind == "crash":
-                    raise RuntimeError("a mishap")
-                if self.kind == "nan":
-                    for weight in [*self.model.policy.parameters(), getattr(self.model, "weights", torch.zeros(1))]:
-                        weight.data.fill_(np.nan)
-                else:
-                    signal.raise_signal(signal.Signals[self.kind])
+                self._happen()
         return True
+
+    def _happen(self):
+        if self.kind == "crash":
+            raise RuntimeError("a mishap")
+        if self.kind == "nan":
+            for parameter in self.model.policy.parameters():
+                parameter.data.fill_(np.nan)
+            if hasattr(self.model, "weights"):  # ARS keeps the real weights apart from its policy.
+                self.model.weights.data.fill_(np.nan)
+        else:
+            signal.raise_signal(signal.Signals[self.kind])
 
 
 class Spy(BaseCallback):
-    """Calls `watch(self)` at every step, and keeps what it returns."""
+    """Calls `watch(self)` at every step, and collects the results in `seen`."""
 
     def __init__(self, watch):
         super().__init__()
-        self.watch, self.seen = watch, []
+        self.watch = watch
+        self.seen = []
 
     def _on_step(self):
         self.seen.append(self.watch(self))
@@ -264,4 +322,5 @@ class Spy(BaseCallback):
 
 
 def weights(model):
+    """Return a copy of all the weights of a model's policy, as one vector on the CPU."""
     return torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach().cpu().clone()
