@@ -2,6 +2,7 @@
 
 import csv
 import statistics
+from typing import NamedTuple
 
 import pytest
 import scipy.stats
@@ -12,51 +13,77 @@ from rl_zoo import api
 pytestmark = pytest.mark.slow
 
 
+class Interval(NamedTuple):
+    """A mean over seeds, with its 95% confidence interval from Student's t."""
+
+    mean: float
+    margin: float
+
+    @classmethod
+    def of(cls, values):
+        t_quantile = scipy.stats.t.ppf(0.975, df=len(values) - 1)
+        return cls(statistics.mean(values), t_quantile * scipy.stats.sem(values))
+
+    def overlaps(self, other):
+        return abs(self.mean - other.mean) <= self.margin + other.margin
+
+    def __str__(self):
+        return f"{self.mean:.1f} +/- {self.margin:.1f}"
+
+
+def training_scores(run, after_step=0):
+    """Return the scores of the training episodes that ended after `after_step`, from the Monitor file of each env."""
+    monitor_files = list(run.path.glob("*.monitor.csv"))
+    n_envs = len(monitor_files)
+    scores = []
+    for path in monitor_files:
+        _json_header, *rows = path.read_text().splitlines()
+        step = 0
+        for episode in csv.DictReader(rows):
+            step += int(episode["l"]) * n_envs  # The envs step together.
+            if step > after_step:
+                scores.append(float(episode["r"]))
+    return scores
+
+
 @pytest.mark.parametrize(("env", "target"), [("CartPole-v1", 475), ("Pendulum-v1", -220)])
-def test_median_of_three_seeds(env, target, tmp_path):
-    runs = [api.train("ppo", env, seed=seed, log_folder=tmp_path, verbose=0) for seed in (1, 2, 3)]
+def test_the_median_of_three_seeds_reaches_the_target(env, target):
+    runs = [api.train("ppo", env, seed=seed, verbose=0) for seed in (1, 2, 3)]
     scores = [api.evaluate(run, episodes=100).mean_reward for run in runs]
     print(env, "final models over 100 episodes:", scores)
     print(env, "the runs' own last evaluations:", [run.evaluations[run.timesteps].mean_reward for run in runs])
     assert statistics.median(scores) >= target
 
 
+def scores_of_five_seeds(env, steps, core):
+    """Return the intervals of the final score, and of the mean score during training.
+
+    Final scores saturate, so the second says more about the speed of learning.
+    """
+    options = {"n_timesteps": steps, "core": core, "eval_freq": -1, "verbose": 0}
+    runs = [api.train("ppo", env, seed=seed, **options) for seed in range(1, 6)]
+    final = Interval.of([api.evaluate(run, episodes=20).mean_reward for run in runs])
+    training = Interval.of([statistics.mean(training_scores(run)) for run in runs])
+    print(env, core, "final, training:", final, training)
+    return final, training
+
+
 @pytest.mark.parametrize(("env", "steps"), [("CartPole-v1", 100_000), ("Acrobot-v1", 200_000)])
 def test_five_seeds_agree_with_sb3(env, steps):
-    intervals = []
-    for core in ("fast", "sb3"):
-        options = {"n_timesteps": steps, "core": core, "eval_freq": -1, "verbose": 0}
-        runs = [api.train("ppo", env, seed=seed, **options) for seed in range(1, 6)]
-        finals = [api.evaluate(run, episodes=20).mean_reward for run in runs]
-        # Final scores saturate, so the mean over all training episodes says more about the speed of learning.
-        curves = [statistics.mean(late_scores(run, after=0)) for run in runs]
-        intervals.append([interval(finals), interval(curves)])
-        print(env, core, "final, training:", *(f"{mean:.1f} +/- {margin:.1f}" for mean, margin in intervals[-1]))
-    for (ours, our_margin), (theirs, their_margin) in zip(*intervals, strict=True):
-        assert abs(ours - theirs) <= our_margin + their_margin
+    our_final, our_training = scores_of_five_seeds(env, steps, core="fast")
+    sb3_final, sb3_training = scores_of_five_seeds(env, steps, core="sb3")
+    assert our_final.overlaps(sb3_final)
+    assert our_training.overlaps(sb3_training)
 
 
-def test_breakout_after_250k_steps_of_the_full_schedule():
+def test_breakout_learns_in_250k_steps_of_the_full_schedule():
     means = []
     for seed in (1, 2, 3):
-        stop = {"callback": toys.StopAt(250_000)}
-        run = api.train("ppo", "Breakout-v5", seed=seed, hyperparams=stop, eval_freq=-1, verbose=0)
-        games = late_scores(run, after=200_000)
-        means.append(statistics.mean(games))
-        print(f"Breakout-v5, seed {seed}: {means[-1]:.2f} over {len(games)} games, at {run.steps_per_second} steps/s")
+        # A smaller `n_timesteps` would shorten the schedules too.
+        hyperparams = {"callback": toys.StopAt(250_000)}
+        run = api.train("ppo", "Breakout-v5", seed=seed, hyperparams=hyperparams, eval_freq=-1, verbose=0)
+        scores = training_scores(run, after_step=200_000)
+        mean = statistics.mean(scores)
+        print(f"Breakout-v5, seed {seed}: {mean:.2f} over {len(scores)} games, at {run.steps_per_second} steps/s")
+        means.append(mean)
     assert statistics.mean(means) >= 7
-
-
-def late_scores(run, after):
-    files, scores = list(run.path.glob("*.monitor.csv")), []
-    for path in files:
-        steps = 0
-        for game in csv.DictReader(path.read_text().splitlines()[1:]):
-            steps += int(game["l"]) * len(files)
-            if steps > after:
-                scores.append(float(game["r"]))
-    return scores
-
-
-def interval(values):
-    return statistics.mean(values), scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values)
