@@ -47,8 +47,11 @@ def collect(model, make_runner=PolicyRunner):
     """One rollout of `model` in its env, from a reset."""
     rollout = Rollout(model.policy, model.n_steps, model.n_envs)
     runner = make_runner(model.policy, rollout)
-    collector = RolloutCollector(runner, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
-    collector.collect(CollectSettings(0.9, 0.9, model.sde_sample_freq), lambda step: True)
+    collector = RolloutCollector(runner, model.env.step)
+    episode_starts = np.ones(model.n_envs, bool)
+    collector.collect(
+        CollectSettings(model.env.reset(), episode_starts, 0.9, 0.9, model.sde_sample_freq), lambda step: True
+    )
     return rollout
 
 

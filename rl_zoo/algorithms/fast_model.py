@@ -29,10 +29,22 @@ class FastModel(BaseAlgorithm):
     # The class of SB3 or sb3-contrib that this one stands in for.
     _stock_class: ClassVar[type[BaseAlgorithm]]
 
-    @property
+    _last_made_core: Sb3Core | None = None
+
     @abstractmethod
+    def _make_core(self) -> Sb3Core: ...
+
+    @property
     def _core(self) -> Sb3Core:
-        """The core that trains this model. It is made once."""
+        """The core that trains this model. It is made at its first use, when the model is whole."""
+        previous = self._last_made_core
+        if previous is not None and previous.model is self:
+            return previous
+        core = self._make_core()
+        if previous is not None:  # This model is a shallow copy of the one that `previous` trains.
+            core.configure(previous.options, previous.ranks)
+        self._last_made_core = core
+        return core
 
     def configure(self, **options: Any) -> Self:
         """Choose how `learn` runs: `loop`, `learner_device`, `kernels`, `cuda_graphs`, `compile` and `bfloat16`.
@@ -81,4 +93,4 @@ class FastModel(BaseAlgorithm):
                 raise InputError(f"{name} needs our core, but {reason}")
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_core"]
+        return [*super()._excluded_save_params(), "_last_made_core"]

@@ -130,8 +130,8 @@ def test_continuous_entropy_has_its_own_weight(weight):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("actions:parts --algo a2c", "use one of ppo"),
-        ("actions:choices --algo dqn", "use one of ppo"),
+        ("actions:parts --algo trpo", "use one of a2c, ppo"),
+        ("actions:choices --algo dqn", "use one of a2c, ppo"),
         ("actions:parts --core sb3", "need our core"),
         ("actions:parts hp.use_sde=true", "gSDE needs Box actions"),
         ("actions:text", "parts must be Box"),

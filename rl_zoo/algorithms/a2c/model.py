@@ -33,7 +33,9 @@ class A2C(OnPolicyModel, stable_baselines3.A2C):
         progress_bar: bool = False,
     ) -> Self:
         """Train for `total_timesteps` steps, as SB3's `learn` does."""
-        return self._learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        return self._learn_on_core(
+            total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        )
 
     @classmethod
     def _check_core_options(cls, options: CoreOptions, learner_device_label: str = "learner_device") -> None:

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
@@ -16,7 +15,6 @@ from rl_zoo.algorithms.on_policy.learner import Backend, Learner
 from rl_zoo.algorithms.on_policy.policy_runner import GraphPolicyRunner, PolicyRunner
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.algorithms.on_policy.torch_backend import TorchBackend
-from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.cuda_graphs import Recorder, cuda_recorder, no_recording
 from rl_zoo.compute.precision import in_bfloat16
 from rl_zoo.compute.process_group import ProcessGroup
@@ -43,15 +41,8 @@ class BackendChooser:
     ranks: ProcessGroup
     stack: ExitStack
 
-    def collector(
-        self,
-        policy: ActorCriticPolicy,
-        rollout: Rollout,
-        env: VecEnv,
-        observations: ArrayBatch,
-        episode_starts: np.ndarray,
-    ) -> RolloutCollector:
-        """A collector that goes on from `observations` and `episode_starts`."""
+    def collector(self, policy: ActorCriticPolicy, rollout: Rollout, env: VecEnv) -> RolloutCollector:
+        """A collector that fills `rollout` from `env`."""
         runner: PolicyRunner
         step_env: StepEnv = env.step
         record = self._recorder(rollout.device)
@@ -69,8 +60,8 @@ class BackendChooser:
 
         # The class is asked, since a wrapper forwards unknown attributes, and its groups' steps would bypass it.
         if issubclass(type(env), StepsInGroups) and isinstance(env, StepsInGroups):
-            return GroupedCollector(runner, env.env_groups(), observations, episode_starts)
-        return RolloutCollector(runner, step_env, observations, episode_starts)
+            return GroupedCollector(runner, env.env_groups())
+        return RolloutCollector(runner, step_env)
 
     def learner(self, policy: ActorCriticPolicy, rollout: Rollout) -> Learner:
         """A learner that falls back on plain torch for any update that its faster backend declines."""

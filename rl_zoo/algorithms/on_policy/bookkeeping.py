@@ -39,6 +39,7 @@ class Sb3Bookkeeper:
         self._iteration = 0
         self._timesteps_before_rollout = 0
         self._was_asked_to_stop = False
+        self._last_done = False
 
     def has_steps_left(self) -> bool:
         return self._model.num_timesteps < self._model._total_timesteps
@@ -50,13 +51,24 @@ class Sb3Bookkeeper:
             model.policy.set_training_mode(False)
         self._timesteps_before_rollout = model.num_timesteps
         self._callback.on_rollout_start()
-        return CollectSettings(model.gamma, model.gae_lambda, model.sde_sample_freq, model.bootstrap_time_limits)
+        # Read only now, since a callback may have reset the envs.
+        assert model._last_obs is not None and model._last_episode_starts is not None
+        return CollectSettings(
+            observations=model._last_obs,
+            episode_starts=model._last_episode_starts,
+            gamma=model.gamma,
+            gae_lambda=model.gae_lambda,
+            sde_sample_freq=model.sde_sample_freq,
+            bootstrap_time_limits=model.bootstrap_time_limits,
+        )
 
     def on_step(self, step: Step) -> bool:
         """Count the step and show it to the callbacks. Returns whether to go on."""
         model = self._model
         model.num_timesteps += model.n_envs * self._ranks.size
-        self._callback.update_locals(vars(step))
+        # SB3's loop over the envs comes after its callbacks, so they find the last env's `done` of the step before.
+        self._callback.update_locals(vars(step) | {"done": self._last_done})
+        self._last_done = step.dones[-1]
         if not self._callback.on_step():
             self._was_asked_to_stop = True
         model._update_info_buffer(step.infos, step.dones)
@@ -73,9 +85,10 @@ class Sb3Bookkeeper:
         model = self._model
         rollout = self._rollout
         last_values = torch.tensor(rollout.last_values[:, None], device=rollout.device)
-        self._callback.update_locals({"values": last_values, "n_steps": rollout.n_steps})
+        self._callback.update_locals({"values": last_values, "n_steps": rollout.n_steps, "done": self._last_done})
         self._callback.on_rollout_end()
         self._iteration += 1
+        self._callback.update_locals({"iteration": self._iteration})
         model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
         if self._log_interval and self._iteration % self._log_interval == 0:
             model.dump_logs(self._iteration)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import torch
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
 from torch import Tensor
 
@@ -26,8 +27,10 @@ class StepsInGroups(Protocol):
 
 @dataclass(frozen=True)
 class CollectSettings:
-    """The hyperparameters for one rollout."""
+    """Where the envs stand at the start of one rollout, and the hyperparameters for it."""
 
+    observations: ArrayBatch
+    episode_starts: np.ndarray  # (envs,)
     gamma: float
     gae_lambda: float
     sde_sample_freq: int
@@ -53,23 +56,21 @@ class Step:
 
 
 class RolloutCollector:
-    """Steps all envs at once. `observations` and `episode_starts`, (envs,), say where the envs stand."""
+    """Steps all envs at once."""
 
-    def __init__(
-        self, runner: PolicyRunner, step_env: StepEnv, observations: ArrayBatch, episode_starts: np.ndarray
-    ) -> None:
+    def __init__(self, runner: PolicyRunner, step_env: StepEnv) -> None:
         self.runner = runner
         self.rollout = runner.rollout
-        self.observations = observations
-        self.episode_starts = episode_starts
         self._step_env = step_env
 
     def collect(self, settings: CollectSettings, on_step: Callable[[Step], bool]) -> bool:
         """Fill the rollout, advantages included. Returns False at once if `on_step` does.
 
-        `on_step` sees each step before it is stored, and may change its rewards in place.
+        `on_step` sees each step before it is stored, and may edit its rewards and the policy's outputs in place.
         """
         rollout = self.rollout
+        self._observations = settings.observations
+        episode_starts = settings.episode_starts
         self.runner.start_rollout()
         if self.runner.policy.use_sde:
             self.runner.reset_noise()
@@ -78,10 +79,10 @@ class RolloutCollector:
             for step in steps:
                 t = step.n_steps
                 rollout.steps_filled = t
-                should_continue = on_step(step)
-                rollout.episode_starts[t] = self.episode_starts
-                self.observations = step.new_obs
-                self.episode_starts = step.dones
+                should_continue = self._show(step, on_step)
+                rollout.episode_starts[t] = episode_starts
+                self._observations = step.new_obs
+                episode_starts = step.dones
                 if not should_continue:
                     return False
                 rollout.rewards[t] = step.rewards
@@ -89,14 +90,28 @@ class RolloutCollector:
                     self._bootstrap_time_limits(rollout.rewards[t], step, settings.gamma)
 
         rollout.steps_filled = rollout.n_steps
-        last_values = self.runner.values(self.observations)
-        rollout.estimate_advantages(last_values, self.episode_starts, settings.gamma, settings.gae_lambda)
+        last_values = self.runner.values(self._observations)
+        rollout.estimate_advantages(last_values, episode_starts, settings.gamma, settings.gae_lambda)
         return True
+
+    def _show(self, step: Step, on_step: Callable[[Step], bool]) -> bool:
+        """Call `on_step`. The runner has stored the policy's outputs already, so any that it edits are stored again."""
+        rollout = self.rollout
+        sampled_actions = step.actions.tobytes()
+        # torch counts the in-place changes to a tensor, which spares a GPU a comparison.
+        versions = (step.values._version, step.log_probs._version)
+        should_continue = on_step(step)
+        if step.actions.tobytes() != sampled_actions:
+            rollout.actions[step.n_steps] = torch.as_tensor(step.actions).reshape(rollout.actions.shape[1:])
+        if (step.values._version, step.log_probs._version) != versions:
+            rollout.values[step.n_steps] = step.values.flatten()
+            rollout.log_probs[step.n_steps] = step.log_probs
+        return should_continue
 
     def _steps(self, settings: CollectSettings) -> Generator[Step, None, None]:
         for t in range(self.rollout.n_steps):
             self._reset_noise_if_due(t, settings.sde_sample_freq)
-            policy_step = self.runner.act(t, _ALL_ENVS, self.observations)
+            policy_step = self.runner.act(t, _ALL_ENVS, self._observations)
             env_step = self._step_env(policy_step.clipped_actions)
             yield Step(t, *policy_step, *env_step)
 
@@ -120,10 +135,8 @@ class RolloutCollector:
 class GroupedCollector(RolloutCollector):
     """Each group of envs steps while the policy decides for the others. They take fixed turns, so that runs repeat."""
 
-    def __init__(
-        self, runner: PolicyRunner, groups: Sequence[VecEnv], observations: ArrayBatch, episode_starts: np.ndarray
-    ) -> None:
-        super().__init__(runner, groups[0].step, observations, episode_starts)
+    def __init__(self, runner: PolicyRunner, groups: Sequence[VecEnv]) -> None:
+        super().__init__(runner, groups[0].step)
         self._envs_of_group: dict[VecEnv, slice] = {}
         start = 0
         for group in groups:
@@ -143,7 +156,7 @@ class GroupedCollector(RolloutCollector):
 
         try:
             for group, envs in self._envs_of_group.items():
-                start_step(0, group, _select_envs(self.observations, envs))
+                start_step(0, group, _select_envs(self._observations, envs))
             for t in range(self.rollout.n_steps):
                 fields_of_groups = []
                 for group in self._envs_of_group:

@@ -90,7 +90,8 @@ class OnPolicyCore(Sb3Core):
     def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
         """Through the kernels, if training has loaded them anyway."""
         # SB3 plays with the gSDE noise that it drew last, which the kernels do not have.
-        if not self._has_used_kernels or (self.model.use_sde and not deterministic):
+        needs_sb3s_noise = self.model.use_sde and not deterministic
+        if not self._has_used_kernels or needs_sb3s_noise or why_no_kernels(self.options, self.model.policy):
             return super().predictor(n_envs, deterministic)
         from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicy
         from rl_zoo.compute.kernels.thread_pool import ThreadPool
@@ -115,6 +116,6 @@ class OnPolicyCore(Sb3Core):
             learner = chooser.learner(model.policy, rollout)
 
         chooser.apply_precision(model.policy)
-        assert model.env is not None and model._last_obs is not None and model._last_episode_starts is not None
-        collector = chooser.collector(model.policy, rollout, model.env, model._last_obs, model._last_episode_starts)
+        assert model.env is not None
+        collector = chooser.collector(model.policy, rollout, model.env)
         return loop_class(collector, learner, bookkeeper)

@@ -3,7 +3,6 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from stable_baselines3.common.base_class import maybe_make_env
@@ -82,8 +81,7 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     def _update_settings(self, progress_remaining: float) -> UpdateSettings:
         """The loss and the hyperparameters for the next update. `progress_remaining` goes from 1 to 0."""
 
-    @cached_property
-    def _core(self) -> OnPolicyCore:
+    def _make_core(self) -> OnPolicyCore:
         return OnPolicyCore(self)
 
     @classmethod
@@ -92,7 +90,7 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
             return "the core keeps its own rollouts and cannot use rollout_buffer_class"
         return super()._core_obstacle(arguments)
 
-    def _learn(
+    def _learn_on_core(
         self,
         total_timesteps: int,
         callback: MaybeCallback,
@@ -106,8 +104,8 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
         if obstacle:
             self._refuse_core_only_arguments(vars(self), obstacle)
             warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=3)
-            return OnPolicyAlgorithm.learn(
-                self, total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+            return super().learn(
+                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
             )
 
         total_timesteps, callback = self._setup_learn(
@@ -123,13 +121,17 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
             "rollout_buffer": self.rollout_buffer,
             "n_rollout_steps": self.n_steps,
             "total_timesteps": total_timesteps,
+            "iteration": 0,
+            "idx": self.n_envs - 1,
             "log_interval": log_interval,
             "tb_log_name": tb_log_name,
             "reset_num_timesteps": reset_num_timesteps,
             "progress_bar": progress_bar,
         }
         callback.on_training_start(callback_locals, globals())
-        self._core.train(rollout, callback, log_interval)
+        core = self._core
+        assert isinstance(core, OnPolicyCore)
+        core.train(rollout, callback, log_interval)
         callback.on_training_end()
         return self
 

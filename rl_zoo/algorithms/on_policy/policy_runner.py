@@ -29,6 +29,9 @@ class PolicyStep(NamedTuple):
 class ConvertsItsActions(Protocol):
     """A policy whose samples have another form than the env's actions, as with a `Dict` action space."""
 
+    @property
+    def env_action_space(self) -> spaces.Space: ...
+
     def to_env(self, actions: np.ndarray) -> np.ndarray: ...
 
 
@@ -56,6 +59,7 @@ class PolicyRunner:
 
     def start_rollout(self) -> None:
         """Prepare for a rollout, before which the weights may have changed."""
+        self.policy.set_training_mode(False)
 
     @torch.no_grad()
     def reset_noise(self) -> None:

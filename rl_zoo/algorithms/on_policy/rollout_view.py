@@ -1,13 +1,18 @@
 """What a user's callback finds at `model.rollout_buffer`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, RolloutBufferSamples
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.compute.batches import map_batch
+from rl_zoo.compute.batches import copy_batch, map_batch
 
 _HOST_COLUMNS = ("rewards", "episode_starts", "advantages", "returns")
 _DEVICE_COLUMNS = ("observations", "values", "log_probs")
@@ -17,7 +22,8 @@ _MODEL_ATTRIBUTES = ("n_envs", "gamma", "gae_lambda", "device", "observation_spa
 class RolloutView:
     """The rollout as NumPy arrays, under the names and in the shapes of SB3's `RolloutBuffer`.
 
-    Writes to the rewards, advantages and returns reach the learner on any device.
+    A column that is assigned to reaches the learner on any device. So do changes in place to the rewards, advantages
+    and returns, and on a CPU to all columns.
     """
 
     _rollout: Rollout
@@ -40,6 +46,9 @@ class RolloutView:
     def full(self) -> bool:
         return self.pos == self.buffer_size
 
+    def size(self) -> int:
+        return self.pos
+
     @property
     def actions(self) -> np.ndarray:
         """(steps, envs, action size), even for a `Discrete` space."""
@@ -54,11 +63,34 @@ class RolloutView:
             return getattr(self._model, name)
         raise AttributeError(f"the rollout of rl_zoo's core has no {name}; train with --core sb3 to get SB3's buffer")
 
-    def __setattr__(self, name: str, value: np.ndarray) -> None:
-        if name not in _HOST_COLUMNS:
-            settable = ", ".join(_HOST_COLUMNS)
-            raise AttributeError(f"only {settable} can be set here; train with --core sb3 to set {name}")
-        getattr(self._rollout, name)[:] = value
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _HOST_COLUMNS:
+            getattr(self._rollout, name)[:] = value
+        elif name == "observations":
+            copy_batch(self._rollout.observations, map_batch(torch.as_tensor, value))
+        elif name in ("actions", *_DEVICE_COLUMNS):
+            column = getattr(self._rollout, name)
+            column.copy_(torch.as_tensor(value).reshape(column.shape))
+        elif name in ("gamma", "gae_lambda"):  # SB3 keeps a copy of these in its buffer, and we do not.
+            setattr(self._model, name, value)
+        else:
+            raise AttributeError(f"the rollout of rl_zoo's core has no {name} to set; train with --core sb3 for that")
+
+    def get(self, batch_size: int | None = None) -> Iterator[RolloutBufferSamples | DictRolloutBufferSamples]:
+        """Shuffled minibatches of the full rollout, as SB3's buffer yields them."""
+        is_dict = isinstance(self._model.observation_space, spaces.Dict)
+        buffer = (DictRolloutBuffer if is_dict else RolloutBuffer)(
+            self.buffer_size, self.observation_space, self.action_space, self.device, n_envs=self.n_envs
+        )
+        if isinstance(buffer, DictRolloutBuffer):
+            for key, column in buffer.observations.items():
+                column[:] = self.observations[key].reshape(column.shape)
+        else:
+            buffer.observations[:] = self.observations.reshape(buffer.observations.shape)
+        for name in ("actions", "values", "log_probs", "advantages", "returns"):
+            getattr(buffer, name)[:] = getattr(self, name)
+        buffer.full = self.full
+        return buffer.get(batch_size)
 
     def compute_returns_and_advantage(self, last_values: Tensor, dones: np.ndarray) -> None:
         """Estimate them again, as a callback does after it has changed the rewards."""

@@ -24,10 +24,14 @@ class TorchBackend(Backend):
     def __init__(self, policy: ActorCriticPolicy, rollout: Rollout) -> None:
         self.policy = policy
         self.rollout = rollout
-        self.parameters = list(policy.parameters())
         # (fields of `Targets`, rows). One tensor, so that a minibatch is one gather, at an address that never changes.
         self._targets = torch.zeros(len(Targets._fields), len(rollout), device=rollout.device)
         fuse_adam(policy.optimizer, rollout.device)
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        """They are listed anew each time, since a callback may have replaced one."""
+        return list(self.policy.parameters())
 
     def accepts(self, settings: UpdateSettings) -> bool:
         return True

@@ -64,7 +64,9 @@ class PPO(OnPolicyModel, stable_baselines3.PPO):
         progress_bar: bool = False,
     ) -> Self:
         """Train for `total_timesteps` steps, as SB3's `learn` does."""
-        return self._learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        return self._learn_on_core(
+            total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        )
 
     def _setup_model(self) -> None:
         if self.ent_coef_continuous is not None and not is_composite(self.action_space):

@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +25,8 @@ def serial_run(model, n_updates, kernels, lag):
     """The weights after a run in one thread. With `lag`, each rollout is collected before the last update is seen."""
     rollout = Rollout(model.policy, model.n_steps, model.n_envs)
     runner = KernelPolicyRunner(model.policy, rollout, ThreadPool()) if kernels else PolicyRunner(model.policy, rollout)
-    collector = RolloutCollector(runner, model.env.step, model.env.reset(), np.ones(model.n_envs, bool))
+    collector = RolloutCollector(runner, model.env.step)
+    steps = [SimpleNamespace(new_obs=model.env.reset(), dones=np.ones(model.n_envs, bool))]
     learner_policy = clone_policy(model.policy, model.device)
     make_backends = on_kernels() if kernels else on_torch
     learner = Learner(learner_policy, rollout, make_backends(learner_policy, rollout))
@@ -32,7 +34,8 @@ def serial_run(model, n_updates, kernels, lag):
     for _ in range(n_updates):
         if not lag:
             model.policy.load_state_dict(learner_policy.state_dict())
-        collector.collect(CollectSettings(0.99, 0.95, -1), lambda step: True)
+        settings = CollectSettings(steps[-1].new_obs, steps[-1].dones, 0.99, 0.95, -1)
+        collector.collect(settings, lambda step: steps.append(step) or True)
         model.policy.load_state_dict(learner_policy.state_dict())
         learner.shuffle = np.random.default_rng(np.random.randint(2**31)).permutation
         learner.update(model._update_settings(1.0))

@@ -19,6 +19,7 @@ from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
 from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf, values_of
 from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
+from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import as_plain
 
 _N_LOSSES = len(Losses._fields)
@@ -33,6 +34,7 @@ class KernelBackend(Backend):
         self._policy = policy
         self._rollout = rollout
         self._pool = pool
+        self._watch = ModuleWatch(policy, policy.optimizer)
         self._mlps = ActorCritic(policy, capacity=1, learns=True)
         extractor = nature_cnn_of(policy)
         self._cnn = TrainingCnn(extractor, len(rollout), pool) if extractor else None
@@ -41,6 +43,8 @@ class KernelBackend(Backend):
         self._has_two_cores = free_cores >= 2
 
     def accepts(self, settings: UpdateSettings) -> bool:
+        if self._watch.has_hooks() or self._watch.was_rebuilt():
+            return False
         optimizer = steppable_optimizer(self._policy)
         # Adam's bias correction here is the same for all weights, which is wrong if some were frozen for a while.
         return optimizer is not None and optimizer.has_stepped_all_alike()

@@ -17,11 +17,11 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor, NatureCNN
 from torch import nn
 
+from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
 
 _POLICIES = (ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy)
 _DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, DiagGaussianDistribution)
-_MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _NATURE_KERNELS_AND_STRIDES = [((8, 8), (4, 4)), ((4, 4), (2, 2)), ((3, 3), (1, 1))]
 _CNN_TILE_WIDTH = 32
 
@@ -40,7 +40,8 @@ def kernel_obstacle(policy: ActorCriticPolicy) -> str | None:
         return "they cover only categorical and Gaussian actions, and gSDE with its default options"
     if not steppable_optimizer(policy):
         return "they cover only plain Adam or RMSprop on all weights"
-    if _has_hooks(policy):
+    # The kernels never call torch's modules, so a hook on one would be skipped in silence.
+    if ModuleWatch(policy, policy.optimizer).has_hooks():
         return "the policy or its optimiser has hooks"
     return None
 
@@ -96,13 +97,3 @@ def _has_plain_distribution(policy: ActorCriticPolicy) -> bool:
     if type(distribution) is StateDependentNoiseDistribution:
         return distribution.full_std and not (distribution.use_expln or distribution.bijector)
     return type(distribution) in _DISTRIBUTIONS
-
-
-def _has_hooks(policy: ActorCriticPolicy) -> bool:
-    """The kernels never call torch's modules, so a hook on one would be skipped in silence."""
-    optimizer = policy.optimizer
-    return (
-        any(getattr(module, hooks) for module in policy.modules() for hooks in _MODULE_HOOKS)
-        or any(weight._backward_hooks for weight in policy.parameters())
-        or bool(optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks)
-    )

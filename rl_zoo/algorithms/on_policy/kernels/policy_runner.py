@@ -1,6 +1,7 @@
 """Acting through the kernels, on a copy of the weights."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
 from rl_zoo.compute.kernels.parameters import WEIGHTS, values_of
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
+from rl_zoo.compute.module_watch import ModuleWatch
 
 
 class PolicyOutputs(NamedTuple):
@@ -88,11 +90,16 @@ class KernelPolicy:
 
 
 class KernelPolicyRunner(PolicyRunner):
-    """Works on NumPy views of the rollout, since each call into torch would cost as much as the whole forward pass."""
+    """Works on NumPy views of the rollout, since each call into torch would cost as much as the whole forward pass.
+
+    A rollout goes to plain torch if a callback has changed the policy in a way that the kernels would not see.
+    """
 
     def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, pool: ThreadPool) -> None:
         super().__init__(policy, rollout)
         self._kernel_policy = KernelPolicy(policy, rollout.n_envs, pool)
+        self._watch = ModuleWatch(policy, policy.optimizer)
+        self._needs_torch = False
         self._sde_noise_of_envs: np.ndarray | None = None
         action_shape = policy.action_space.shape or ()
         self._observations = map_batch(Tensor.numpy, rollout.observations)
@@ -101,12 +108,24 @@ class KernelPolicyRunner(PolicyRunner):
         self._log_probs = rollout.log_probs.numpy()
 
     def start_rollout(self) -> None:
-        self._kernel_policy.refresh()
+        needs_torch = self._watch.has_hooks() or self._watch.was_rebuilt()
+        if needs_torch and not self._needs_torch:
+            warnings.warn("going on without the CPU kernels, because the policy got a hook or new layers", stacklevel=2)
+        self._needs_torch = needs_torch
+        if needs_torch:
+            super().start_rollout()
+        else:
+            self._kernel_policy.refresh()
 
     def reset_noise(self) -> None:
-        self._sde_noise_of_envs = self._kernel_policy.draw_noise(self.rollout.n_envs)
+        if self._needs_torch:
+            super().reset_noise()
+        else:
+            self._sde_noise_of_envs = self._kernel_policy.draw_noise(self.rollout.n_envs)
 
     def act(self, step: int, envs: slice, observations: ArrayBatch) -> PolicyStep:
+        if self._needs_torch:
+            return super().act(step, envs, observations)
         if isinstance(self._observations, dict):
             for key, column in self._observations.items():
                 column[step, envs] = observations[key]
@@ -131,6 +150,8 @@ class KernelPolicyRunner(PolicyRunner):
         )
 
     def values(self, observations: ArrayBatch) -> np.ndarray:
+        if self._needs_torch:
+            return super().values(observations)
         return self._kernel_policy.forward(observations, noise=None).values
 
 

@@ -1,0 +1,55 @@
+"""Notices when a user's code changes a torch module behind the back of a kernel or a graph.
+
+Neither runs the module's Python. They would go on with the layers, the hooks and the numbers of the first day.
+"""
+
+from collections.abc import Hashable
+from itertools import chain
+from numbers import Number
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+_MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+class ModuleWatch:
+    """Watches `root`, all modules within it, and its `optimizer`. The checks are quick enough for every update."""
+
+    def __init__(self, root: nn.Module, optimizer: Optimizer) -> None:
+        self._modules = list(root.modules())
+        self._parameters = list(root.parameters())
+        # torch adds to these very dicts, so it is enough to look at them again.
+        self._hook_tables = [getattr(module, name) for module in self._modules for name in _MODULE_HOOKS]
+        self._hook_tables += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
+        self._member_tables = [table for module in self._modules for table in (module._modules, module._parameters)]
+        # The members themselves are kept, so that no new object can take the id of one.
+        self._first_members = self._members()
+        self._first_member_ids = list(map(id, self._first_members))
+
+    def has_hooks(self) -> bool:
+        """Whether any module, any parameter or the optimiser has a hook."""
+        return any(self._hook_tables) or any(parameter._backward_hooks for parameter in self._parameters)
+
+    def was_rebuilt(self) -> bool:
+        """Whether a layer or a parameter has been added, removed or replaced by another object."""
+        return list(map(id, self._members())) != self._first_member_ids
+
+    def constants(self) -> list[Hashable]:
+        """What a graph would bake in: the address of each tensor, and each attribute that is a plain number or text."""
+        constants: list[Hashable] = []
+        for module in self._modules:
+            for name, value in chain(vars(module).items(), module._parameters.items(), module._buffers.items()):
+                if isinstance(value, Tensor):
+                    constants.append(value.data_ptr())
+                elif is_plain_constant(name, value):
+                    constants.append(value)
+        return constants
+
+    def _members(self) -> list[object]:
+        return [member for table in self._member_tables for member in table.values()]
+
+
+def is_plain_constant(name: str, value: object) -> bool:
+    """Whether a module's attribute is a setting that its forward pass may read. The core itself switches `training`."""
+    return name != "training" and isinstance(value, Number | str)
