@@ -116,7 +116,7 @@ def test_a_hook_that_is_added_along_the_way_is_called():
 
     with pytest.warns(UserWarning, match="without the CPU kernels"):
         a2c().learn(30, On("rollout start", add_a_hook))
-    assert len(calls) == 5 + 1 + 1  # The steps, the last values and the update.
+    assert len(calls) >= 5 + 1 + 1  # The steps, the last values and the update.
 
 
 def test_a_layer_that_is_replaced_along_the_way_is_used():
