@@ -1,5 +1,7 @@
 """Checks a device that was asked for, and says when a GPU would not pay."""
 
+import warnings
+
 import torch
 from torch import nn
 
@@ -9,16 +11,37 @@ from rl_zoo.errors import InputError
 _MIN_WEIGHTS_FOR_A_GPU = 500_000
 
 
-def check_device(name: str, flag: str = "--device") -> None:
-    """Refuse a device that is not there. SB3 would quietly take the CPU instead."""
+def check_device_name(name: str, flag: str = "--device") -> None:
+    """Refuse a name that is no device's. This much can be checked on a machine other than the one that will train."""
     if name == "auto":
         return
     try:
-        device = torch.device(name)
+        torch.device(name)
     except RuntimeError:
         raise InputError(f"{flag}: unknown device {name}; use auto, cpu, cuda or cuda:N") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+
+
+def check_device(name: str, flag: str = "--device") -> None:
+    """Refuse a device that this machine cannot use. SB3 would quietly take the CPU instead."""
+    check_device_name(name, flag)
+    if name == "auto" or torch.device(name).type != "cuda":
+        return
+    if (torch.device(name).index or 0) >= torch.cuda.device_count():
         raise InputError(f"{flag} {name}: torch sees {torch.cuda.device_count()} CUDA devices; use auto or cpu")
+    problem = driver_problem()
+    if problem:
+        raise InputError(f"{flag} {name}: {problem}")
+
+
+def driver_problem() -> str | None:
+    """Why torch cannot use the GPUs that this machine has. None if it can, or if there are none."""
+    with warnings.catch_warnings(action="ignore"):  # torch's own words for this fill half a screen.
+        if torch.cuda.device_count() == 0 or torch.cuda.is_available():
+            return None
+    return (
+        f"there is a GPU, but its NVIDIA driver cannot start this torch, which needs CUDA {torch.version.cuda}; "
+        "update the driver, or install a torch for the CUDA version that nvidia-smi shows"
+    )
 
 
 def is_better_on_cpu(policy: nn.Module) -> bool:
