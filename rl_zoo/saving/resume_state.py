@@ -55,6 +55,8 @@ class TrainingState:
         self._wrappers = WrapperStates(env)
         self._logger_state = AttributeState(core.model.logger, _LOGGER_KEYS, ignored=_LOGGER_SETTINGS)
         self._generators_to_restore: Mapping[str, Snapshot] | None = None
+        # Each is a clause that names a piece of state that could not be put back.
+        self.unrestored: list[str] = []
 
     def capture(self) -> TrainingSnapshot:
         """The state of all ranks, without the transitions of a replay buffer."""
