@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn, Protocol
 
 from rl_zoo.errors import InputError, Stopped, TrainingError, describe, without_passwords
+from rl_zoo.workflows.training.signals import raising_signals
 
 _STATUS_FAILURE = 1
 _STATUS_BAD_INPUT = 2
@@ -38,7 +39,10 @@ def command(body: Callable[[Sequence[str]], None]) -> EntryPoint:
         _hide_passwords_in_argv()
         _make_working_directory_importable()
         try:
-            body(argv)
+            # As an exception, a signal lets the command remove what it has half written. A handler of ours also keeps
+            # out SDL, which would otherwise take SIGTERM for itself as soon as an env renders.
+            with raising_signals():
+                body(argv)
             sys.stdout.flush()  # If the reader has gone, that has to show here rather than as Python exits.
         except (Exception, KeyboardInterrupt) as error:
             _exit_after(error, show_traceback="--debug" in argv)

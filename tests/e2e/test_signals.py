@@ -138,3 +138,25 @@ def test_workers_end_when_their_run_is_killed():
         process.wait()
         wait_for(lambda: not group_members(process.pid), seconds=20)
     assert not is_alive(RunFolder.at(RUN))
+
+
+# CartPole draws with pygame, so SDL has started by then.
+SIGTERM_AT_THE_FIFTH_FRAME = """
+import itertools, signal
+from gymnasium.envs.classic_control import CartPoleEnv
+
+def render(env, draw=CartPoleEnv.render, frames=itertools.count(1)):
+    if next(frames) == 5:
+        signal.raise_signal(signal.SIGTERM)
+    return draw(env)
+
+CartPoleEnv.render = render
+"""
+
+
+def test_sigterm_stops_a_recording_although_sdl_is_running():
+    api.train("a2c", "CartPole-v1", n_timesteps=8, eval_freq=-1, hyperparams={"n_envs": 1}, core="sb3", verbose=0)
+    with running("record_video", "--algo a2c -n 20 -o videos", SIGTERM_AT_THE_FIFTH_FRAME) as process:
+        errors = ending(process, 128 + signal.SIGTERM)
+    assert "stopped by SIGTERM" in errors
+    assert list(Path().glob("videos/*")) == []

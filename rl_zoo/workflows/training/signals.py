@@ -73,18 +73,26 @@ def deferred_signals() -> Iterator[StopRequest]:
 
 @contextmanager
 def raising_signals() -> Iterator[None]:
-    """For work with nothing to save: a signal raises `Stopped` at once."""
+    """For work with nothing to save: a signal raises `Stopped` at once, and the block then ends in no other way."""
     last_request_at = -math.inf
+    signal_number: int | None = None
 
     def raise_stopped(number: int, frame: FrameType | None) -> None:
-        nonlocal last_request_at
-        is_first = last_request_at == -math.inf
-        if is_first or _is_new_request(last_request_at):
+        nonlocal last_request_at, signal_number
+        if signal_number is None or _is_new_request(last_request_at):
             last_request_at = time.monotonic()
+            signal_number = number
             raise Stopped(number)
 
     with _handling_stop_signals(raise_stopped):
-        yield
+        try:
+            yield
+        except Exception:
+            # A library may put an error of its own in the place of `Stopped`, and so may cleaning up after it.
+            if signal_number is None:
+                raise
+        if signal_number is not None:
+            raise Stopped(signal_number)
 
 
 def ignore_repeats() -> None:
