@@ -15,9 +15,6 @@ from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.errors import InputError
 
-# SB3's loop is made of these two. Ours calls neither.
-_METHODS_OF_SB3S_LOOP = ("train", "collect_rollouts")
-
 
 class FastModel(BaseAlgorithm):
     """A thin subclass of one of SB3's algorithms, whose `learn` hands the work to a core.
@@ -28,6 +25,8 @@ class FastModel(BaseAlgorithm):
 
     # The class of SB3 or sb3-contrib that this one stands in for.
     _stock_class: ClassVar[type[BaseAlgorithm]]
+    # SB3's loop calls these and our core does not, so a subclass that overrides one has to run on SB3's loop.
+    _methods_of_sb3s_loop: ClassVar[tuple[str, ...]] = ("train", "_update_learning_rate", "collect_rollouts")
 
     _last_made_core: Sb3Core | None = None
 
@@ -73,7 +72,7 @@ class FastModel(BaseAlgorithm):
     @classmethod
     def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:
         """Why the core would ignore something that the user wrote, given the constructor's `arguments`, if it would."""
-        for method in _METHODS_OF_SB3S_LOOP:
+        for method in cls._methods_of_sb3s_loop:
             if getattr(cls, method) is not getattr(cls._stock_class, method):
                 return f"{cls.__name__} overrides {method}, which the core does not call"
         return None

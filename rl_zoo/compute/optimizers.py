@@ -90,7 +90,8 @@ class PlainAdam(PlainOptimizer):
         return bool(self.group["fused"])
 
     def recordable_step(self, learning_rate: Tensor) -> None:
-        # Only for the length of the call, since stock SB3 could not go on from these two values.
+        # A graph keeps the address of the rate's tensor, so later replays see whatever is written there. The two values
+        # are set only for the length of the call, since stock SB3 could not go on from them.
         for_recording = {"lr": learning_rate, "capturable": learning_rate.is_cuda}
         usual = {name: self.group[name] for name in for_recording}
         self.group.update(for_recording)

@@ -159,3 +159,15 @@ def test_a_policys_own_method_named_to_env_is_left_alone():
             raise AssertionError
 
     assert rl_zoo.A2C(Policy, noise_env("box", "box")).learn(15).num_timesteps == 15
+
+
+def test_a_subclass_that_sets_its_own_learning_rates_is_obeyed():
+    class Frozen(rl_zoo.A2C):
+        def _update_learning_rate(self, optimizer):
+            optimizer.param_groups[0]["lr"] = 0.0
+
+    model = a2c(Frozen)
+    before = toys.weights(model)
+    with pytest.warns(UserWarning, match="overrides _update_learning_rate"):
+        model.learn(15)
+    assert torch.equal(toys.weights(model), before)

@@ -19,13 +19,15 @@ def train(thread: int, job: TrainingJob) -> int:
 def _policy_loss(
     config: None, log_probs: np.ndarray, old_log_probs: np.ndarray, advantages: np.ndarray, report: np.ndarray
 ) -> np.ndarray:
-    """Write the policy loss into `report`, and return its derivative by each log-probability. Arrays are (batch,)."""
+    """Write the policy loss L into `report`, and return dL/dlog_prob for each sample. Arrays are (batch,)."""
     batch_size = len(log_probs)
     d_log_probs = np.empty(batch_size)
+    weighted_sum = 0.0
     for i in range(batch_size):
         # L = -mean(A log p), so dL/dlog_p = -A / batch_size.
-        report[POLICY_LOSS] -= advantages[i] * log_probs[i] / batch_size
+        weighted_sum += advantages[i] * log_probs[i]
         d_log_probs[i] = -advantages[i] / batch_size
+    report[POLICY_LOSS] = -weighted_sum / batch_size
     return d_log_probs
 
 
@@ -33,12 +35,14 @@ def _policy_loss(
 def _value_loss(
     config: None, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, report: np.ndarray
 ) -> np.ndarray:
-    """Write the value loss into `report`, and return its derivative by each value. Arrays are (batch,)."""
+    """Write the value loss L into `report`, and return dL/dV for each sample. Arrays are (batch,)."""
     batch_size = len(values)
     d_values = np.empty(batch_size)
+    sum_of_squares = 0.0
     for i in range(batch_size):
         # L = mean((V - R)^2), so dL/dV = 2 (V - R) / batch_size.
         error = values[i] - returns[i]
-        report[VALUE_LOSS] += error * error / batch_size
+        sum_of_squares += error * error
         d_values[i] = 2 * error / batch_size
+    report[VALUE_LOSS] = sum_of_squares / batch_size
     return d_values

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import fields, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import torch
@@ -145,6 +146,6 @@ class GraphBackend(Backend):
 
 
 def _numbers(objective: Objective) -> list[str]:
-    """The names of the fields of `objective` that hold a number, rather than a boolean or None."""
-    names = [field.name for field in fields(objective)]
-    return [name for name in names if not isinstance(getattr(objective, name), bool | None)]
+    """The names of the fields of `objective` that hold a number. The others are switches, and fixed in a graph."""
+    values = {field.name: getattr(objective, field.name) for field in fields(objective)}
+    return [name for name, value in values.items() if isinstance(value, Real | Tensor) and not isinstance(value, bool)]

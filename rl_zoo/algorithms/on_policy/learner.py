@@ -1,7 +1,7 @@
 """Turns a full rollout into gradient steps.
 
 The `Learner` decides which minibatches there are and when to stop. A `Backend` computes each gradient and takes each
-step, and the `Objective` says what the loss is. Any algorithm, any backend and any number of ranks go together.
+step, and the `Objective` says what the loss is. Any objective, any backend and any number of ranks go together.
 Nothing here waits for the device, unless `target_kl` has to.
 """
 
@@ -129,7 +129,8 @@ class Learner:
         self.policy = policy
         self.rollout = rollout
         self.shuffle: Callable[[int], np.ndarray] = np.random.permutation
-        # Another thread may set this, and the update then raises before its next minibatch.
+        # Another thread may set this, and the update then raises before its next minibatch. A backend's
+        # `run_all_minibatches` is not interrupted, but it is only for updates that are short.
         self.cancelled = False
         self._backends = backends
         self._ranks = ranks
@@ -146,6 +147,7 @@ class Learner:
         normalizes_across_ranks = settings.normalize_advantage and self._ranks.size > 1
         settings = self._share_of_this_rank(settings)
         backend = next(backend for backend in self._backends if backend.accepts(settings))
+        # Plain torch reads the rate from here, as do saved files. Kernels and graphs take it from `settings`.
         set_learning_rate(self.policy.optimizer, settings.learning_rate)
         epoch_orders = (self._shuffled_rows() for _ in range(settings.n_epochs))
 

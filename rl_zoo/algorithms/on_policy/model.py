@@ -40,7 +40,8 @@ _AS_COMPOSITE_POLICY: dict[type[BasePolicy], dict[str, Any]] = {
 class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     """Put this before an on-policy class of SB3, as in `class A2C(OnPolicyModel, stable_baselines3.A2C)`.
 
-    The subclass then supplies `_update_settings`, which names its loss, and `_logged_losses`.
+    The subclass has to supply four things, as `a2c/model.py` does: `_stock_class`, `_logged_losses`,
+    `_update_settings`, which names its loss, and a `learn` with SB3's defaults that calls `_learn_on_core`.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -51,9 +52,9 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     }
     # The fields of `Losses` that the algorithm logs, each with SB3's name for it.
     _logged_losses: ClassVar[Mapping[str, str]]
-    # An algorithm may offer these two as arguments. docs/recipes.md explains them.
-    bootstrap_time_limits = True
-    schedules_lag = False
+    # An algorithm may offer these two as arguments, to do as CleanRL does.
+    bootstrap_time_limits = True  # If not, a time limit counts as a true end of the episode.
+    schedules_lag = False  # If so, schedules are read at the rollout's first step, and not at its last as in SB3.
 
     def __init__(
         self,

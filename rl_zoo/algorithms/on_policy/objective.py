@@ -1,4 +1,8 @@
-"""What an on-policy algorithm has to supply: its loss. The learner and its backends know no more of it than this."""
+"""What an on-policy algorithm has to supply: its loss. The learner and its backends know no more of it than this.
+
+A loss sees each sample's value, log-probability and entropy, and one optimiser minimises it. That is enough for PPO
+and A2C, but not for TRPO, say, which needs the whole distribution and a line search.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -54,9 +58,18 @@ class Objective(ABC):
     def losses(self, predictions: Predictions, targets: Targets) -> Losses:
         """The loss in plain torch, which is the reference."""
 
-    @abstractmethod
     def kernel(self) -> "TrainingKernel":
-        """The same loss with its gradient derived by hand. Import the kernel inside, since that imports numba."""
+        """The same loss with its gradient derived by hand. Import the kernel inside, since that imports numba.
+
+        This is optional. Without it, updates on a CPU are done in plain torch.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def has_kernel(cls) -> bool:
+        """Whether the class that gives the loss also gives a kernel. An inherited one would compute another loss."""
+        defines_losses = next(base for base in cls.__mro__ if "losses" in vars(base))
+        return "kernel" in vars(defines_losses)
 
 
 def entropy_loss(predictions: Predictions) -> Tensor:

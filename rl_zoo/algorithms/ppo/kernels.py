@@ -46,7 +46,7 @@ def _train(thread: int, job: TrainingJob, config: PpoLossConfig) -> int:
 def _policy_loss(
     config: PpoLossConfig, log_probs: np.ndarray, old_log_probs: np.ndarray, advantages: np.ndarray, report: np.ndarray
 ) -> np.ndarray:
-    """Write the policy loss into `report`, and return its derivative by each log-probability. Arrays are (batch,)."""
+    """Write the policy loss L into `report`, and return dL/dlog_prob for each sample. Arrays are (batch,)."""
     batch_size = len(log_probs)
     d_log_probs = np.empty(batch_size)
     surrogate_sum = 0.0
@@ -58,8 +58,8 @@ def _policy_loss(
         ratio = math.exp(log_ratio)
         clipped_ratio = min(max(ratio, 1 - config.clip_range), 1 + config.clip_range)
 
-        # Equation 7: L = -mean(min(r A, clip(r) A)), with r = exp(log_prob - old_log_prob), so dr/dlog_prob = r.
-        # Where the clipped term is the smaller one, L does not depend on r.
+        # Equation 7, negated: L = -mean(min(r A, clip(r) A)), with r = exp(log_prob - old_log_prob).
+        # So dr/dlog_prob = r. Where the clipped term is the smaller one, L does not depend on r.
         if clipped_ratio * advantage < ratio * advantage:
             surrogate_sum += clipped_ratio * advantage
             d_log_probs[i] = 0.0
@@ -82,7 +82,7 @@ def _policy_loss(
 def _value_loss(
     config: PpoLossConfig, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, report: np.ndarray
 ) -> np.ndarray:
-    """Write the value loss into `report`, and return its derivative by each value. Arrays are (batch,)."""
+    """Write the value loss L into `report`, and return dL/dV for each sample. Arrays are (batch,)."""
     batch_size = len(values)
     d_values = np.empty(batch_size)
     sum_of_squares = 0.0

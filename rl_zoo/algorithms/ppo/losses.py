@@ -23,7 +23,7 @@ class PpoObjective(Objective):
     ent_coef_continuous: float | None = None
 
     def losses(self, predictions: Predictions, targets: Targets) -> Losses:
-        # Equation 7: L = -mean(min(r A, clip(r, 1 - epsilon, 1 + epsilon) A)), with r = p / p_old.
+        # Equation 7, negated: L = -mean(min(r A, clip(r, 1 - epsilon, 1 + epsilon) A)), with r = p / p_old.
         log_ratio = predictions.log_probs - targets.old_log_probs
         ratio = log_ratio.exp()
         clipped_ratio = ratio.clamp(1 - self.clip_range, 1 + self.clip_range)

@@ -20,7 +20,7 @@ _TANH_IS_ONE = np.float32(9)
 class Network(NamedTuple):
     """Linear layers with tanh or ReLU between them, and the working memory for one batch.
 
-    Layer i computes x_{i+1} = f(x_i W_i + b_i), where f is left out after the last layer.
+    Layer i computes z_{i+1} = x_i W_i + b_i, and x_{i+1} = f(z_{i+1}). The features and the outputs have no f: x = z.
     """
 
     sizes: np.ndarray  # (layers + 1,): the width of each x_i
@@ -28,7 +28,7 @@ class Network(NamedTuple):
     uses_relu: bool
     state: np.ndarray  # `FlatParameters.state`, with each W_i as (inputs, outputs)
     activations: np.ndarray  # (layers + 1, room): row i holds x_i for the batch
-    activation_grads: np.ndarray  # (layers + 1, room): row i holds dL/dx_i, taken before f
+    activation_grads: np.ndarray  # (layers + 1, room): row i holds dL/dz_i
 
 
 @kernel_part
@@ -46,7 +46,7 @@ def activations_at(network: Network, layer: int, batch_size: int) -> np.ndarray:
 
 @kernel_part
 def grads_at(network: Network, layer: int, batch_size: int) -> np.ndarray:
-    """The derivatives of the loss by the inputs of `layer`, as (batch, width)."""
+    """dL/dz for the inputs of `layer`, before their activation function, as (batch, width)."""
     width = network.sizes[layer]
     return network.activation_grads[layer, : batch_size * width].reshape((batch_size, width))
 
@@ -100,9 +100,9 @@ def forward(network: Network, features: np.ndarray, rows: np.ndarray) -> np.ndar
 
 @kernel_part
 def backward(network: Network, batch_size: int, to_features: bool) -> None:
-    """Fill the gradient, given the derivatives by the outputs in `grads_at(network, depth(network), ...)`.
+    """Fill the gradient, given the derivatives with respect to the outputs in `grads_at(network, depth(network), ...)`.
 
-    With `to_features`, also leave the derivatives by the features in `grads_at(network, 0, ...)`.
+    With `to_features`, also leave the derivatives with respect to the features in `grads_at(network, 0, ...)`.
     """
     for layer in range(depth(network) - 1, -1, -1):
         inputs = activations_at(network, layer, batch_size)
@@ -140,7 +140,7 @@ def _activate(values: np.ndarray, uses_relu: bool) -> None:
 
 @kernel_part
 def _backward_through_activation(grads: np.ndarray, activations: np.ndarray, uses_relu: bool) -> None:
-    """Turn the derivatives by a = f(z) into those by z, in place. Both arrays are flat."""
+    """Turn the derivatives with respect to a = f(z) into those for z, in place. Both arrays are flat."""
     if uses_relu:
         # da/dz = 1 where a > 0, and 0 elsewhere.
         for i in range(len(grads)):

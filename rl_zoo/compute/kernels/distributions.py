@@ -76,9 +76,9 @@ def backward(
     d_log_probs: np.ndarray,
     d_entropy: float,
 ) -> None:
-    """Set the derivatives of the loss by the network's outputs, and the gradient of `log_std`.
+    """Set the derivatives of the loss with respect to the network's outputs, and the gradient of `log_std`.
 
-    `d_log_probs`, (batch,), are the derivatives by each sample's log-probability. `d_entropy` is that by each
+    `d_log_probs`, (batch,), are the derivatives with respect to each sample's log-probability. `d_entropy` is that for each
     sample's entropy, the same for all.
     """
     if len(head.logit_bounds):
@@ -141,7 +141,7 @@ def _backward_categorical(
     # With p = softmax(z) and the action a:
     #   d log p_a / dz_k = [k = a] - p_k
     #   dH / dz_k        = -p_k (log p_k + H)
-    log_probs = activations_at(network, depth(network), len(rows))
+    log_probs = activations_at(network, depth(network), len(rows))  # `score` has written them over the logits.
     d_logits = grads_at(network, depth(network), len(rows))
     for i in range(len(rows)):
         for j in range(len(bounds) - 1):
@@ -208,7 +208,9 @@ def _backward_gaussian(
     #   d log p / d variance      = ((a - mean)^2 / variance - 1) / (2 variance)
     #   dH / d variance           = 1 / (2 variance)
     #   d variance_j / d log_std_jk = 2 h_k^2 std_jk^2
-    # The halves and the 2 cancel. As in SB3, no gradient flows from the variance into h.
+    # By the chain rule, summed over the samples i:
+    #   dL/dlog_std_jk = std_jk^2 * sum of h_ik^2 (dL/dlog_p_i ((a - mean)^2 / variance - 1) + dL/dH) / variance
+    # As in SB3, no gradient flows from the variance into h.
     last = depth(network)
     means = activations_at(network, last, len(rows))
     d_means = grads_at(network, last, len(rows))

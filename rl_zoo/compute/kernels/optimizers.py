@@ -32,8 +32,8 @@ class OptimizerConfig(NamedTuple):
     steps_before: int
 
 
-def optimizer_config(optimizer: PlainOptimizer, max_grad_norm: float) -> OptimizerConfig:
-    """Read the settings from torch. Each gets one fixed type, since numba compiles anew for another."""
+def optimizer_config(optimizer: PlainOptimizer, learning_rate: float, max_grad_norm: float) -> OptimizerConfig:
+    """Read the other settings from torch. Each gets one fixed type, since numba compiles anew for another."""
     group = optimizer.group
     if isinstance(optimizer, PlainRmsProp):
         rule = RMSPROP_TF_LIKE if optimizer.is_tf_like else RMSPROP
@@ -43,7 +43,7 @@ def optimizer_config(optimizer: PlainOptimizer, max_grad_norm: float) -> Optimiz
         betas = group["betas"]
     return OptimizerConfig(
         rule=rule,
-        learning_rate=float(group["lr"]),
+        learning_rate=float(learning_rate),
         beta1=float(betas[0]),
         beta2=float(betas[1]),
         eps=float(group["eps"]),

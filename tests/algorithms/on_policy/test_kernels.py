@@ -200,3 +200,18 @@ def test_a_layer_that_a_callback_freezes_stays_as_it_is():
     model.learn(24, toys.Spy(lambda _: value_head.requires_grad_(False)))
     assert torch.equal(value_head, head_before)
     assert not torch.equal(toys.weights(model), all_before)
+
+
+def test_a_changed_loss_is_not_trained_with_its_parents_kernel():
+    class NoLoss(PpoObjective):
+        def losses(self, predictions, targets):
+            losses = super().losses(predictions, targets)
+            return losses._replace(loss=0 * losses.loss)
+
+    def kernels_or_torch(policy, rollout):
+        return [*on_kernels()(policy, rollout), *on_torch(policy, rollout)]
+
+    model = model_for(noise_env())
+    no_loss = replace(SETTINGS, objective=NoLoss(ent_coef=0.0, vf_coef=0.5, clip_range=0.2))
+    changes = updated(kernels_or_torch, model.policy, collect(model), no_loss)["change"]
+    assert not any(change.any() for change in changes)

@@ -43,7 +43,7 @@ class KernelBackend(Backend):
         self._has_two_cores = free_cores >= 2
 
     def accepts(self, settings: UpdateSettings) -> bool:
-        if self._watch.has_hooks() or self._watch.was_rebuilt():
+        if not settings.objective.has_kernel() or self._watch.has_hooks() or self._watch.was_rebuilt():
             return False
         optimizer = steppable_optimizer(self._policy)
         # Adam's bias correction here is the same for all weights, which is wrong if some were frozen for a while.
@@ -56,7 +56,7 @@ class KernelBackend(Backend):
         assert optimizer is not None
         self._optimizer = optimizer
         self._training_kernel = settings.objective.kernel()
-        self._optimizer_config = optimizer_config(optimizer, settings.max_grad_norm)
+        self._optimizer_config = optimizer_config(optimizer, settings.learning_rate, settings.max_grad_norm)
         self._steps = 0
         self._samples = self._take_rollout()
         self._transfer(FlatParameters.read, {WEIGHTS: values_of, **self._moments()})

@@ -1,4 +1,4 @@
-"""The loop over minibatches inside one kernel: forward, loss, backward and step, for any on-policy loss.
+"""The loop over minibatches inside one kernel: forward, loss, backward and step, for any `Objective`.
 
 An algorithm supplies two functions, which give its policy loss and its value loss together with their derivatives.
 See `ppo/kernels.py`. The entropy bonus, the two coefficients and everything below the networks' outputs are here.
@@ -89,27 +89,47 @@ def train_minibatches(
     n_minibatches = len(job.reports)
     n_rounds = n_minibatches + 1 if job.takes_steps else n_minibatches
     for i in range(n_rounds):
-        # A network's counter is 2i before its turn in round i, 2i + 1 during it, and 2i + 2 afterwards.
         for attempt in range(2):
-            which = (thread + attempt) % 2
-            if increment_if(job.counters, which * _COUNTER_STRIDE, 2 * i):
+            which = (thread + attempt) % 2  # Each thread tries its own network first.
+            if _claim_turn(job.counters, which, i):
                 if i > 0:
                     _step(job, job.networks[which], i - 1)
                 if i < n_minibatches:
                     _gradient(job, which, i, config, policy_loss, value_loss)
-                increment_if(job.counters, which * _COUNTER_STRIDE, 2 * i + 1)
-        for which in range(2):
-            while load_counter(job.counters, which * _COUNTER_STRIDE) < 2 * i + 2:
-                pass
+                _finish_turn(job.counters, which, i)
+        _wait_for_both_networks(job.counters, i)
 
         if i < n_minibatches:
             report = job.reports[i]
             if thread == 0:
-                regularizers = job.ent_coef * report[ENTROPY_LOSS] + job.vf_coef * report[VALUE_LOSS]
-                report[LOSS] = report[POLICY_LOSS] + regularizers
+                report[LOSS] = (
+                    report[POLICY_LOSS] + job.ent_coef * report[ENTROPY_LOSS] + job.vf_coef * report[VALUE_LOSS]
+                )
             if report[APPROX_KL] > job.max_kl:
                 return i
     return n_minibatches
+
+
+@kernel_part
+def _claim_turn(counters: np.ndarray, which: int, i: int) -> bool:
+    """Whether this thread gets that network's turn in round i.
+
+    A network's counter is 2i before the turn, 2i + 1 during it, and 2i + 2 afterwards.
+    """
+    return increment_if(counters, which * _COUNTER_STRIDE, 2 * i)
+
+
+@kernel_part
+def _finish_turn(counters: np.ndarray, which: int, i: int) -> None:
+    increment_if(counters, which * _COUNTER_STRIDE, 2 * i + 1)
+
+
+@kernel_part
+def _wait_for_both_networks(counters: np.ndarray, i: int) -> None:
+    """Spin, since the other thread is usually microseconds from done, and sleeping would take longer than that."""
+    for which in range(2):
+        while load_counter(counters, which * _COUNTER_STRIDE) < 2 * i + 2:
+            pass
 
 
 @kernel_part
