@@ -1,10 +1,11 @@
 """Applies `--num-threads` for the length of one piece of work."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
+from rl_zoo.compute.sharing_cores import sharing_cores
 from rl_zoo.cpu_count import usable_cores
 
 
@@ -19,6 +20,7 @@ def torch_threads(count: int) -> Iterator[None]:
     previous_count = torch.get_num_threads()
     torch.set_num_threads(count if count > 0 else usable_threads())
     try:
-        yield
+        with sharing_cores() if torch.get_num_threads() > 1 else nullcontext():
+            yield
     finally:
         torch.set_num_threads(previous_count)

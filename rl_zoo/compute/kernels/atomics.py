@@ -14,6 +14,9 @@ from numba.extending import intrinsic
 
 _Intrinsic = tuple[Signature, Callable[..., ir.Value]]
 
+# The C library's call that lets another thread run on this core, and returns at once if none wants to.
+yield_core = types.ExternalFunction("sched_yield", types.int32())
+
 
 @intrinsic
 def increment_if(_: Context, counters: types.Array, index: types.Integer, expected: types.Integer) -> _Intrinsic:

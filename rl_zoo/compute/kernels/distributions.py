@@ -78,8 +78,7 @@ def backward(
 ) -> None:
     """Set the derivatives of the loss with respect to the network's outputs, and the gradient of `log_std`.
 
-    `d_log_probs`, (batch,), are the derivatives with respect to each sample's log-probability. `d_entropy` is that for each
-    sample's entropy, the same for all.
+    `d_log_probs`, (batch,), is dL/dlog_prob for each sample. `d_entropy` is dL/dH, which is the same for all.
     """
     if len(head.logit_bounds):
         _backward_categorical(head.logit_bounds, network, actions, rows, scores.for_backward, d_log_probs, d_entropy)

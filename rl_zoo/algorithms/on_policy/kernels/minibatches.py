@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rl_zoo.compute.kernels import distributions
-from rl_zoo.compute.kernels.atomics import increment_if, load_counter
+from rl_zoo.compute.kernels.atomics import increment_if, load_counter, yield_core
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.dense import Network, backward, depth, forward, grads_at
 from rl_zoo.compute.kernels.distributions import ActionHead
@@ -126,10 +126,13 @@ def _finish_turn(counters: np.ndarray, which: int, i: int) -> None:
 
 @kernel_part
 def _wait_for_both_networks(counters: np.ndarray, i: int) -> None:
-    """Spin, since the other thread is usually microseconds from done, and sleeping would take longer than that."""
+    """Spin, since the other thread is usually microseconds from done, and sleeping would take longer than that.
+
+    If it has lost its core to another run, though, it may be long. So any thread that wants this core can have it.
+    """
     for which in range(2):
         while load_counter(counters, which * _COUNTER_STRIDE) < 2 * i + 2:
-            pass
+            yield_core()
 
 
 @kernel_part
