@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rl_zoo.compute.batches import TensorBatch, copy_batch
+from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.errors import describe
 
 Work = Callable[[], None]
@@ -29,7 +30,7 @@ class Graph:
 
     `step` returns nothing, and `written` lists every tensor that it changes. Recording leaves those as they were.
     If it fails, or if the replay gives other results than `step` does, a warning says so and `step` runs eagerly.
-    `compiled_step` is a faster form of `step` to record in its place.
+    `compiled_step` is a faster form of `step`, which is tried first. If that fails, `step` itself is recorded.
     """
 
     def __init__(
@@ -45,8 +46,14 @@ class Graph:
         self._written = written
         self._device = written[0].device
         eager = partial(step, *inputs)
+        if compiled_step:
+            try:
+                self._run = self._record_and_check(eager, partial(compiled_step, *inputs), record)
+                return
+            except _BadRecordingError as reason:
+                warnings.warn(f"{name} runs without torch.compile, because {reason}", stacklevel=2)
         try:
-            self._run = self._record_and_check(eager, partial(compiled_step or step, *inputs), record)
+            self._run = self._record_and_check(eager, eager, record)
         except _BadRecordingError as reason:
             warnings.warn(f"{name} runs eagerly, because {reason}", stacklevel=2)
             self._run = eager
@@ -75,6 +82,31 @@ class Graph:
         with preserved(self._written, self._device):
             work()
             return _clones(self._written)
+
+
+class GraphGuard:
+    """Says whether graphs of a module still compute what the module does. Make it before recording them."""
+
+    def __init__(self, name: str, watch: ModuleWatch) -> None:
+        self._name = name
+        self._watch = watch
+        self._constants = watch.constants()
+        self._is_outdated = False
+
+    def allows_replay(self) -> bool:
+        """False from the first change on, of which a warning tells once."""
+        if self._is_outdated:
+            return False
+        if self._watch.has_hooks():
+            self.retire("the policy has a hook, which a graph would not call")
+        elif self._watch.was_rebuilt() or self._watch.constants() != self._constants:
+            self.retire("a layer, an attribute or the memory of the policy changed")
+        return not self._is_outdated
+
+    def retire(self, reason: str) -> None:
+        """Stop the use of the graphs for good. What has changed once is likely to change at every step."""
+        self._is_outdated = True
+        warnings.warn(f"{self._name} runs eagerly from here, because {reason}", stacklevel=2)
 
 
 class _BadRecordingError(Exception):

@@ -1,6 +1,5 @@
 """The torch backend's work, recorded once and replayed as CUDA graphs, or run through `torch.compile`, or both."""
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import fields, replace
 from functools import partial
@@ -11,9 +10,10 @@ import torch
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.learner import Backend, UpdateSettings
-from rl_zoo.algorithms.on_policy.objective import Losses, Objective
+from rl_zoo.algorithms.on_policy.objective import Losses, Objective, Targets
 from rl_zoo.algorithms.on_policy.torch_backend import LossFunction, TorchBackend
-from rl_zoo.compute.cuda_graphs import Graph, Recorder, preserved
+from rl_zoo.compute.cuda_graphs import Graph, GraphGuard, Recorder, preserved
+from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
 
 
@@ -28,6 +28,7 @@ class GraphBackend(Backend):
         self._eager = eager
         self._record = record
         self._use_compile = use_compile
+        self._compiled_function: LossFunction | None = None
         self._device = eager.rollout.device
 
         # The numbers that may change between updates are tensors, which are overwritten in place.
@@ -39,10 +40,10 @@ class GraphBackend(Backend):
         self._step_graph: Graph | None = None
         self._recorded_optimizer: PlainOptimizer | None = None
         self._assumptions_when_recorded: Hashable = None
-        self._is_outdated = False
+        self._guard = GraphGuard("the update", ModuleWatch(eager.policy, eager.policy.optimizer))
 
     def prepare(self, settings: UpdateSettings) -> None:
-        if self._gradient_graphs:
+        if self._gradient_graphs or not self._guard.allows_replay():
             return
         self._objective_numbers = {name: torch.zeros((), device=self._device) for name in _numbers(settings.objective)}
         self.begin(settings)
@@ -62,10 +63,9 @@ class GraphBackend(Backend):
 
     def accepts(self, settings: UpdateSettings) -> bool:
         self.prepare(settings)
-        if not self._is_outdated and self._assumptions(settings) != self._assumptions_when_recorded:
-            warnings.warn("updating eagerly from here, because a setting or the optimiser changed", stacklevel=2)
-            self._is_outdated = True
-        return not self._is_outdated
+        if self._guard.allows_replay() and self._assumptions(settings) != self._assumptions_when_recorded:
+            self._guard.retire("a setting or the optimiser changed")
+        return self._guard.allows_replay()
 
     def begin(self, settings: UpdateSettings) -> None:
         self._eager.begin(settings)
@@ -102,11 +102,8 @@ class GraphBackend(Backend):
             # It would keep this pass's autograd nodes alive, and with them the stream that they were made on.
             vars(policy.action_dist).pop("distribution", None)
 
-        def compute_compiled(rows: Tensor) -> None:
-            compute_gradient(compiled_losses, rows)
-
-        compiled_losses = torch.compile(self._eager.losses) if self._use_compile else self._eager.losses
         compute_eagerly = partial(compute_gradient, self._eager.losses)
+        compute_compiled = partial(compute_gradient, self._compiled_losses) if self._use_compile else None
         rows = torch.arange(batch_size, device=self._device)
         buffers = list(policy.buffers())  # Such as a batch norm's statistics, which a forward pass changes.
         with preserved(buffers, self._device):
@@ -118,6 +115,12 @@ class GraphBackend(Backend):
         with preserved(buffers, self._device):
             compute_eagerly(rows)  # This leaves a gradient for the step to be checked on.
         return graph
+
+    def _compiled_losses(self, rows: Tensor, targets: Targets, objective: Objective) -> Losses:
+        """Compiled at the first call, which is inside a `Graph`'s check, so that any failure leads to its fallback."""
+        if self._compiled_function is None:
+            self._compiled_function = torch.compile(self._eager.losses)
+        return self._compiled_function(rows, targets, objective)
 
     def _record_step(self, optimizer: PlainOptimizer, max_grad_norm: float) -> Graph:
         def step() -> None:

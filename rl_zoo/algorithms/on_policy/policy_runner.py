@@ -12,7 +12,8 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.batches import ArrayBatch, TensorBatch, batch_length, map_batch
-from rl_zoo.compute.cuda_graphs import Graph, Recorder, preserved
+from rl_zoo.compute.cuda_graphs import Graph, GraphGuard, Recorder, preserved
+from rl_zoo.compute.module_watch import ModuleWatch
 
 
 class PolicyStep(NamedTuple):
@@ -111,10 +112,13 @@ class GraphPolicyRunner(PolicyRunner):
     def __init__(self, policy: ActorCriticPolicy, rollout: Rollout, record: Recorder) -> None:
         super().__init__(policy, rollout)
         self._record = record
+        self._guard = GraphGuard("acting", ModuleWatch(policy, policy.optimizer))
         # A graph and its static outputs for each batch size, since groups of envs may differ in size.
         self._graphs: dict[int, tuple[Graph, list[Tensor]]] = {}
 
     def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
+        if not self._guard.allows_replay():  # At every step, since a callback may change the policy at any.
+            return super()._forward(observations)
         batch_size = batch_length(observations)
         if batch_size not in self._graphs:
             self._graphs[batch_size] = self._record_forward(map_batch(torch.clone, observations))

@@ -204,7 +204,8 @@ def output_dtypes(module):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_bfloat16_is_for_the_extractor_only(device):
-    model = model_for(noise_env("image"), "CnnPolicy", n_epochs=1, device=device).configure(bfloat16=True)
+    model = model_for(noise_env("image"), "CnnPolicy", n_epochs=1, device=device)
+    model.configure(bfloat16=True, cuda_graphs=False)  # A graph would not call the hooks.
     cnn_dtypes = output_dtypes(model.policy.features_extractor.cnn)
     head_dtypes = output_dtypes(model.policy.action_net)
     model.learn(24)
