@@ -1,6 +1,7 @@
 """Checks a device that was asked for, and says when a GPU would not pay."""
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import nn
@@ -31,6 +32,14 @@ def check_device(name: str, flag: str = "--device") -> None:
     problem = driver_problem()
     if problem:
         raise InputError(f"{flag} {name}: {problem}")
+
+
+def on_device(device: torch.device) -> AbstractContextManager[object]:
+    """Make `device` this thread's current GPU, if it is one.
+
+    A thread starts out on GPU 0. Pinning memory or switching streams would open a context there, using its memory.
+    """
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def driver_problem() -> str | None:

@@ -14,6 +14,7 @@ from rl_zoo.algorithms.on_policy.loops import PendingUpdate, SebulbaLoop, Synchr
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
+from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
 from rl_zoo.snapshot import capture, restore
 
@@ -45,6 +46,7 @@ class OnPolicyCore(Sb3Core):
         )
         self._has_used_kernels = not why_no_kernels(self.options, self.model.policy)
         with ExitStack() as stack:
+            stack.enter_context(on_device(self.model.device))
             stack.enter_context(no_distribution_checks())
             loop = self._make_loop(rollout, bookkeeper, BackendChooser(self.options, self.ranks, stack))
             if self._resumed_update:
@@ -65,11 +67,13 @@ class OnPolicyCore(Sb3Core):
             phrases.append(f"Sebulba loop, learning on {learner_device} from data one update old")
         if self.ranks.size > 1:
             phrases.append(f"{self.ranks.size} ranks with {model.n_envs} envs each")
+        device_types = {model.device.type, get_device(options.learner_device or model.device).type}
         if model.device.type == "cpu":
             obstacle = why_no_kernels(options, model.policy)
             phrases.append(f"no CPU kernels, since {obstacle}" if obstacle else "CPU kernels")
-        if options.cuda_graphs and model.device.type == "cuda":
-            phrases.append("CUDA graphs")
+        if options.cuda_graphs and "cuda" in device_types:
+            acts_on_graphs = model.device.type == "cuda" and not model.use_sde
+            phrases.append("CUDA graphs" if acts_on_graphs else "CUDA graphs for the update")
         if options.compile:
             phrases.append("torch.compile")
         if options.bfloat16:

@@ -14,6 +14,8 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.collector import CollectSettings, RolloutCollector, Step
 from rl_zoo.algorithms.on_policy.learner import Learner, UpdateResult, UpdateSettings
+from rl_zoo.algorithms.on_policy.policy_edits import PolicyEdits
+from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.optimizers import fuse_adam, portable_optimizer_state
 
 # What SB3's distributions keep from their last use. It may hang on an autograd graph, and then cannot be copied.
@@ -91,7 +93,10 @@ class SebulbaLoop(SynchronousLoop):
     callbacks, the signals and the weights that get saved.
     """
 
-    _update: Future[_FinishedUpdate] | None = None
+    def __init__(self, collector: RolloutCollector, learner: Learner, bookkeeper: Bookkeeper) -> None:
+        super().__init__(collector, learner, bookkeeper)
+        self._update: Future[_FinishedUpdate] | None = None
+        self._edits = PolicyEdits(collector.runner.policy)
 
     def run(self) -> None:
         bookkeeper = self._bookkeeper
@@ -104,10 +109,10 @@ class SebulbaLoop(SynchronousLoop):
                     if not self._collector.collect(bookkeeper.before_rollout(), self._on_step):
                         break
                     settings = bookkeeper.before_update()
-                    self._take_weights_from_learner()
+                    self._exchange_weights()
                     self._give_rollout_to_learner(settings)
                     self._update = learner_thread.submit(self._learn, settings, stream)
-                self._take_weights_from_learner()
+                self._exchange_weights()
             finally:
                 self._learner.cancelled = True
 
@@ -117,7 +122,7 @@ class SebulbaLoop(SynchronousLoop):
             return None
         result = self._update.result().result
         if not result.has_finite_weights:
-            self._take_weights_from_learner()  # The bookkeeper raises.
+            self._exchange_weights()  # The bookkeeper raises.
         policy = self._learner.policy
         return PendingUpdate(
             weights=policy.state_dict(),
@@ -150,25 +155,34 @@ class SebulbaLoop(SynchronousLoop):
                 torch.cuda.synchronize(device)  # The learner's stream must not start before the copy has ended.
 
     def _learn(self, settings: UpdateSettings, stream: torch.cuda.Stream | None) -> _FinishedUpdate:
-        with _on_stream(stream):
+        with on_device(self._learner.rollout.device), _on_stream(stream):
             result = self._learner.update(settings)
         return _FinishedUpdate(result, time.perf_counter())
 
-    def _take_weights_from_learner(self) -> None:
-        """Wait for the update under way, if there is one, and give its weights to the policy that acts."""
+    def _exchange_weights(self) -> None:
+        """Wait for the update under way. Both policies then get its weights, with what callbacks changed meanwhile."""
+        result = self._wait_for_update()
+        acting_policy = self._collector.runner.policy
+        learning_policy = self._learner.policy
+        if result is None or result.has_finite_weights:
+            self._edits.apply_to(learning_policy)
+            if result is not None:
+                optimizer_state = portable_optimizer_state(learning_policy.optimizer.state_dict())
+                _load_into(acting_policy, learning_policy.state_dict(), optimizer_state)
+            self._edits = PolicyEdits(acting_policy)
+        if result is not None:
+            self._bookkeeper.after_update(result)
+
+    def _wait_for_update(self) -> UpdateResult | None:
         if self._update is None:
-            return
+            return None
         arrived_at = time.perf_counter()
         result, finished_at = self._update.result()
         self._update = None
         self._bookkeeper.record_waits(
             collector_seconds=max(finished_at - arrived_at, 0.0), learner_seconds=max(arrived_at - finished_at, 0.0)
         )
-        if result.has_finite_weights:
-            source = self._learner.policy
-            optimizer_state = portable_optimizer_state(source.optimizer.state_dict())
-            _load_into(self._collector.runner.policy, source.state_dict(), optimizer_state)
-        self._bookkeeper.after_update(result)
+        return result
 
 
 def clone_policy(policy: ActorCriticPolicy, device: torch.device) -> ActorCriticPolicy:

@@ -1,5 +1,6 @@
 import threading
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from rigs import model_for, noise_env, on_kernels, on_torch
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from rl_zoo import api
+from rl_zoo.algorithms.on_policy import loops
 from rl_zoo.algorithms.on_policy.collector import CollectSettings, RolloutCollector
 from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicyRunner
 from rl_zoo.algorithms.on_policy.learner import Learner
@@ -142,3 +144,40 @@ def test_an_agent_that_was_trained_in_groups_plays_in_one_env(two_atari_runs):
 )
 def test_options_that_cannot_apply_are_refused(line, message, refused):
     assert message in refused(f"train {line}")
+
+
+def sebulba_run(change, at_step=30, kernels=True):
+    """Four rollouts of 24 steps, with a callback that calls `change` on the policy once."""
+    model = model_for(noise_env("box", "box")).configure(loop="sebulba", kernels=kernels)
+    return model.learn(96, toys.Spy(lambda spy: spy.num_timesteps == at_step and change(spy.model.policy))).policy
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+@pytest.mark.parametrize("at_step", [6, 30, 96], ids=["before any update", "during one", "in the last rollout"])
+def test_a_weight_that_a_callback_sets_is_kept(at_step, kernels):
+    log_std = sebulba_run(lambda policy: policy.log_std.data[0].fill_(-3), at_step, kernels).log_std
+    # Learning goes on from the new value, and the weights beside it are not touched.
+    assert 0 < abs(log_std[0] + 3) < 0.05
+    assert 0 < abs(log_std[1]) < 0.05
+
+
+def test_a_layer_that_a_callback_freezes_is_frozen_for_the_learner_too():
+    policy = sebulba_run(lambda policy: policy.log_std.requires_grad_(False), at_step=6)
+    assert not policy.log_std.any()
+
+
+def test_an_option_that_a_callback_gives_the_optimiser_reaches_the_learner():
+    policy = sebulba_run(lambda policy: policy.optimizer.param_groups[0].update(eps=1e9), at_step=6)
+    assert policy.log_std.abs().max() < 1e-9
+
+
+def test_a_replaced_layer_is_an_error_rather_than_lost():
+    with pytest.raises(api.TrainingError, match="needs --loop sync"):
+        sebulba_run(lambda policy: policy.add_module("extra", torch.nn.Identity()), kernels=False)
+
+
+def test_the_learners_thread_is_put_on_its_own_device(monkeypatch):
+    entered = []
+    monkeypatch.setattr(loops, "on_device", lambda device: entered.append(threading.current_thread()) or nullcontext())
+    sebulba_run(lambda policy: None, kernels=False)
+    assert [thread.name.startswith("learner") for thread in entered] == [True] * 4
