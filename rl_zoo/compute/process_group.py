@@ -17,13 +17,15 @@ Value = TypeVar("Value")
 class ProcessGroup:
     """This process is number `rank` of `size`. The default is a group of one, which needs no `torch.distributed`.
 
-    Every rank has to make the same calls in the same order. Tensors are averaged through torch's default group, and
-    Python objects go through `object_group`, since under Sebulba two threads do those two things at once.
+    Every rank has to make the same calls in the same order. Tensors and Python objects have groups of their own, since
+    under Sebulba one thread averages gradients while another gathers objects.
     """
 
     rank: int = 0
     size: int = 1
+    # None stands for torch's default group.
     object_group: "distributed.ProcessGroup | None" = None
+    tensor_group: "distributed.ProcessGroup | None" = None
 
     def all_gather(self, value: Value) -> list[Value]:
         """Every rank's `value`, in the order of the ranks."""
@@ -46,7 +48,7 @@ class ProcessGroup:
         """Replace each tensor, in place, by its mean over the ranks. They all travel in one message."""
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         with _explaining_lost_contact():
-            distributed.all_reduce(flat)
+            distributed.all_reduce(flat, group=self.tensor_group)
         flat /= self.size
         means = flat.split([tensor.numel() for tensor in tensors])
         for tensor, mean in zip(tensors, means, strict=True):

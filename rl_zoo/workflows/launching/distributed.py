@@ -14,6 +14,7 @@ from torch import distributed
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.catalog import find_env
 from rl_zoo.errors import TrainingError
@@ -24,8 +25,10 @@ from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.training.signals import deferred_signals
 from rl_zoo.workflows.training.sync_ranks import SyncRanksCallback
 
-# This long, since the others wait while rank 0 evaluates. A dead rank is noticed at once.
-_TIMEOUT = timedelta(hours=2)
+# The others wait for a message while rank 0 evaluates. gloo notices a dead rank at once, so this may be long.
+_OBJECT_TIMEOUT = timedelta(hours=2)
+# All ranks start an update together, and NCCL notices a dead one only when this runs out.
+_GRADIENT_TIMEOUT = timedelta(minutes=10)
 
 
 def is_distributed() -> bool:
@@ -49,20 +52,40 @@ def _ranks_on_this_machine() -> int:
 
 
 def _join_ranks() -> ProcessGroup:
-    n_gpus = torch.cuda.device_count()
-    if n_gpus:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % n_gpus)
-    # NCCL cannot put two ranks on one GPU, and gloo takes CUDA tensors too.
-    has_a_gpu_each = n_gpus >= _ranks_on_this_machine()
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_a_gpu_each else "gloo", timeout=_TIMEOUT)
-    object_group = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
-    return ProcessGroup(distributed.get_rank(), distributed.get_world_size(), object_group)
+    """Each rank takes a GPU by its index on this machine, which is then what `--device cuda` means."""
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    distributed.init_process_group("gloo", timeout=_OBJECT_TIMEOUT)
+    return ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+
+
+def _with_tensor_group(ranks: ProcessGroup, spec: RunSpec | None) -> ProcessGroup:
+    """Add the group that averages gradients. Only rank 0 gives a `spec`, and only if its input was good."""
+    learning_device = ranks.broadcast((spec.learner_device or spec.device) if spec else None)
+    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    backend = gradient_backend(learning_device or "cpu", n_gpus, _ranks_on_this_machine())
+    if "gloo" in ranks.all_gather(backend):  # The machines may differ.
+        backend = "gloo"
+    return replace(ranks, tensor_group=distributed.new_group(backend=backend, timeout=_GRADIENT_TIMEOUT))
+
+
+def gradient_backend(device: str, n_gpus: int, n_local_ranks: int) -> str:
+    """NCCL if each rank learns on a GPU of its own. It cannot put two ranks on one, and gloo takes CUDA tensors too."""
+    names_one_gpu = device.startswith("cuda:")
+    n_usable_gpus = min(n_gpus, 1) if names_one_gpu else n_gpus
+    if device == "cpu" or n_usable_gpus < n_local_ranks:
+        return "gloo"
+    return "cpu:gloo,cuda:nccl"  # With `auto`, a small MLP stays on the CPU.
 
 
 def _lead(plan: Callable[[], ResolvedRun], ranks: ProcessGroup) -> None:
     hooks = RunHooks(ranks=ranks)
     try:
-        resolved = plan()
+        resolved = None
+        try:
+            resolved = plan()
+        finally:  # The others are waiting for this, whatever has come of the plan.
+            hooks.ranks = _with_tensor_group(ranks, resolved.spec if resolved else None)
         if resolved.spec.num_threads <= 0:
             share_of_cores = max(usable_cores() // _ranks_on_this_machine(), 1)
             resolved = replace(resolved, spec=replace(resolved.spec, num_threads=share_of_cores))
@@ -76,6 +99,7 @@ def _lead(plan: Callable[[], ResolvedRun], ranks: ProcessGroup) -> None:
 
 def _follow(ranks: ProcessGroup) -> None:
     """Train on this rank's share of the envs, with no evaluation, no logs and no files."""
+    ranks = _with_tensor_group(ranks, spec=None)
     briefing: bytes | None = ranks.broadcast(None)
     if briefing is None:
         return

@@ -6,6 +6,7 @@ import torch
 
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
+from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.runs.folder import RunFolder
@@ -24,6 +25,8 @@ def introduction(resolved: ResolvedRun, core: Core, folder: RunFolder) -> Iterat
         yield f"Using SB3's loop, because {obstacle}"
     if spec.device == "auto" and torch.cuda.is_available() and device.type == "cpu":
         yield "Staying on the CPU, where a small MLP trains faster; --device cuda takes the GPU"
+    if spec.device == "auto" and driver_problem():
+        yield f"Training on the CPU: {driver_problem()}"
     phrases = core.describe()
     if spec.training_env.groups > 1:
         phrases.append(f"envs in {spec.training_env.groups} groups")
