@@ -3,6 +3,7 @@
     python scripts/benchmark.py                 # Alien
     python scripts/benchmark.py all --turns 5
     python scripts/benchmark.py --dense [RUN]   # our CNN kernels against our plain torch path; RUN is a trained agent
+    python scripts/benchmark.py --neighbours    # two runs at once, for each algorithm or for those named
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
 of the second rollout to the end of training. If sbx-rl is installed, it joins in for PPO on MLPs.
@@ -19,6 +20,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,38 +45,77 @@ WORK = {
 }
 
 
+# Each algorithm, and each way in which our core computes, for a few seconds.
+NEIGHBOURS = {
+    "ppo": "--algo ppo --env CartPole-v1 -n 40000",
+    "ppo-large": "--algo ppo --env CartPole-v1 -n 4096 hp.policy_kwargs.net_arch=[256,256]",
+    "ppo-atari": "--algo ppo --env Breakout-v5 -n 3072",
+    "ppo-torch": "--algo ppo --env CartPole-v1 -n 8192 --no-kernels",
+    "ppo-torch-atari": "--algo ppo --env Breakout-v5 -n 768 --no-kernels hp.n_steps=32",
+    "ppo-sebulba": "--algo ppo --env CartPole-v1 -n 40000 --loop sebulba",
+    "ppo-subproc": "--algo ppo --env CartPole-v1 -n 8192 --vec-env subproc",
+    "ppo-sb3": "--algo ppo --env CartPole-v1 -n 6144 --core sb3",
+    "a2c": "--algo a2c --env CartPole-v1 -n 40000",
+    "ars": "--algo ars --env CartPole-v1 -n 15000",
+    "crossq": "--algo crossq --env Pendulum-v1 -n 100 hp.learning_starts=1",
+    "ddpg": "--algo ddpg --env Pendulum-v1 -n 250 hp.learning_starts=1",
+    "dqn": "--algo dqn --env CartPole-v1 -n 1536 hp.learning_starts=1",
+    "ppo_lstm": "--algo ppo_lstm --env CartPoleNoVel-v1 -n 1280",
+    "qrdqn": "--algo qrdqn --env CartPole-v1 -n 1536 hp.learning_starts=1",
+    "sac": "--algo sac --env Pendulum-v1 -n 200 hp.learning_starts=1",
+    "td3": "--algo td3 --env Pendulum-v1 -n 250 hp.learning_starts=1",
+    "tqc": "--algo tqc --env Pendulum-v1 -n 100 hp.learning_starts=1",
+    "trpo": "--algo trpo --env CartPole-v1 -n 6144",
+}
+
+
 class Measurement(NamedTuple):
     steps_per_second: float
     peak_megabytes: float
     process_seconds: float
 
 
-def measure(arguments: Sequence[str], timeout: float | None = None) -> Measurement:
-    """`arguments` are a module that trains, and its flags."""
+# The warnings by which a run says that it is not computed in the way that was asked for.
+FALLBACK_WORDS = ("eagerly", "without torch.compile", "without the CPU kernels")
+NO_EVALUATION = ["--eval-freq", "-1"]
+
+
+def measure(arguments: Sequence[str], timeout: float | None = None) -> tuple[Measurement, list[str]]:
+    """Time a module that trains, given with its flags. Also returns the warnings of any fallback, and prints them."""
     with tempfile.TemporaryDirectory() as folder:
         timing = Path(folder) / "timing.json"
-        command = [sys.executable, "-m", *arguments, "--eval-freq", "-1", "--verbose", "0"]
+        command = [sys.executable, "-m", *arguments, "--verbose", "0"]
         command += ["-params", f"callback:[{{'stopwatch.Stopwatch': {{'path': {str(timing)!r}}}}}]"]
         paths = [str(SCRIPTS), str(SCRIPTS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         started = time.perf_counter()
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=timeout)
-        seconds, messages = time.perf_counter() - started, done.stderr.decode(errors="replace")
-        if done.returncode:
+        process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=timeout)
+        seconds = time.perf_counter() - started
+        messages = process.stderr.decode(errors="replace")
+        if process.returncode:
             raise RuntimeError(f"{' '.join(arguments)} failed:\n{messages[-2000:]}")
-        sys.stderr.writelines(line for line in messages.splitlines(keepends=True) if "eagerly" in line)
-        return Measurement(**json.loads(timing.read_text(encoding="utf-8")), process_seconds=seconds)
+        fallbacks = [line for line in messages.splitlines() if any(words in line for words in FALLBACK_WORDS)]
+        for line in fallbacks:
+            print(line, file=sys.stderr)
+        return Measurement(**json.loads(timing.read_text(encoding="utf-8")), process_seconds=seconds), fallbacks
 
 
-def compare(trainers: Mapping[str, Sequence[str]], turns: int) -> dict[str, Measurement]:
-    """Medians over the turns."""
+def measure_side_by_side(arguments: Sequence[str], n_copies: int) -> Measurement:
+    """Start `n_copies` of one command at once, and return their mean."""
+    with ThreadPoolExecutor(n_copies) as threads:
+        measurements = [measurement for measurement, _ in threads.map(measure, [arguments] * n_copies)]
+    return Measurement(*map(statistics.mean, zip(*measurements, strict=True)))
+
+
+def compare(trainers: Mapping[str, Sequence[str]], turns: int, n_copies: int = 1) -> dict[str, Measurement]:
+    """For each trainer, the medians over the turns."""
     runs: dict[str, list[Measurement]] = {name: [] for name in trainers}
     for turn in range(turns):
         # Who goes first alternates, so that a drifting machine favours nobody.
         for name in sorted(runs, reverse=turn % 2 == 1):
-            runs[name].append(measure([*trainers[name], "--seed", str(turn)]))
+            runs[name].append(measure_side_by_side([*trainers[name], *NO_EVALUATION, "--seed", str(turn)], n_copies))
             print(f"turn {turn + 1}, {name}: {runs[name][-1]}", file=sys.stderr)
-    return {name: Measurement(*map(statistics.median, zip(*own, strict=True))) for name, own in runs.items()}
+    return {name: Measurement(*map(statistics.median, zip(*runs[name], strict=True))) for name in runs}
 
 
 def row(work: Work, tables: Path, turns: int) -> str:
@@ -117,12 +158,27 @@ def against_dense(run: str, turns: int) -> None:
         print(f"| {name} | {ours:,.0f} | {dense:,.0f} | {ours / dense:.2f}x |", flush=True)
 
 
+def as_neighbours(names: Sequence[str], turns: int) -> None:
+    """Print how much slower two runs are by default than two that were each told to use one thread."""
+    print("| Two runs of | By default, steps/s each | With --num-threads 1 | Cost |\n|---|---|---|---|")
+    for name in names:
+        command = ["rl_zoo.train", *NEIGHBOURS[name].split(), "--device", "cpu"]
+        results = compare({"default": command, "one thread": [*command, "--num-threads", "1"]}, turns, n_copies=2)
+        default = results["default"].steps_per_second
+        one_thread = results["one thread"].steps_per_second
+        print(f"| {name} | {default:,.0f} | {one_thread:,.0f} | {one_thread / default:.2f}x |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"all, or any of {', '.join(WORK)} [alien]")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--dense", nargs="?", const="", metavar="RUN")
+    parser.add_argument("--neighbours", nargs="*", choices=list(NEIGHBOURS), metavar="NAME")
     arguments = parser.parse_args()
+    if arguments.neighbours is not None:
+        as_neighbours(arguments.neighbours or list(NEIGHBOURS), arguments.turns)
+        return
     if arguments.dense is not None:
         against_dense(arguments.dense, arguments.turns)
         return
