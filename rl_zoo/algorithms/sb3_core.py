@@ -87,8 +87,14 @@ class Sb3Core:
         model.set_parameters(restore(state.shared["parameters"]))
         self._model_state.restore(model, state.local["model"])
         model._num_timesteps_at_start = model.num_timesteps  # SB3 works out its steps per second from this.
-        if self._buffer_state:
-            self._buffer_state.restore(self._buffer, state.local["replay_buffer"])
+        buffer = self._buffer
+        if buffer is not None and self._buffer_state:
+            built_capacity = buffer.buffer_size
+            built_columns = {column.attribute for column in _columns(buffer)}
+            self._buffer_state.restore(buffer, state.local["replay_buffer"])
+            # A buffer that came with `-i` kept its own capacity, which need not be that of the settings.
+            if buffer.buffer_size != built_capacity:
+                _reallocate(buffer, built_columns)
 
     def replay_arrays(self) -> dict[str, np.ndarray]:
         buffer = self._buffer
@@ -180,6 +186,24 @@ def _bulk_attributes(buffer: ReplayBuffer) -> set[str]:
     if isinstance(buffer, HerReplayBuffer) and not buffer.copy_info_dict:
         attributes.add("infos")
     return attributes
+
+
+def _reallocate(buffer: ReplayBuffer, attributes: set[str]) -> None:
+    """Replace these arrays, or dicts of arrays, by empty ones that are as long as `buffer_size` now says."""
+
+    def resized(array: np.ndarray) -> np.ndarray:
+        return np.zeros((buffer.buffer_size, *array.shape[1:]), array.dtype)
+
+    if buffer.optimize_memory_usage:  # It does not use this array, and the state has none.
+        attributes = attributes - {"next_observations"}
+    for attribute in attributes:
+        value = getattr(buffer, attribute)
+        if isinstance(value, dict):
+            setattr(buffer, attribute, {key: resized(array) for key, array in value.items()})
+        else:
+            setattr(buffer, attribute, resized(value))
+    if isinstance(buffer, HerReplayBuffer) and not buffer.copy_info_dict:
+        buffer.infos = np.full((buffer.buffer_size, buffer.n_envs), {}, dtype=object)
 
 
 def _end_open_episodes(buffer: ReplayBuffer) -> None:

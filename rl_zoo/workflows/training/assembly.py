@@ -19,6 +19,7 @@ from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
+from rl_zoo.console import warn
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
@@ -123,7 +124,12 @@ def _warm_start(model: BaseAlgorithm, env: VecEnv, saved: SavedAgent, truncate_l
     if saved.statistics:
         write_statistics(env, saved.statistics)
     if saved.folder.replay_buffer.is_file() and hasattr(model, "replay_buffer"):
-        load_replay_buffer(model.replay_buffer, saved.folder.replay_buffer, truncate_last_trajectory)
+        buffer = model.replay_buffer
+        built_capacity = buffer.buffer_size * buffer.n_envs
+        load_replay_buffer(buffer, saved.folder.replay_buffer, truncate_last_trajectory)
+        capacity = buffer.buffer_size * buffer.n_envs
+        if capacity != built_capacity:
+            warn(f"the saved buffer keeps its capacity of {capacity:,}, though buffer_size is {built_capacity:,}")
 
 
 def _make_callback(component: Component) -> BaseCallback:
