@@ -17,7 +17,8 @@ from rl_zoo.agents.composite import is_composite
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core, CoreOptions
 from rl_zoo.algorithms.fast_model import FastModel
-from rl_zoo.algorithms.registry import algorithm_class, check_action_space
+from rl_zoo.algorithms.fitting import check_spaces
+from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.algorithms.sb3_core import AnnouncesRounds, Sb3Core, announcing_rounds
 from rl_zoo.algorithms.schedules import make_schedule
 from rl_zoo.compute.devices import is_better_on_cpu
@@ -29,7 +30,7 @@ from rl_zoo.errors import InputError, blame
 
 def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS) -> BaseAlgorithm:
     """Build the model that `spec` describes, with its core configured."""
-    check_action_space(spec.algo, spec.env, env.action_space)
+    check_spaces(spec, env)
     choice = choose_core(spec)
     arguments = _constructor_arguments(spec.hp, env.action_space)
     registered = algorithm_class(spec.algo)
@@ -46,7 +47,7 @@ def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS
         if isinstance(policy, str) and policy not in algorithm.policy_aliases:
             policy = registered.policy_aliases[policy]  # Stock SB3 does not know our aliases, such as ImpalaPolicy.
         construct = partial(algorithm, policy, env, seed=spec.seed, **arguments)
-        model = _build_on_device(construct, spec.device, is_on_policy=issubclass(algorithm, OnPolicyAlgorithm))
+        model = _build_on_device(construct, spec, is_on_policy=issubclass(algorithm, OnPolicyAlgorithm))
     core_of(model).configure(CoreOptions.of(spec), ranks)
     return model
 
@@ -88,8 +89,11 @@ def _action_noise(hp: Hyperparams, action_space: spaces.Space) -> ActionNoise:
     return OrnsteinUhlenbeckActionNoise(mean, sigma)
 
 
-def _build_on_device(construct: Callable[..., BaseAlgorithm], device: str, is_on_policy: bool) -> BaseAlgorithm:
+def _build_on_device(construct: Callable[..., BaseAlgorithm], spec: RunSpec, is_on_policy: bool) -> BaseAlgorithm:
     """With `auto`, an on-policy model stays on the CPU if it is a small MLP, which is known only once it is built."""
+    device = spec.device
+    if device == "auto" and spec.algo == "ars":  # It computes no gradient, and acts on one observation at a time.
+        device = "cpu"
     if device == "auto" and is_on_policy and torch.cuda.is_available():
         model = construct(device="cpu")
         if is_better_on_cpu(model.policy):

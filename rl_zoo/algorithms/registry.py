@@ -1,9 +1,9 @@
 """The algorithms by name."""
 
 import re
+from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -22,9 +22,12 @@ class _Algorithm:
     source: str | type[BaseAlgorithm]
     action_spaces: tuple[type[spaces.Space], ...]
 
+    def load(self) -> type[BaseAlgorithm]:
+        return ImportPath(self.source).load() if isinstance(self.source, str) else self.source
+
 
 # An algorithm trains on one of our cores if its class is a `FastModel`.
-_ALGORITHMS = {
+_BUILT_IN = {
     "a2c": _Algorithm("rl_zoo.algorithms.a2c.model.A2C", _ANY),
     "ars": _Algorithm("sb3_contrib.ARS", _CONTINUOUS + _DISCRETE),
     "crossq": _Algorithm("sb3_contrib.CrossQ", _CONTINUOUS),
@@ -38,10 +41,11 @@ _ALGORITHMS = {
     "tqc": _Algorithm("sb3_contrib.TQC", _CONTINUOUS),
     "trpo": _Algorithm("sb3_contrib.TRPO", _ANY_FLAT),
 }
+_ALGORITHMS = dict(_BUILT_IN)  # With what users have registered.
 # Our own classes by their names, such as "PPO". Registering another class as "ppo" does not change these.
 _FAST_CLASS_PATHS = {
     algorithm.source.rpartition(".")[2]: algorithm.source
-    for algorithm in _ALGORITHMS.values()
+    for algorithm in _BUILT_IN.values()
     if isinstance(algorithm.source, str) and algorithm.source.startswith("rl_zoo.")
 }
 
@@ -55,15 +59,17 @@ def register_algorithm(name: str, algorithm: type[BaseAlgorithm]) -> None:
         raise InputError(f"{name!r} cannot name a folder; use letters, digits, _ and -")
     if not (isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm)):
         raise InputError(f"{algorithm!r} is not a subclass of SB3's BaseAlgorithm")
-    _ALGORITHMS[name] = _Algorithm(algorithm, (spaces.Space,))
+    if name in _BUILT_IN and _BUILT_IN[name].load() is algorithm:
+        _ALGORITHMS[name] = _BUILT_IN[name]
+    else:
+        _ALGORITHMS[name] = _Algorithm(algorithm, (spaces.Space,))
 
 
 def algorithm_class(name: str) -> type[BaseAlgorithm]:
     """The class that `--algo name` stands for."""
     if name not in _ALGORITHMS:
         raise InputError(f"unknown algorithm {name}{hint(name, _ALGORITHMS)}")
-    source = _ALGORITHMS[name].source
-    return ImportPath(source).load() if isinstance(source, str) else source
+    return _ALGORITHMS[name].load()
 
 
 def fast_class_named(class_name: str) -> type[BaseAlgorithm]:
@@ -76,15 +82,41 @@ def names_with_a_core() -> list[str]:
     return [name for name, algorithm in _ALGORITHMS.items() if algorithm.source in _FAST_CLASS_PATHS.values()]
 
 
-def check_action_space(name: str, env_id: str, space: spaces.Space) -> None:
-    """Refuse an action space that the algorithm cannot take, and name those algorithms that can."""
-    supported = _ALGORITHMS[name].action_spaces
-    if not isinstance(space, supported):
-        kinds = ["continuous (Box)" if kind is spaces.Box else kind.__name__ for kind in supported]
-        message = f"{name} needs {' or '.join(kinds)} actions, but {env_id} has {space}"
-        others = [other for other, algorithm in _ALGORITHMS.items() if isinstance(space, algorithm.action_spaces)]
-        if others:
-            message += f"; use one of {', '.join(others)}"
-        raise InputError(message)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
-        raise InputError(f"{env_id} has {space}, but SB3's actions start at 0; shift them with an env_wrapper")
+def is_built_in(name: str) -> bool:
+    """Whether `name` stands for the class that it does out of the box, and not for one that a user has registered."""
+    return _ALGORITHMS[name] is _BUILT_IN.get(name)
+
+
+def action_spaces_of(name: str) -> tuple[type[spaces.Space], ...]:
+    """The kinds of action space that the algorithm takes."""
+    return _ALGORITHMS[name].action_spaces
+
+
+def names_that_take(action_space: spaces.Space) -> list[str]:
+    """The names of the algorithms that take this kind of action space."""
+    return [name for name in _ALGORITHMS if isinstance(action_space, action_spaces_of(name))]
+
+
+class AlgorithmMapping(MutableMapping[str, type[BaseAlgorithm]]):
+    """The registry as a mapping from names to classes, which is how RL Zoo's scripts use it."""
+
+    def __getitem__(self, name: str) -> type[BaseAlgorithm]:
+        return _ALGORITHMS[name].load()
+
+    def __setitem__(self, name: str, algorithm: type[BaseAlgorithm]) -> None:
+        register_algorithm(name, algorithm)
+
+    def __delitem__(self, name: str) -> None:
+        del _ALGORITHMS[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_ALGORITHMS)
+
+    def __len__(self) -> int:
+        return len(_ALGORITHMS)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+ALGOS = AlgorithmMapping()

@@ -43,6 +43,7 @@ from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
 from rl_zoo.envs.episodes import EpisodeReporter, VecEpisodeReporter
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
+from rl_zoo.envs.observation_spaces import check_batchable
 from rl_zoo.errors import InputError, blame
 
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
@@ -116,6 +117,8 @@ def _make_single_env(
             env = AtariProtocolWrapper(env, protocol, **thaw(wrapper.kwargs))
         else:
             env = wrapper_class(env, **thaw(wrapper.kwargs))
+    if spec.backend == "dummy":  # Workers can pass on any object, which a `vec_env_wrapper` may then convert.
+        check_batchable(env.observation_space)
     env = EpisodeReporter(env, monitor)
     if spec.training:
         env = EpisodeRecorder(env)

@@ -69,6 +69,7 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
         if ranks.size > 1:  # SB3 compares the whole batch with this rank's share of the rollout.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
         model = build_model(spec, env, ranks)
+    spec = _without_state_if_weights_are_hidden(spec, model)
     if spec.trained_agent and warm_start:
         with blame(f"-i: {spec.trained_agent} does not fit this run"):
             saved = SavedAgent.read(Path(spec.trained_agent), spec.trust_code)
@@ -97,6 +98,14 @@ def _make_training_env(spec: RunSpec) -> VecEnv:
         env_spec = replace(env_spec, n_envs=1)
     set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.
     return make_env(env_spec, spec.seed, spec.num_threads)
+
+
+def _without_state_if_weights_are_hidden(spec: RunSpec, model: BaseAlgorithm) -> RunSpec:
+    """SBX keeps its weights in JAX. Resume state would lack them, and a resumed run would start from random ones."""
+    if model.get_parameters() or spec.state_interval == -1:
+        return spec
+    warn(f"this run cannot be resumed, since torch does not hold the weights of its {type(model).__name__}")
+    return replace(spec, state_interval=-1)
 
 
 def _share_of_rank(spec: RunSpec, ranks: ProcessGroup) -> RunSpec:

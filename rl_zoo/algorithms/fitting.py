@@ -1,0 +1,111 @@
+"""Refuses spaces that an algorithm or its policy cannot take, and names the wrapper or the setting that helps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take
+from rl_zoo.config.spec import RunSpec
+from rl_zoo.envs.observation_spaces import FLATTEN, wrapper_for
+from rl_zoo.errors import InputError
+
+_TRANSFORM_ACTION = "an env_wrapper such as gymnasium.wrappers.TransformAction"
+
+
+def check_spaces(spec: RunSpec, env: VecEnv) -> None:
+    """Refuse an env whose actions or observations the run's algorithm and policy cannot take."""
+    _check_action_space(spec.algo, spec.env, env.action_space)
+    _check_observation_space(spec, env.observation_space)
+    _check_action_masks(spec, env)
+
+
+def _check_action_space(algo: str, env_id: str, space: spaces.Space) -> None:
+    """Refuse an action space that the algorithm cannot take, and name those algorithms that can."""
+    supported = action_spaces_of(algo)
+    if not isinstance(space, supported):
+        kinds = ["continuous (Box)" if kind is spaces.Box else kind.__name__ for kind in supported]
+        remedy = f"convert them with {_TRANSFORM_ACTION}"
+        if isinstance(space, spaces.Box):
+            remedy = "add the env_wrapper gymnasium.wrappers.DiscretizeAction"
+        others = names_that_take(space)
+        if others:
+            remedy = f"use one of {', '.join(others)}, or {remedy}"
+        raise InputError(f"{algo} needs {' or '.join(kinds)} actions, but {env_id} has {space}; {remedy}")
+    if _starts_off_zero(space):
+        raise InputError(f"{env_id} has {space}, but SB3's actions start at 0; shift them with {_TRANSFORM_ACTION}")
+    if not is_built_in(algo):  # What follows are limits of SB3's policies.
+        return
+    if isinstance(space, spaces.Box) and not space.is_bounded():
+        raise InputError(
+            f"{env_id} has the actions {space}, but SB3 needs finite bounds; set them in the env, or with "
+            f"{_TRANSFORM_ACTION} (ClipAction removes them, and SB3 clips by itself)"
+        )
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary) and len(space.shape) > 1:
+        raise InputError(
+            f"{env_id} has {type(space).__name__} actions of shape {space.shape}, but SB3 takes only one axis; "
+            f"flatten them with {_TRANSFORM_ACTION}"
+        )
+
+
+def _check_observation_space(spec: RunSpec, space: spaces.Space) -> None:
+    """Refuse an observation space that the policy cannot take. A user's own algorithm or policy may take any."""
+    policy = spec.hp.policy
+    if not is_built_in(spec.algo) or not isinstance(policy, str):
+        return
+    subspaces = space.values() if isinstance(space, spaces.Dict) else [space]
+    for subspace in subspaces:
+        if not _can_be_encoded(subspace):
+            wrapper = wrapper_for(space)
+            raise InputError(f"{spec.env} has the observations {subspace}, which SB3 cannot take; add {wrapper}")
+
+    policy_kwargs = spec.hp.arguments.get("policy_kwargs") or {}
+    if "features_extractor_class" not in policy_kwargs:
+        _check_policy_name(spec, policy, space, policy_kwargs)
+
+
+def _check_policy_name(spec: RunSpec, policy: str, space: spaces.Space, policy_kwargs: Mapping[str, Any]) -> None:
+    """Refuse a policy such as MlpPolicy if its features extractor is made for another kind of observation."""
+    mismatch = f"{spec.env} has {type(space).__name__} observations, which {policy} cannot take"
+    is_dict = isinstance(space, spaces.Dict)
+    takes_dict = policy.startswith("MultiInput")
+    if is_dict and not takes_dict:
+        aliases = algorithm_class(spec.algo).policy_aliases
+        remedies = [f"set policy: {alias}" for alias in aliases if alias.startswith("MultiInput")]
+        remedies.append(f"add {FLATTEN}")
+        raise InputError(f"{mismatch}; {', or '.join(remedies)}")
+    if takes_dict and not is_dict:
+        kind = "Cnn" if is_image_space(space) else "Mlp"
+        raise InputError(f"{mismatch}; set policy: {policy.replace('MultiInput', kind)}")
+
+    extractor_kwargs = policy_kwargs.get("features_extractor_kwargs") or {}
+    is_scaled_already = extractor_kwargs.get("normalized_image") or not policy_kwargs.get("normalize_images", True)
+    if policy.startswith("Cnn") and not is_image_space(space, normalized_image=is_scaled_already):
+        raise InputError(
+            f"{policy} needs images of uint8 from 0 to 255 with three axes, but {spec.env} has {space}; "
+            f"set policy: {policy.replace('Cnn', 'Mlp')}, or normalize_images: false in policy_kwargs if scaled"
+        )
+
+
+def _check_action_masks(spec: RunSpec, env: VecEnv) -> None:
+    """A subclass of MaskablePPO is left alone, since it may find its masks elsewhere."""
+    needs_masks = algorithm_class(spec.algo).__module__ == "sb3_contrib.ppo_mask.ppo_mask"
+    if needs_masks and not env.has_attr("action_masks"):
+        raise InputError(
+            f"{spec.algo} needs action masks, but {spec.env} has no method action_masks; "
+            "add one, or the env_wrapper sb3_contrib.common.wrappers.ActionMasker"
+        )
+
+
+def _can_be_encoded(space: spaces.Space) -> bool:
+    """Whether SB3 can turn observations of `space` into a network's input. Discrete ones become one-hot vectors."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return len(space.shape or ()) <= 1 and not _starts_off_zero(space)
+    return isinstance(space, spaces.Box | spaces.MultiBinary)
+
+
+def _starts_off_zero(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and bool(np.any(space.start))
