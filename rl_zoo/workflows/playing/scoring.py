@@ -1,8 +1,10 @@
 """Plays a model in a vector env, and scores whole episodes without favouring short ones."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,22 @@ class RandomPlayer:
         return np.array(actions)
 
 
+class _MaskedPlayer:
+    """A `Predictor` for a model such as MaskablePPO, which has learned to choose only among the env's valid actions."""
+
+    def __init__(self, model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> None:
+        self._predict: Callable[..., Any] = partial(model.predict, deterministic=deterministic)
+        self._env = env
+        self._recurrent_state: tuple[np.ndarray, ...] | None = None
+
+    def __call__(self, observations: np.ndarray | dict[str, np.ndarray], episode_starts: np.ndarray) -> np.ndarray:
+        masks = np.stack(self._env.env_method("action_masks"))  # (n_envs, n_actions)
+        actions, self._recurrent_state = self._predict(
+            observations, self._recurrent_state, episode_starts, action_masks=masks
+        )
+        return actions
+
+
 Player = BaseAlgorithm | Predictor
 
 
@@ -50,7 +68,7 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
     observations: Any = env.reset()
     episode_starts = np.ones(env.num_envs, dtype=bool)
     wrapped_returns = np.zeros(env.num_envs)
-    predict = core_of(model).predictor(env.num_envs, deterministic) if isinstance(model, BaseAlgorithm) else model
+    predict = _predictor(model, env, deterministic)
     while True:
         actions = predict(observations, episode_starts)
         observations, rewards, dones, infos = env.step(actions)
@@ -63,6 +81,15 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
                 finished_episodes.append(_finished_episode(env_index, info, float(wrapped_returns[env_index])))
                 wrapped_returns[env_index] = 0
         yield finished_episodes
+
+
+def _predictor(model: Player, env: VecEnv, deterministic: bool) -> Predictor:
+    if not isinstance(model, BaseAlgorithm):
+        return model
+    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+    if takes_masks and env.has_attr("action_masks"):
+        return _MaskedPlayer(model, env, deterministic)
+    return core_of(model).predictor(env.num_envs, deterministic)
 
 
 def _finished_episode(env_index: int, info: Mapping[str, Any], wrapped_return: float) -> Episode:
