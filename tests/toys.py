@@ -80,6 +80,22 @@ class Drifting(Counter):
         return observation + self.total / 1000, reward, terminated, truncated, info
 
 
+class Misshapen(Counter):
+    """Its steps give `size` numbers, for an observation space of three."""
+
+    observation_space = spaces.Box(-1, 1, (3,))
+
+    def __init__(self, size: int = 3):
+        super().__init__()
+        self.size = size
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(3, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(self.size, np.float32), 1.0, False, False, {}
+
+
 class Gate(Counter):
     """Takes no step until a file named `open` exists, so that a test can catch a run in its first rollout."""
 
@@ -238,6 +254,7 @@ class Bits(BitFlippingEnv):
 gym.register("Counter-v0", Counter, max_episode_steps=5)
 gym.register("Endless-v0", Counter)
 gym.register("Drifting-v0", Drifting, max_episode_steps=7)
+gym.register("Misshapen-v0", Misshapen, max_episode_steps=5)
 gym.register("Gate-v0", Gate, max_episode_steps=5)
 gym.register("Lamp-v0", Lamp, max_episode_steps=5)
 gym.register("Clock-v0", Clock, max_episode_steps=50)

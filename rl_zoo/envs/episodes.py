@@ -43,6 +43,10 @@ class EpisodeReporter(gym.Wrapper):
         """The raw score of the current episode so far."""
         return sum(self._monitor.rewards)
 
+    def call_with_env(self, function: Callable[[gym.Env], object]) -> object:
+        """Return `function(self)`. Through `env_method`, this runs code in whichever process holds the env."""
+        return function(self)
+
     def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> ResetResult:
         rewards_before = self._monitor.rewards
         result = self.env.reset(seed=seed, options=options)

@@ -20,6 +20,7 @@ from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.console import warn
+from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
@@ -65,6 +66,7 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
         spec = _share_of_rank(spec, ranks)
     env = _make_training_env(spec)
     stack.callback(env.close)
+    check_vector_env(env, spec.seed)
     with warnings.catch_warnings():
         if ranks.size > 1:  # SB3 compares the whole batch with this rank's share of the rollout.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
@@ -82,6 +84,8 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
         stack.callback(evaluation_env.close)
         with blame("--eval-env-kwargs"):
             check_fits(model, evaluation_env)
+            if spec.eval_env_kwargs:
+                check_vector_env(evaluation_env, spec.seed)
     callbacks = [_make_callback(component) for component in spec.hp.callback]
     return Assembly(spec, model, env, evaluation_env, callbacks, ranks)
 
