@@ -26,6 +26,8 @@ from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.workflows.training.her_warm_up import check_her_warm_up
+from rl_zoo.workflows.training.memory import check_memory_before_envs, check_memory_for_buffers
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,11 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
     """Build it all. The envs are closed when `stack` is. Only with `warm_start` is the agent that `-i` names read."""
     if ranks.size > 1:
         spec = _share_of_rank(spec, ranks)
+    check_memory_before_envs(spec)
     env = _make_training_env(spec)
     stack.callback(env.close)
     check_vector_env(env, spec.seed)
+    check_memory_for_buffers(spec, env.observation_space, env.action_space)
     with warnings.catch_warnings():
         if ranks.size > 1:  # SB3 compares the whole batch with this rank's share of the rollout.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
@@ -76,6 +80,8 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
         with blame(f"-i: {spec.trained_agent} does not fit this run"):
             saved = SavedAgent.read(Path(spec.trained_agent), spec.trust_code)
             _warm_start(model, env, saved, spec.truncate_last_trajectory)
+    if warm_start or not spec.trained_agent:  # Or else the model lacks the episodes that `-i` may bring.
+        check_her_warm_up(spec, model, env)
 
     evaluation_env = None
     if spec.eval_freq > 0:
