@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.compute.randomness import derived_seed, own_randomness
@@ -26,12 +27,18 @@ class Evaluator:
         self._env = evaluation_env
         self._deterministic = not plays_stochastically(find_env(self._spec.env, self._spec.gym_packages))
         self._history: dict[int, Scores] = {}
-        self._last_evaluated_at: int | None = None
+        # Those of the last evaluation in this process.
+        self._scored_weights: list[torch.Tensor] = []
 
     @property
     def owes_an_evaluation(self) -> bool:
-        """Whether evaluation is on, and there has been none at the model's present step."""
-        return self._env is not None and self._last_evaluated_at != self._model.num_timesteps
+        """Whether evaluation is on, and the history has no score for the present weights at the present step."""
+        if self._env is None:
+            return False
+        if self._model.num_timesteps not in self._history or not self._scored_weights:
+            return True
+        # The step alone does not tell, since an update changes the weights and takes no step.
+        return not all(map(torch.equal, self._scored_weights, self._copy_weights()))
 
     def rewind_to(self, timesteps: int) -> None:
         """For a resumed run: take over the evaluations up to `timesteps`, and drop the later ones."""
@@ -40,7 +47,6 @@ class Evaluator:
         if evaluations:
             self._history = {steps: scores for steps, scores in evaluations.items() if steps <= timesteps}
             write_evaluations(folder.evaluations, self._history)
-        self._last_evaluated_at = max(self._history, default=None)
         # The best model may be from work that was lost since. It is kept until another beats it.
         self._files.record.best_mean_reward = best_score(folder)
 
@@ -58,7 +64,7 @@ class Evaluator:
         """Store, log and print `scores` as those for `timesteps`, and save the model if it is the best so far."""
         record = self._files.record
         self._history[timesteps] = scores
-        self._last_evaluated_at = self._model.num_timesteps
+        self._scored_weights = self._copy_weights()
         is_best = record.best_mean_reward is None or scores.mean_reward > record.best_mean_reward
         if is_best:
             self._files.save_best(scores.mean_reward)
@@ -75,3 +81,6 @@ class Evaluator:
 
         remark = " (new best)" if is_best else ""
         make_printer(self._spec.verbose)(f"Evaluation at {timesteps:,} steps: {scores}{remark}")
+
+    def _copy_weights(self) -> list[torch.Tensor]:
+        return [weight.detach().to("cpu", copy=True) for weight in self._model.policy.parameters()]
