@@ -1,8 +1,8 @@
 """However learning ends, keeps the weights if they are sound, and records how it ended."""
 
 import shlex
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rl_zoo.errors import CalledOffError, TrainingError, describe
@@ -20,17 +20,23 @@ def learn_and_finish(learn: Callable[[], None], run: RunCallback, states: SaveSt
         run.save_final()
         timesteps_on_disk = run.model.num_timesteps
         states.save_last_state()
+        run.save_replay_buffer()
         run.evaluate_final()
+        run.close_record("finished")
     except BaseException as error:
         run.stop.cancel_deadline()
         if run.model.num_timesteps > timesteps_on_disk and not run.stop.is_urgent:
-            _try_to_save_final(run, error)
+            with _noting_failure(error, "No final model"):
+                run.save_final()
+                with _noting_failure(error, "No replay buffer"):
+                    run.save_replay_buffer()
+        # Asked first: in a closed record, a final model counts as the newest even if an earlier stop left it.
+        newest_model = run.folder.newest_model()
         was_interrupted = isinstance(error, KeyboardInterrupt | CalledOffError)
-        with suppress(OSError):
+        with _noting_failure(error, "`rl_zoo runs` will list this run as died"):
             run.close_record("interrupted" if was_interrupted else "failed", describe(error))
-        _note_what_is_left(error, run, states)
+        _note_what_is_left(error, newest_model, run, states)
         raise
-    run.close_record("finished")
 
 
 def _learn_and_name_the_first_cause(learn: Callable[[], None], run: RunCallback) -> None:
@@ -42,16 +48,19 @@ def _learn_and_name_the_first_cause(learn: Callable[[], None], run: RunCallback)
         raise
 
 
-def _try_to_save_final(run: RunCallback, error: BaseException) -> None:
+@contextmanager
+def _noting_failure(first_cause: BaseException, consequence: str) -> Iterator[None]:
+    """Make a failure to save a mere note on `first_cause`, which it would otherwise hide."""
     try:
-        run.save_final()
+        yield
     except (TrainingError, OSError) as failure:
-        if describe(failure) != describe(error):
-            error.add_note(f"No final model: {describe(failure)}")
+        if describe(failure) != describe(first_cause):
+            first_cause.add_note(f"{consequence}: {describe(failure)}")
 
 
-def _note_what_is_left(error: BaseException, run: RunCallback, states: SaveStateCallback) -> None:
-    newest_model = run.folder.newest_model()
+def _note_what_is_left(
+    error: BaseException, newest_model: Path | None, run: RunCallback, states: SaveStateCallback
+) -> None:
     if newest_model:
         error.add_note(f"The last good model is {newest_model}")
     if states.saved_timesteps is not None:

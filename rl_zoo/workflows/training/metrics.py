@@ -4,18 +4,18 @@ import numbers
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, TensorBoardOutputFormat
-from torch.utils.tensorboard import SummaryWriter
+from stable_baselines3.common.logger import HumanOutputFormat, KVWriter
 
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.errors import blame
-from rl_zoo.runs.files import claim_folder, writing
+from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.workflows.training.tensorboard_writer import TensorBoardWriter
 
 if TYPE_CHECKING:
     import wandb
@@ -44,27 +44,10 @@ def open_writers(spec: RunSpec, record: RunRecord, algorithm_name: str, stack: E
             if not record.tensorboard:
                 parent = Path(spec.tensorboard_log).expanduser().absolute() / folder_name(spec.env)
                 record.tensorboard = str(claim_folder(parent, algorithm_name))  # Named as in RL Zoo.
-            writer = _TensorBoardWriter(record.tensorboard, record.timesteps)
+            writer = TensorBoardWriter(Path(record.tensorboard), record.timesteps)
         stack.callback(writer.close)
         writers.append(writer)
     return writers
-
-
-class _TensorBoardWriter(TensorBoardOutputFormat):
-    """Goes on from `timesteps`. TensorBoard hides what earlier files in the folder hold after that step."""
-
-    def __init__(self, folder: str, timesteps: int) -> None:
-        # SB3's constructor sets only these two, and takes no `purge_step`.
-        self.writer = SummaryWriter(folder, purge_step=timesteps + 1)
-        self._is_closed = False
-
-    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
-        with writing(Path(self.writer.log_dir)):
-            super().write(key_values, key_excluded, step)
-
-    def close(self) -> None:
-        with suppress(OSError):  # `write` has reported it.
-            super().close()
 
 
 class _WandbWriter(KVWriter):

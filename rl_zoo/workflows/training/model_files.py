@@ -37,6 +37,9 @@ class ModelFiles:
     def save_final(self) -> None:
         save_agent(self.folder.final_model, self.model, self.record.settings)
         self._save_normalizer()
+
+    def save_replay_buffer(self) -> None:
+        """Save it if that was asked for. It may be far larger than all else, so call this last."""
         if self.spec.save_replay_buffer and hasattr(self.model, "save_replay_buffer"):
             with atomic_write(self.folder.replay_buffer) as file:
                 self.model.save_replay_buffer(file)

@@ -98,6 +98,9 @@ class RunCallback(BaseCallback):
         self._update_progress()
         self._files.save_final()
 
+    def save_replay_buffer(self) -> None:
+        self._files.save_replay_buffer()
+
     def evaluate_final(self) -> None:
         """Score the final weights, unless that has been done."""
         if self._evaluator.owes_an_evaluation and not self._evaluate(int(self.model.num_timesteps)):
