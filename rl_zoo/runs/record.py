@@ -77,6 +77,9 @@ class RunRecord:
     git_commit: str | None = field(default_factory=_git_commit)
     # The folder of the model that `-i` started from.
     parent_run: str | None = None
+    # Where the run was as it wrote this, and that folder's inode, which a move keeps and a copy does not.
+    folder: str | None = None
+    folder_inode: int | None = None
     tensorboard: str | None = None
     wandb_id: str | None = None
     # One entry for each time that the run was resumed.

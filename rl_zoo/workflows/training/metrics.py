@@ -15,7 +15,7 @@ from rl_zoo.errors import blame
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.workflows.training.tensorboard_writer import TensorBoardWriter
+from rl_zoo.workflows.training.tensorboard_writer import TensorBoardWriter, copy_events
 
 if TYPE_CHECKING:
     import wandb
@@ -31,10 +31,13 @@ class ConsoleWriter(KVWriter):
         pass
 
 
-def open_writers(spec: RunSpec, record: RunRecord, algorithm_name: str, stack: ExitStack) -> list[KVWriter]:
+def open_writers(
+    spec: RunSpec, record: RunRecord, algorithm_name: str, earlier_tensorboard: str | None, stack: ExitStack
+) -> list[KVWriter]:
     """The writers for W&B and TensorBoard that `spec` asks for, which are closed when `stack` is.
 
-    A resumed run goes on in the places that `record` names. New places are noted there.
+    A resumed run goes on in the places that `record` names. New places are noted there, and a new folder for
+    TensorBoard starts with the curves of `earlier_tensorboard`.
     """
     writers = []
     if spec.track:
@@ -44,6 +47,8 @@ def open_writers(spec: RunSpec, record: RunRecord, algorithm_name: str, stack: E
             if not record.tensorboard:
                 parent = Path(spec.tensorboard_log).expanduser().absolute() / folder_name(spec.env)
                 record.tensorboard = str(claim_folder(parent, algorithm_name))  # Named as in RL Zoo.
+                if earlier_tensorboard:
+                    copy_events(Path(earlier_tensorboard), Path(record.tensorboard))
             writer = TensorBoardWriter(Path(record.tensorboard), record.timesteps)
         stack.callback(writer.close)
         writers.append(writer)

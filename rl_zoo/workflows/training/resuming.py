@@ -10,6 +10,7 @@ from rl_zoo.config.roles import Role
 from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
+from rl_zoo.runs.copies import is_original
 from rl_zoo.runs.files import remove_partial_files
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
@@ -60,7 +61,10 @@ class Resumption:
             "command": shlex.join(sys.orig_argv),
             "inexact_because": [f"{name} changed" for name in changed],
         }
-        keeps_tensorboard = old.settings["tensorboard_log"] == new.settings["tensorboard_log"]
+        keeps_logs = self._owns_its_logs()
+        if not keeps_logs:
+            warn(f"{self.folder.path} may be a copy of another run, so it gets new logs in TensorBoard and W&B")
+        keeps_tensorboard = keeps_logs and old.settings["tensorboard_log"] == new.settings["tensorboard_log"]
         return replace(
             new,
             timesteps=self.timesteps,
@@ -68,7 +72,7 @@ class Resumption:
             overridden=old.overridden,
             start_time=old.start_time,
             tensorboard=old.tensorboard if keeps_tensorboard else None,
-            wandb_id=old.wandb_id,
+            wandb_id=old.wandb_id if keeps_logs else None,
             resumes=[*old.resumes, this_resume],
         )
 
@@ -85,6 +89,11 @@ class Resumption:
             f"{text}. The budget grows from {old_budget:,} to {new_budget:,} steps, and schedules stretch with it: "
             f"they go on from {new_progress:.0%} of their course, not {old_progress:.0%}"
         )
+
+    def _owns_its_logs(self) -> bool:
+        """These lie outside the run's folder, so a copy that went on in them would overwrite the original's curves."""
+        has_logs = self.record.tensorboard or self.record.wandb_id
+        return not has_logs or is_original(self.folder, self.record)
 
 
 def _changes_to_rounding(old: RunRecord, new: RunRecord) -> list[str]:

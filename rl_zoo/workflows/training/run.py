@@ -21,6 +21,7 @@ from rl_zoo.console import make_printer, on_terminal, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.episodes import log_episodes
 from rl_zoo.errors import HubError, blame, describe
+from rl_zoo.runs.copies import note_place
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
@@ -81,12 +82,15 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
     # Whatever bad input can break is built first, so that it leaves no folder behind.
     assembly = assemble(spec, stack, warm_start=saved is None, ranks=ranks)
     record = _new_record(resolved, assembly)
+    earlier_tensorboard = None
     if resumption:
         record = resumption.add_past_to(record)
-    writers = open_writers(spec, record, type(assembly.model).__name__, stack)
+        earlier_tensorboard = resumption.record.tensorboard
+    writers = open_writers(spec, record, type(assembly.model).__name__, earlier_tensorboard, stack)
 
     stop = stack.enter_context(deferred_signals())
     folder = resumption.folder if resumption else _claim_folder(spec, stack)
+    note_place(folder, record)
     record.write(folder.record)
     folder.write_settings(record.settings, shlex.join(sys.orig_argv))
     episodes_so_far = saved.data["monitors"] if saved else NO_EPISODES

@@ -5,6 +5,7 @@ or never.
 """
 
 import os
+import shutil
 import socket
 import time
 from contextlib import suppress
@@ -27,6 +28,13 @@ class TensorBoardWriter(TensorBoardOutputFormat):
         # SB3's constructor sets only these two. Users' callbacks write to `writer` themselves.
         self.writer = _SummaryWriter(str(folder), purge_step=timesteps + 1)
         self._is_closed = False
+
+
+def copy_events(source: Path, target: Path) -> None:
+    """Give the folder `target` the curves of the folder `source`, if that is still there."""
+    for path in source.glob(f"{_EVENT_FILE_PREFIX}*"):
+        with writing(target / path.name):
+            shutil.copyfile(path, target / path.name)
 
 
 class _EventFile:
