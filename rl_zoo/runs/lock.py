@@ -1,12 +1,14 @@
 """Tells whether a run is alive, and keeps a second process out of its folder.
 
 A run's process holds a lock on a file in the folder. Where that lock cannot be seen, on a file system without locks or
-from another machine, the run's heartbeat is the time at which it last rewrote `run.json`.
+from another machine, the run's heartbeat is the time at which it last rewrote or touched `run.json`.
 """
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import IO
 
 from rl_zoo.errors import InputError, blame
@@ -14,7 +16,9 @@ from rl_zoo.runs.file_locks import LockResult, lock_file
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.heartbeat import Heartbeat
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.runs.repeating import repeating
 
+_SECONDS_BETWEEN_HEARTBEATS = 30.0
 _SILENT_SECONDS = 300
 _LOCK_ATTEMPTS = 10
 _SECONDS_BETWEEN_ATTEMPTS = 0.05
@@ -22,7 +26,7 @@ _SECONDS_BETWEEN_ATTEMPTS = 0.05
 
 @contextmanager
 def locked(folder: RunFolder, is_new: bool) -> Iterator[None]:
-    """Hold the run's lock, or refuse if another process is still training in `folder`."""
+    """Hold the run's lock and keep up its heartbeat, or refuse if another process is still training in `folder`."""
     with blame(f"cannot write to {folder.path}"):
         folder.lock.parent.mkdir(exist_ok=True)
         file = folder.lock.open("ab")
@@ -35,7 +39,9 @@ def locked(folder: RunFolder, is_new: bool) -> Iterator[None]:
         if is_in_use:
             record = RunRecord.read(folder.record)
             raise InputError(f"{folder.path} is still running, as process {record.pid} on {record.host}")
-        yield
+        # In a thread, since one evaluation or one update may last longer than a run may be silent.
+        with repeating(partial(_beat, folder), _SECONDS_BETWEEN_HEARTBEATS, "heartbeat"):
+            yield
 
 
 def is_alive(folder: RunFolder) -> bool:
@@ -70,6 +76,11 @@ def _lock_with_retries(file: IO[bytes]) -> LockResult:
             return result
         time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
     return LockResult.BUSY
+
+
+def _beat(folder: RunFolder) -> None:
+    with suppress(OSError):  # A new run has no record yet, and a failing disk is reported by the next write.
+        os.utime(folder.record)
 
 
 def _last_heartbeat(folder: RunFolder, record: RunRecord) -> Heartbeat:

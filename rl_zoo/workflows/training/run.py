@@ -20,6 +20,7 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import make_printer, on_terminal, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.episodes import log_episodes
+from rl_zoo.envs.stalls import reporting_stalls
 from rl_zoo.errors import HubError, blame, describe
 from rl_zoo.runs.copies import note_place
 from rl_zoo.runs.folder import RunFolder
@@ -65,6 +66,7 @@ def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
 
     with ExitStack() as stack:
         stack.enter_context(torch_threads(spec.num_threads))
+        stack.enter_context(reporting_stalls())
         folder, record = _train_in_folder(resolved, hooks or RunHooks(), stack)
     speed = f"{record.steps_per_second:,.0f} steps/s"
     make_printer(spec.verbose)(f"Finished {record.timesteps:,} steps at {speed}. Saved in {folder.path}")
