@@ -4,6 +4,7 @@
 """
 
 import difflib
+import errno
 import re
 import signal
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,12 @@ _PIP_REQUIREMENTS = {
 }
 _PASSWORD_BEFORE_HOST = re.compile(r"(://[^:/\s]*:)\S*@")  # postgresql://user:PASSWORD@host
 _PASSWORD_IN_QUERY = re.compile(r"([?&](?:password|pwd)=)[^&\s]*", re.IGNORECASE)  # ...?password=PASSWORD
+# The machine is out of memory, disk space or file handles, or its disk is failing. No setting is wrong for that.
+_MACHINE_ERRNOS = (errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENFILE)
+# torch, SQLite, ffmpeg and an env's worker process report the same only in words.
+_MACHINE_FAULT_WORDS = re.compile(
+    r"MemoryError|out of memory|allocate memory|killed by SIGKILL|disk is full|No space left on device"
+)
 _MAX_LISTED_CHOICES = 16
 _MAX_FOREIGN_MESSAGE_LENGTH = 400
 
@@ -122,8 +129,24 @@ def blame(what: str) -> Iterator[None]:
     """Report any exception of the block as an `InputError` that starts with `what`, such as a flag or a file.
 
     It is for set-up code that runs on a user's settings, where a failure most likely means that they are wrong.
+    A lack of memory or of disk space is no fault of theirs, and becomes a `TrainingError`.
     """
     try:
         yield
     except Exception as error:
-        raise InputError(f"{what}: {describe(error)}") from error
+        if not _is_fault_of_the_machine(error):
+            raise InputError(f"{what}: {describe(error)}") from error
+        if isinstance(error, TrainingError):
+            raise
+        raise TrainingError(f"{what}: {describe(error)}") from error
+
+
+def _is_fault_of_the_machine(error: BaseException | None) -> bool:
+    """Tell whether `error`, or one that led to it, says that the machine has run out of something."""
+    while error is not None and not isinstance(error, InputError):
+        if isinstance(error, OSError) and error.errno in _MACHINE_ERRNOS:
+            return True
+        if _MACHINE_FAULT_WORDS.search(f"{type(error).__name__}: {error}"):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

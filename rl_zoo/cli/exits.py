@@ -64,9 +64,13 @@ def _make_working_directory_importable() -> None:
 
 
 def _exit_after(error: BaseException, show_traceback: bool) -> NoReturn:
-    if isinstance(error, BrokenPipeError) and _stdout_has_no_reader():
-        # This is how `| head` ends a command. What is still buffered must go nowhere, or Python complains as it exits.
+    is_cut_off = isinstance(error, BrokenPipeError) and _stdout_has_no_reader()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # What is still buffered must go nowhere, or Python complains as it exits, and changes the status to 120.
         os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT_DESCRIPTOR)
+    if is_cut_off:  # This is how `| head` ends a command.
         sys.exit(128 + signal.SIGPIPE)
     if show_traceback:
         print(without_passwords("".join(traceback.format_exception(error))), end="", file=sys.stderr)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from rl_zoo.errors import InputError, describe, hint
+from rl_zoo.errors import InputError, blame, hint
 
 # The names and prefixes that RL Zoo's hyperparameter files may use, and what each stands for here.
 _SHORT_NAMES = {
@@ -84,7 +84,8 @@ class ImportPath:
             if isinstance(error, AttributeError) and module_name in sys.modules:
                 public_names = [name for name in dir(sys.modules[module_name]) if not name.startswith("_")]
                 raise InputError(f"{module_name} has no {attribute}{hint(attribute, public_names)}") from error
-            raise InputError(f"cannot import {self.name}: {describe(error)}") from error
+            with blame(f"cannot import {self.name}"):
+                raise
 
     def __str__(self) -> str:
         return self.name

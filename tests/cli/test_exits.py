@@ -1,11 +1,20 @@
 """The exit status and the message with which any command ends."""
 
 import contextlib
+import errno
+import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from rl_zoo.cli.exits import command
+from rl_zoo.errors import blame
+from rl_zoo.runs.files import writing
 
 
 def status_of(body):
@@ -42,3 +51,41 @@ def test_a_command_gives_the_signal_handlers_back(zoo):
     handler = signal.getsignal(signal.SIGTERM)
     zoo("runs -f .")
     assert signal.getsignal(signal.SIGTERM) is handler
+
+
+def status_under_blame(body):
+    """Run `body` under two `blame`s, as much of our set-up code is."""
+
+    def blamed():
+        with blame("-i"), blame("model.zip"):
+            body()
+
+    return status_of(blamed)
+
+
+@pytest.mark.parametrize("allocate", [np.empty, torch.empty], ids=["numpy", "torch"])
+def test_running_out_of_memory_is_not_bad_input(allocate):
+    assert status_under_blame(lambda: allocate(2**55)) == 1
+
+
+def test_running_out_of_memory_in_an_import_is_not_bad_input(zoo):
+    Path("greedy.py").write_text("raise MemoryError")
+    assert "cannot import greedy.Wrapper: MemoryError" in zoo("train hp.env_wrapper=greedy.Wrapper", status=1).err
+
+
+@pytest.mark.parametrize(("number", "status"), [(errno.ENOSPC, 1), (errno.EDQUOT, 1), (errno.EACCES, 2)])
+def test_a_full_disk_is_a_failure_and_a_forbidden_folder_is_bad_input(number, status):
+    def write():
+        with writing(Path("file")):
+            raise OSError(number, os.strerror(number))
+
+    assert status_under_blame(write) == status
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_to_a_full_disk_is_a_failure():
+    with Path("/dev/full").open("w") as full_disk:
+        done = subprocess.run(
+            [sys.executable, "-m", "rl_zoo.runs", "-f", "."], stdout=full_disk, stderr=subprocess.PIPE
+        )
+    assert done.returncode == 1

@@ -1,6 +1,7 @@
 """Tests `report`, `plot_train` and `runs` on run folders that are made up, and on RL Baselines3 Zoo's."""
 
 import csv
+import errno
 import json
 import os
 import subprocess
@@ -370,6 +371,25 @@ def test_plot_train_refuses_to_plot_successes_that_were_never_reported(mountain_
 
 def test_plot_from_file_points_to_report(refused):
     assert "rl_zoo.report" in refused("plot_from_file -i results.pkl")
+
+
+@pytest.fixture
+def nearly_full_disk(monkeypatch):
+    """Leave room for all of a report but its page."""
+    touch = Path.touch
+
+    def touch_unless_it_is_the_page(path, **options):
+        if "index.html" in path.name:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        touch(path, **options)
+
+    monkeypatch.setattr(Path, "touch", touch_unless_it_is_the_page)
+
+
+def test_a_report_that_does_not_fit_on_the_disk_fails_and_leaves_no_file(nearly_full_disk, zoo):
+    fake_run(1, seed=0)
+    assert "index.html: No space left on device" in zoo("report -o out", status=1).err
+    assert list(Path("out").iterdir()) == []
 
 
 def test_all_plots_writes_a_report(mountain_cars, zoo):

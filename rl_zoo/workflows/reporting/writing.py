@@ -1,13 +1,14 @@
 """Carries out `report`: it writes one HTML page, and the same results as PNG, CSV, Markdown and JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import blame
-from rl_zoo.runs.files import atomic_write, write_text
+from rl_zoo.runs.files import atomic_write
 from rl_zoo.text_tables import csv_text
 from rl_zoo.workflows.reporting.aggregating import Aggregate
 from rl_zoo.workflows.reporting.grouping import Comparison
@@ -27,19 +28,32 @@ def write_report(spec: ReportSpec) -> None:
     folder = Path(spec.output or Path(spec.folders[0], "report")).expanduser()
     sections = build_sections(results, folder)
 
+    texts = {
+        "scores.csv": _scores_csv(results.groups),
+        "runs.csv": _runs_csv(results.comparison),
+        "report.json": _report_json(results),
+        "report.md": render_markdown(sections),
+        "index.html": render_html(sections),
+    }
+    contents = {name: text.encode("utf-8", errors="backslashreplace") for name, text in texts.items()}
+    for section in sections:
+        if section.picture:
+            contents[section.picture.file_name] = section.picture.png
+
     with blame("--output"):
-        folder.mkdir(parents=True, exist_ok=True)
-        for section in sections:
-            if section.picture:
-                with atomic_write(folder / section.picture.file_name) as file:
-                    file.write(section.picture.png)
-        write_text(folder / "scores.csv", _scores_csv(results.groups))
-        write_text(folder / "runs.csv", _runs_csv(results.comparison))
-        write_text(folder / "report.json", _report_json(results))
-        write_text(folder / "report.md", render_markdown(sections))
-        write_text(folder / "index.html", render_html(sections))
+        _write_together(folder, contents)
     print(_first_tables(sections))
     print(f"Saved {folder / 'index.html'}")
+
+
+def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Put the files in place only once all are written, so that a full disk leaves an earlier report whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        for name, content in contents.items():
+            file = stack.enter_context(atomic_write(folder / name))
+            file.write(content)
+            file.flush()
 
 
 def _first_tables(sections: Sequence[Section]) -> str:
