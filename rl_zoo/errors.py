@@ -10,6 +10,10 @@ import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+# Every command and `rl_zoo.api` import this module before they need POSIX's signals, file locks or fork server.
+if not hasattr(signal, "SIGUSR1"):
+    raise ImportError("rl_zoo needs Linux or macOS; on Windows, run it in WSL, which `wsl --install` sets up")
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 """The signals on which a run saves its state and stops."""
 

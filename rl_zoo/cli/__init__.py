@@ -2,3 +2,10 @@
 
 Flags and overrides become `Setting`s here. Their values are checked later, in `rl_zoo.config`, with all others.
 """
+
+import sys
+
+try:
+    import rl_zoo.errors  # noqa: F401
+except ImportError as unsupported_platform:
+    sys.exit(f"error: {unsupported_platform}")

@@ -89,3 +89,11 @@ def test_output_to_a_full_disk_is_a_failure():
             [sys.executable, "-m", "rl_zoo.runs", "-f", "."], stdout=full_disk, stderr=subprocess.PIPE
         )
     assert done.returncode == 1
+
+
+@pytest.mark.parametrize("module", ["rl_zoo", "rl_zoo.train", "rl_zoo.evaluate", "rl_zoo.runs"])
+def test_windows_gets_one_line_that_names_wsl(module, python):
+    like_windows = "import runpy, signal, sys; del signal.SIGUSR1; sys.modules['fcntl'] = None"
+    done = python("-c", f"{like_windows}; runpy.run_module('{module}', run_name='__main__')", "--help", status=1)
+    (line,) = done.stderr.splitlines()
+    assert "WSL" in line
