@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from rl_zoo.workflows.reporting import statistics
 
@@ -23,9 +24,15 @@ def test_a_single_value_is_described_without_a_margin():
     assert statistics.describe_mean([5.0]) == "5.00"
 
 
-def test_the_interquartile_mean_by_hand():
-    # The weights are 1/8 and 1/4, so the middle half is 2 and 3 with an eighth each, and 10 with a quarter.
-    assert statistics.interquartile_mean(TWO_ENVS) == pytest.approx(6.25)
+def test_the_interquartile_mean_drops_whole_runs():
+    scores = [np.array([0, 0.1, 0.2]), np.array([0.3, 0.9, 1])]
+    assert statistics.interquartile_mean(scores) == pytest.approx(0.375)
+
+
+def test_the_interquartile_mean_weighs_envs_with_unequal_counts_the_same():
+    # The weights are 3/24 and 6/24, and of six runs, 4/24 go at each end. That leaves 2/24 of the 1 and of the 20.
+    weighted_sum = 2 * 1 + 3 * 2 + 3 * 3 + 6 * 10 + 2 * 20
+    assert statistics.interquartile_mean(TWO_ENVS) == pytest.approx(weighted_sum / 16)
 
 
 def test_the_performance_profile_by_hand():
@@ -39,10 +46,10 @@ def test_the_probability_of_improvement_by_hand():
     assert statistics.probability_of_improvement(TWO_ENVS, other_method) == (1.5 / 4 + 1) / 2
 
 
-@given(st.lists(env_scores, min_size=1, max_size=4))
-def test_the_interquartile_mean_is_a_trimmed_mean_of_runs_repeated_to_equal_counts(scores):
-    repeated = np.concatenate([runs.repeat(240 // len(runs)) for runs in scores])
-    assert statistics.interquartile_mean(scores) == pytest.approx(scipy.stats.trim_mean(repeated, 0.25))
+@given(arrays(int, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.integers(-5, 5)))
+def test_the_interquartile_mean_is_rliables_trimmed_mean(scores):
+    expected = scipy.stats.trim_mean(scores, 0.25, axis=None)
+    assert statistics.interquartile_mean(list(scores)) == pytest.approx(expected)
 
 
 @given(env_scores, env_scores)

@@ -46,11 +46,17 @@ def describe_mean(values: Sequence[float]) -> str:
 
 
 def interquartile_mean(scores: ScoresPerEnv) -> np.ndarray:
-    """The mean of the middle half of all runs, with shape (...). Each env weighs the same, however many runs it has."""
+    """The mean of the middle half of all runs, with shape (...). Each env weighs the same, however many runs it has.
+
+    With as many runs on each env, which is all that rliable takes, this is its `trim_mean(scores, 0.25)`.
+    """
+    # Of n runs, rliable drops floor(n / 4) whole ones at each end, which is the share p = floor(n / 4) / n.
     # Run i of env m has the weight 1 / (M N[m]). Sorted by score, the runs lie end to end on [0, 1], and
-    #   IQM = sum of x[m, i] * (the length of its stretch that lies within [1/4, 3/4]) / (1/2).
+    #   IQM = sum of x[m, i] * (the length of its stretch that lies within [p, 1 - p]) / (1 - 2 p).
     n_envs = len(scores)
     run_counts = [env_scores.shape[-1] for env_scores in scores]
+    total_runs = sum(run_counts)
+    trimmed = (total_runs // 4) / total_runs
     weights = np.concatenate([np.full(n_runs, 1 / n_runs / n_envs) for n_runs in run_counts])  # (all_runs,)
     pooled = np.concatenate(scores, axis=-1)  # (..., all_runs), like all that follow
     order = pooled.argsort(axis=-1)
@@ -58,8 +64,8 @@ def interquartile_mean(scores: ScoresPerEnv) -> np.ndarray:
     sorted_weights = weights[order]
     ends = sorted_weights.cumsum(axis=-1)
     starts = ends - sorted_weights
-    weights_within = ends.clip(0.25, 0.75) - starts.clip(0.25, 0.75)
-    return 2 * (sorted_scores * weights_within).sum(axis=-1)
+    weights_within = ends.clip(trimmed, 1 - trimmed) - starts.clip(trimmed, 1 - trimmed)
+    return (sorted_scores * weights_within).sum(axis=-1) / (1 - 2 * trimmed)
 
 
 def performance_profile(scores: ScoresPerEnv, thresholds: np.ndarray) -> np.ndarray:
