@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -31,6 +32,12 @@ def make_printer(verbose: int) -> Printer:
 def warn(text: str) -> None:
     """Print a warning to stderr, however quiet the command is."""
     print(f"warning: {text}", file=sys.stderr, flush=True)
+
+
+@cache
+def warn_once(text: str) -> None:
+    """Warn unless this command has done so already. Settings are checked for each job, and a sweep has many."""
+    warn(text)
 
 
 def has_display() -> bool:

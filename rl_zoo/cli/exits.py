@@ -11,6 +11,7 @@ from functools import wraps
 from pathlib import Path
 from typing import NoReturn, Protocol
 
+from rl_zoo.console import warn_once
 from rl_zoo.errors import InputError, Stopped, TrainingError, describe, without_passwords
 from rl_zoo.workflows.training.signals import raising_signals
 
@@ -38,6 +39,7 @@ def command(body: Callable[[Sequence[str]], None]) -> EntryPoint:
             argv = sys.argv[1:]
         _hide_passwords_in_argv()
         _make_working_directory_importable()
+        warn_once.cache_clear()
         try:
             # As an exception, a signal lets the command remove what it has half written. A handler of ours also keeps
             # out SDL, which would otherwise take SIGTERM for itself as soon as an env renders.

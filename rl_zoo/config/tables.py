@@ -5,8 +5,9 @@ The chosen entry becomes settings under `hp`, which `resolve.resolve` merges wit
 """
 
 import importlib
+import re
 import runpy
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.yaml_files import LinedDict, locate_key, read_limited, read_yaml
+from rl_zoo.console import warn_once
 from rl_zoo.errors import InputError, blame, nearest
 
 # The keys of a nested mapping get origins of their own only within these limits, since merging takes time for each.
@@ -71,6 +73,8 @@ def _read_yaml_table(source: str) -> Mapping[Any, Any]:
 def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
     """Return the table's entry for `env_id`: that of the exact id, else `atari` for an Atari game, else `default`.
 
+    A name that differs from these only in its case counts too, with a warning.
+
     Each key of the entry becomes a setting, so `learning_rate: 3e-4` becomes
     `Setting(("hp", "learning_rate"), 0.0003, origin)`, where the origin has the file and the line.
     """
@@ -84,18 +88,46 @@ def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
 
 def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_atari: bool) -> str:
     id_without_module = env_id.rpartition(":")[2]
-    candidates = [env_id, id_without_module]
-    if is_atari:
-        candidates.append("atari")
-    candidates.append("default")
-    for name in candidates:
-        if name in table:
-            return name
+    name = _find_name(table, source, [env_id, id_without_module])
+    if name is not None:
+        return name
 
-    names = [str(name) for name in table]
-    nearest_name = nearest(env_id, names)
-    advice = f"the nearest is {nearest_name}" if nearest_name else f"it has {', '.join(names[:8])}"
-    raise InputError(f"{source}: no entry for {env_id} and no default; {advice}")
+    if is_atari:
+        name = _find_name(table, source, ["atari"])
+    if name is None:
+        name = _find_name(table, source, ["default"])
+    names = [str(key) for key in table]
+    if name is None:
+        nearest_name = nearest(env_id, names)
+        advice = f"the nearest is {nearest_name}" if nearest_name else f"it has {', '.join(names[:8])}"
+        raise InputError(f"{source}: no entry for {env_id} and no default; {advice}")
+
+    # An entry for another version is for another env. Still, whoever wrote it may have meant it for this one.
+    is_our_table = Path(source).parent == data_folder("hyperparams")
+    lookalikes = [other for other in names if _bare_name(other) == _bare_name(env_id)]
+    if lookalikes and not is_our_table:
+        warn_once(f"{source} has an entry for {lookalikes[0]}, but none for {env_id}, so `{name}` is used")
+    return name
+
+
+def _find_name(table: Mapping[Hashable, object], source: str, wanted_names: Sequence[str]) -> str | None:
+    """Return the first of `wanted_names` that the table has, or else a name that differs from one only in case."""
+    for wanted in wanted_names:
+        if wanted in table:
+            return wanted
+    for wanted in wanted_names:
+        for name in table:
+            if isinstance(name, str) and name.lower() == wanted.lower():
+                warn_once(f"{locate_key(source, table, name)}: taking the entry {name} for {wanted}")
+                return name
+    return None
+
+
+def _bare_name(env_id: str) -> str:
+    """Reduce an id to the letters and digits of its name, so that `module:ALE/Pong-v5` gives `pong`."""
+    name = re.split("[:/]", env_id.lower())[-1]
+    without_version = re.sub(r"[-_]v\d+$", "", name)
+    return re.sub(r"[\W_]", "", without_version)
 
 
 def _as_settings(source: str, mapping: Mapping[Hashable, object], path: KeyPath) -> Iterator[Setting]:

@@ -301,3 +301,28 @@ def test_a_python_config_that_contains_itself_is_refused(refused):
 def test_what_pasting_brings_along_is_named(text, message, refused):
     Path("mine.yml").write_text(text, encoding="utf-8")
     assert message in refused("train -conf mine.yml")
+
+
+def entry_beside_a_default(name):
+    """Write a file whose entry `name` has a budget of 64, and whose default has one of 32."""
+    return write(f"default: {{policy: MlpPolicy, n_timesteps: 32}}\n{name}: {{policy: MlpPolicy, n_timesteps: 64}}\n")
+
+
+@pytest.mark.parametrize(("name", "env"), [("cartpole-v1", "CartPole-v1"), ("Atari", "Pong-v5")])
+def test_an_entry_in_another_case_wins_over_the_default(name, env, spec_of):
+    assert spec_of(f"--env {env} -conf", entry_beside_a_default(name)).hp.n_timesteps == 64
+
+
+def test_an_entry_in_another_case_is_announced_once_for_all_seeds(zoo):
+    warnings = zoo("train --print-config --seeds 1 2 -conf", entry_beside_a_default("cartpole-v1")).err
+    assert warnings == "warning: mine.yml:2: taking the entry cartpole-v1 for CartPole-v1\n"
+
+
+@pytest.mark.parametrize("name", ["CartPole-v0", "CartPole", "cart_pole_v1"])
+def test_passing_over_an_entry_with_a_like_name_is_announced(name, zoo):
+    warnings = zoo("train --print-config -conf", entry_beside_a_default(name)).err
+    assert f"has an entry for {name}, but none for CartPole-v1, so `default` is used" in warnings
+
+
+def test_passing_over_the_entry_of_another_env_needs_no_warning(zoo):
+    assert zoo("train --print-config -conf", entry_beside_a_default("CartPoleNoVel-v1")).err == ""
