@@ -11,6 +11,7 @@ from rl_zoo.config.imports import ImportPath, is_import_path
 from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import Hyperparams
 from rl_zoo.config.values import EMPTY, Component, FrozenList, FrozenMap, Live, freeze
+from rl_zoo.console import warn_once
 from rl_zoo.errors import hint
 
 if TYPE_CHECKING:
@@ -186,20 +187,32 @@ def _check_policy_kwargs(kwargs: FrozenMap, policy_class: type) -> FrozenMap:
     # A user's own policy may give `net_arch` another meaning.
     if policy_class.__module__.startswith(("stable_baselines3", "sb3_contrib")):
         with inside("net_arch"):
-            _check_net_arch(kwargs.get("net_arch") or ())
+            _check_net_arch(kwargs.get("net_arch") or (), policy_class)
     kwargs = _check_kwargs_for_class(kwargs, "optimizer_class", "optimizer_kwargs")
     return _check_kwargs_for_class(kwargs, "features_extractor_class", "features_extractor_kwargs")
 
 
-def _check_net_arch(net_arch: Mapping[str, tuple[int, ...]] | tuple[int, ...]) -> None:
+def _check_net_arch(net_arch: Mapping[str, tuple[int, ...]] | tuple[int, ...], policy_class: type) -> None:
     """Check a list of layer sizes, or a mapping with such a list for each network."""
-    if isinstance(net_arch, Mapping):
-        for network, layer_sizes in net_arch.items():
-            if network not in ("pi", "vf", "qf"):  # SB3 would silently build no layers.
-                raise SettingError(f"unknown network {network}; choose from pi, vf, qf")
-            _check_net_arch(layer_sizes)
-    elif any(size < 1 for size in net_arch):
-        raise SettingError(f"layer sizes must be at least 1, got {net_arch}")
+    if not isinstance(net_arch, Mapping):
+        _check_layer_sizes(net_arch)
+        return
+    is_on_policy = hasattr(policy_class, "evaluate_actions")  # MaskablePPO's policy shares no base class with PPO's.
+    networks = ("pi", "vf") if is_on_policy else ("pi", "qf")
+    lacks_a_network = any(network not in net_arch for network in networks)
+    for key, layer_sizes in net_arch.items():
+        if key in networks:
+            _check_layer_sizes(layer_sizes)
+        elif lacks_a_network and key not in ("shared", "vf", "qf"):
+            # This is most likely the missing name, misspelt. SB3 would build that network with no layers.
+            raise SettingError(f"unknown network {key}; choose from {', '.join(networks)}")
+        else:
+            warn_once(f"net_arch: {key} has no effect, since SB3 reads only {' and '.join(networks)} for this policy")
+
+
+def _check_layer_sizes(layer_sizes: tuple[int, ...]) -> None:
+    if any(size < 1 for size in layer_sizes):
+        raise SettingError(f"layer sizes must be at least 1, got {layer_sizes}")
 
 
 def _check_kwargs_for_class(arguments: FrozenMap, class_key: str, kwargs_key: str) -> FrozenMap:

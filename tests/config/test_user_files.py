@@ -326,3 +326,15 @@ def test_passing_over_an_entry_with_a_like_name_is_announced(name, zoo):
 
 def test_passing_over_the_entry_of_another_env_needs_no_warning(zoo):
     assert zoo("train --print-config -conf", entry_beside_a_default("CartPoleNoVel-v1")).err == ""
+
+
+@pytest.mark.parametrize("key", ["shared", "qf", "extra"])
+def test_a_key_of_net_arch_that_sb3_ignores_gets_a_warning(key, zoo):
+    file = entry(f"policy_kwargs: dict(net_arch=dict({key}=[], pi=[64], vf=[64]))")
+    assert f"net_arch: {key} has no effect" in zoo("train --print-config -conf", file).err
+
+
+def test_a_net_arch_with_shared_layers_trains_the_networks_that_sb3_builds():
+    file = entry("n_steps: 64", "policy_kwargs: dict(net_arch=dict(shared=[32], pi=[8], vf=[4]))")
+    networks = api.load_agent(api.train(conf_file=file, eval_freq=-1, verbose=0)).model.policy.mlp_extractor
+    assert [networks.policy_net[0].weight.shape, networks.value_net[0].weight.shape] == [(8, 4), (4, 4)]
