@@ -40,7 +40,10 @@ This page lists every [command and flag](#commands), every [settings key](#setti
 ## Commands
 
 Each runs as `rl_zoo COMMAND` and as `python -m rl_zoo.COMMAND`. All take `-h` or `--help`, and `{DEBUG.long_name}` to
-show the full traceback of an error."""
+show the full traceback of an error.
+
+A flag may be shortened to any start that no other flag shares, as in `--eval-epi`. An abbreviation that RL Zoo or an
+earlier release takes keeps its meaning, so `--conf` is `--conf-file`."""
 
 SETTINGS_INTRODUCTION = """\
 ## Settings keys

@@ -47,7 +47,8 @@ def command(body: Callable[[Sequence[str]], None]) -> EntryPoint:
                 body(argv)
             sys.stdout.flush()  # If the reader has gone, that has to show here rather than as Python exits.
         except (Exception, KeyboardInterrupt) as error:
-            _exit_after(error, show_traceback="--debug" in argv)
+            # The error may have come before `argv` was parsed, so this looks for `--debug` and its abbreviations.
+            _exit_after(error, show_traceback=any(word in ("--deb", "--debu", "--debug") for word in argv))
 
     return entry_point
 

@@ -38,6 +38,8 @@ class Flag:
     """The value that a switch gives its setting."""
     hidden: bool = False
     """Whether `--help` leaves the flag out."""
+    since: tuple[int, int] = (0, 1)
+    """The release that added the flag. An abbreviation that worked before it keeps its meaning."""
 
     @property
     def spellings(self) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+from rl_zoo.cli.abbreviations import expand_abbreviations
 from rl_zoo.cli.flags import DEBUG, Command, Flag, FlagValue
 from rl_zoo.config.resolve import Options, resolve_options
 from rl_zoo.config.settings import DEFAULT_ORIGIN, Setting
@@ -35,6 +36,7 @@ def is_override(word: str) -> bool:
 
 def parse_command_line(command: Command, argv: Sequence[str]) -> CommandLine:
     """Parse `argv`, or raise an `InputError`. For `--help`, print the help and exit."""
+    argv = expand_abbreviations(command, argv)
     parser = _Parser(command)
     values, positionals = parser.parse_known_args(argv)
     for word in positionals:

@@ -69,6 +69,8 @@ REPORT = Command(
                 metavar="KIND",
                 default_text="`results`, or `training` if nothing was evaluated",
             ),
+            Flag("-min --min-timesteps", "Leave out the runs that have fewer than N steps.", since=(0, 2)),
+            Flag("-median --median", "Add each group's median to the table of scores.", kind="switch", since=(0, 2)),
             Flag(
                 "--no-display --no-million -print --print-n-trials",
                 "These have no effect. They are accepted so that commands for RL Zoo's `all_plots` work.",

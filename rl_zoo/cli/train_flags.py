@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rl_zoo.cli.abbreviations import expand_abbreviations
 from rl_zoo.cli.flags import NO_SETTING, Command, Flag
 from rl_zoo.cli.parsing import parse_command_line
 from rl_zoo.cli.request import Request, make_request
@@ -127,8 +128,7 @@ TUNE = Command(
 
 def wants_tuning(argv: Sequence[str]) -> bool:
     """Tell whether a `train` command line has `-optimize`, and so has to be parsed as one of `tune`."""
-    spellings = [*_OPTIMIZE.spellings, "--optimize"]
-    return any(word in spellings for word in argv)
+    return any(word in _OPTIMIZE.spellings for word in expand_abbreviations(TRAIN, argv))
 
 
 def parse_train(argv: Sequence[str]) -> Request:

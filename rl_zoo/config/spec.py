@@ -254,7 +254,9 @@ class ReportSpec:
     algos: tuple[str, ...] = ()
     envs: tuple[str, ...] = ()
     name: str | None = None
+    min_timesteps: int | None = None
     max_timesteps: int | None = None
+    median: bool = False
     output: str | None = None
     key: Literal["results", "successes", "training"] | None = None
     x_axis: Literal["steps", "episodes", "time"] = "steps"

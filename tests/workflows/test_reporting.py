@@ -198,6 +198,19 @@ def test_an_unreadable_run_is_noted(flawed_runs):
     assert flawed_runs.notes["logs/a2c/CartPole-v1_5"].startswith("cannot be read")
 
 
+def test_runs_below_a_number_of_steps_can_be_left_out():
+    fake_run(1, seed=0)
+    fake_run(1, seed=0, algo="dqn", timesteps=50, total_timesteps=50)
+    assert labels(min_timesteps=100) == ["a2c"]
+
+
+def test_the_median_can_be_shown_beside_the_mean(zoo):
+    for seed, score in enumerate([1, 2, 6]):
+        fake_run(score, seed)
+    header, _, row = zoo("all_plots -median -min -1").out.splitlines()[:3]
+    assert (header.split("|")[-2].strip(), row.split("|")[-2].strip()) == ("Median score", "2.00")
+
+
 def test_unfinished_runs_count_up_to_a_step_that_they_reached():
     fake_run(10, seed=1)
     fake_run(10, seed=2, status="failed", timesteps=60)

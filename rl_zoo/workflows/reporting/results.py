@@ -38,6 +38,7 @@ class Results:
     comparison: Comparison
     key: ScoreKey
     max_timesteps: int | None
+    shows_medians: bool
     groups: list[GroupResult]
     across_envs: Aggregate | None
 
@@ -51,6 +52,7 @@ def compute_results(spec: ReportSpec) -> Results:
         comparison=comparison,
         key=key,
         max_timesteps=spec.max_timesteps,
+        shows_medians=spec.median,
         groups=[_group_result(group, key) for group in comparison.groups],
         across_envs=aggregate(comparison, key),
     )

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from urllib.parse import quote
 
 from rl_zoo.workflows.reporting import figures
@@ -53,11 +54,13 @@ def _final_scores_section(results: Results) -> Section:
         f"A run's score is {definition}. Intervals are Student's t, of the mean across seeds."
         " The curves' bands are the same, cut to the range of the runs."
     )
-    return Section("Final scores", text, tables=[_final_scores_table(results.groups)])
+    return Section("Final scores", text, tables=[_final_scores_table(results.groups, results.shows_medians)])
 
 
-def _final_scores_table(groups: Sequence[GroupResult]) -> Table:
+def _final_scores_table(groups: Sequence[GroupResult], shows_medians: bool) -> Table:
     header = ["Env", "Method", "Runs", "Mean score", "95% interval"]
+    if shows_medians:
+        header.append("Median score")
     has_atari = any(group.human_normalised is not None for group in groups)
     if has_atari:
         header.append("Human-normalised")
@@ -68,6 +71,8 @@ def _final_scores_table(groups: Sequence[GroupResult]) -> Table:
         if group.left_out:
             runs += f" ({group.left_out} left out)"
         row = [group.env, group.label, runs, *_estimate_cells(group.mean, group.low, group.high)]
+        if shows_medians:
+            row.append(f"{median(group.scores):,.2f}" if group.scores else "no data")
         if group.human_normalised is not None:
             row.append(f"{group.human_normalised:.1%}")
         elif has_atari:

@@ -22,6 +22,8 @@ def select_runs(spec: ReportSpec) -> Comparison:
         runs = [run for run in runs if run.data.name == spec.name]
     runs = _keep_matching(runs, spec.algos, lambda run: run.data.algo, notes)
     runs = _keep_matching(runs, spec.envs, lambda run: run.data.env, notes)
+    if spec.min_timesteps is not None:
+        runs = _keep_long_runs(runs, spec.min_timesteps, notes)
     if not runs:
         raise _no_runs_error(spec, notes)
     return Comparison(group_runs(runs), notes)
@@ -60,6 +62,16 @@ def _keep_matching(
             notes.append(Note(query, _NO_DATA))
         wanted_names |= matches
     return [run for run in runs if name_of(run) in wanted_names]
+
+
+def _keep_long_runs(runs: list[FoundRun], min_timesteps: int, notes: list[Note]) -> list[FoundRun]:
+    long_runs = []
+    for run in runs:
+        if run.data.timesteps >= min_timesteps:
+            long_runs.append(run)
+        else:
+            notes.append(Note(str(run.data.path), f"has only {run.data.timesteps:,} of {min_timesteps:,} steps"))
+    return long_runs
 
 
 def _matching_names(query: str, names: set[str]) -> set[str]:
