@@ -2,12 +2,18 @@
 
 Hydra parses the overrides and resolves interpolations such as `${oc.env:HOME}`. Its composed config is then taken
 apart into settings again, so that each value keeps its origin and is checked like any other.
+
+The config is put together twice: the experiment alone, and the experiment with the overrides. The flags have to apply
+between the two, so the experiment's own values are needed apart. Yet an override such as `hp.batch_size=${hp.n_steps}`
+may refer to one of those values, so the overrides cannot be resolved alone.
 """
 
 import json
 import math
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, cast
@@ -15,9 +21,9 @@ from typing import Any, cast
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import ElementType, Override, Transformer, ValueType
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from rl_zoo.cli.parsing import is_override
 from rl_zoo.config.data import data_folder
@@ -27,10 +33,14 @@ from rl_zoo.config.yaml_files import read_yaml
 from rl_zoo.errors import InputError, blame, hint
 
 MAX_JOBS = 10_000
+_TOO_MANY_JOBS = f"a sweep may have up to {MAX_JOBS:,} jobs"
 
 # Hydra's config group for experiment files, and the name in that group under which a user's own file is stored.
 _EXPERIMENT_GROUP = "experiment"
 _USERS_EXPERIMENT = "your_own"
+_EXPERIMENT_OVERRIDE = re.compile(rf"\+{{0,2}}{_EXPERIMENT_GROUP}=")
+
+_PARSER = OverridesParser.create()
 
 
 @dataclass(frozen=True)
@@ -44,35 +54,54 @@ class ComposedJob:
     overrides: list[Setting]
 
 
+@dataclass(frozen=True)
+class _Experiment:
+    """An experiment file as Hydra has composed it. The default stands for a command line that names none."""
+
+    name: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    """The file's content, with its interpolations still unresolved."""
+    settings: list[Setting] = field(default_factory=list)
+    sweep_axes: list[list[Setting]] = field(default_factory=list)
+
+
 def compose_jobs(words: Sequence[str], multirun: bool) -> list[ComposedJob]:
     """Compose a job for each combination of the overrides' values. Only with `multirun` may one list several."""
-    alternatives = [_expand_sweep(word, multirun) for word in words]
-    n_jobs = math.prod(len(values) for values in alternatives)
-    if n_jobs > MAX_JOBS:
-        raise InputError(f"a sweep may have up to {MAX_JOBS:,} jobs")
-
-    jobs = []
     with initialize_config_dir(str(data_folder("configs")), version_base="1.3"):
-        for combination in product(*alternatives):
-            overrides = [_parse_override(word) for word in combination]
-            jobs.append(_compose_job(overrides))
-    return jobs
+        # Hydra is slow, so each file is composed once and each value is parsed once, however many jobs share them.
+        axes: list[Sequence[_Experiment | Override]] = []
+        for word in words:
+            if _EXPERIMENT_OVERRIDE.match(word):
+                axes.append([_compose_experiment(name) for name in _named_experiments(word, multirun)])
+            else:
+                axes.append(_expand_sweep(word, multirun))
+        if math.prod(len(axis) for axis in axes) > MAX_JOBS:
+            raise InputError(_TOO_MANY_JOBS)
+        return [_compose_job(combination) for combination in product(*axes)]
 
 
-def _expand_sweep(word: str, multirun: bool) -> list[str]:
+def _expand_sweep(word: str, multirun: bool) -> list[Override]:
     """Return an override for each value that `word` lists, so that `seed=1,2` gives `seed=1` and `seed=2`."""
     override = _parse_override(word)
     if not override.is_sweep_override():
-        return [word]
+        return [override]
     if not multirun:
         raise InputError(f"{word}: expected one value; write a list in brackets, as in [64,64], or sweep with -m")
     if not override.is_discrete_sweep():
         raise InputError(f"{word}: a sweep lists its values; `tune` searches a range")
     # A `range(...)` may be huge, and one value over the limit is enough to have it refused.
-    values = list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
+    values = list(islice(override.sweep_iterator(), MAX_JOBS + 1))
+    if len(values) > MAX_JOBS:
+        raise InputError(_TOO_MANY_JOBS)
     if not values:
         raise InputError(f"{word}: the sweep has no values")
-    return [f"{override.key_or_group}={value}" for value in values]
+    return [_with_one_value(override, value) for value in values]
+
+
+def _with_one_value(sweep: Override, value: ElementType) -> Override:
+    """Pick `value` from `sweep`. Hydra would write it out and parse it again, which loses quotes that it needs."""
+    text = f"{sweep.key_or_group}={Transformer.encode(value)}"
+    return replace(sweep, value_type=ValueType.ELEMENT, _value=value, input_line=text)
 
 
 def _parse_override(word: str) -> Override:
@@ -84,53 +113,45 @@ def _parse_override(word: str) -> Override:
     if n_brackets > MAX_DEPTH or key.count(".") > MAX_DEPTH:
         raise InputError(f"{word[:40]}...: more than {MAX_DEPTH} levels or brackets; put it in a file")
     try:
-        return OverridesParser.create().parse_overrides([word])[0]
+        return _PARSER.parse_overrides([word])[0]
     except HydraException:
         raise InputError(f"{word}: Hydra cannot parse this; quote the value for it: \"{key}='{value}'\"") from None
 
 
-def _compose_job(overrides: Sequence[Override]) -> ComposedJob:
-    experiment = _chosen_experiment(overrides)
-    value_overrides = [override for override in overrides if override.key_or_group != _EXPERIMENT_GROUP]
+def _named_experiments(word: str, multirun: bool) -> list[str]:
+    """Return the names or files after `experiment=`. A path such as `été[1].yml` is kept from Hydra's parser."""
+    text = word.partition("=")[2]
+    if _is_file(text):
+        return [text]
+    listed = text.split(",") if multirun else [text]
+    is_quoted = text.startswith(("'", '"'))
+    if not is_quoted and any(_is_users_file(name) for name in listed):
+        return [name.strip() for name in listed]
+    return [str(override.value()) for override in _expand_sweep(word, multirun)]
 
-    group_choice = []
-    if experiment is not None:
-        group_choice.append(f"{_EXPERIMENT_GROUP}={_name_in_hydra(experiment)}")
-    # The tables are not part of Hydra's config, so no key exists beforehand. `++` spares the user from writing `+`.
-    assignments = [
-        f"++{override.key_or_group}={override.get_value_string()}"
-        for override in value_overrides
-        if not override.is_delete()
-    ]
-    as_typed = " ".join(str(override.input_line) for override in overrides)
-    with blame(as_typed[:200]):
-        # An override may interpolate the experiment's values, so it is resolved together with them. The experiment
-        # is also composed alone, since its settings apply before the flags, and the overrides apply after them.
-        full_config = _compose_config(group_choice + assignments)
-        experiment_config = _compose_config(group_choice) if group_choice else {}
 
-    override_settings: list[Setting] = []
-    for override in value_overrides:
-        override_settings += _override_settings(override, full_config)
-    if experiment is None:
-        return ComposedJob(experiment_name=None, experiment=[], sweep_axes=[], overrides=override_settings)
+def _is_file(text: str) -> bool:
+    return os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113  `Path` raises on text that is no path.
 
-    origin = Origin(Source.EXPERIMENT, f"{_EXPERIMENT_GROUP}={experiment}")
-    sweep = experiment_config.pop("sweep", {})
-    return ComposedJob(
-        experiment_name=Path(experiment).stem,
-        experiment=list(_leaf_settings(experiment_config, (), origin)),
+
+def _is_users_file(experiment: str) -> bool:
+    """Tell whether `experiment` is meant as a path. As with `-conf`, a file that exists may have any name."""
+    return experiment.lower().endswith((".yaml", ".yml")) or _is_file(experiment)
+
+
+def _compose_experiment(name_or_file: str) -> _Experiment:
+    origin = Origin(Source.EXPERIMENT, f"{_EXPERIMENT_GROUP}={name_or_file}")
+    group_choice = f"{_EXPERIMENT_GROUP}={_name_in_hydra(name_or_file)}"
+    with blame(origin.label):
+        config = compose("train", [group_choice])
+        values = _plain(config, resolve=True)
+    sweep = values.pop("sweep", {})
+    return _Experiment(
+        name=Path(name_or_file).stem,
+        config=_plain(config, resolve=False),
+        settings=list(_leaf_settings(values, (), origin)),
         sweep_axes=[_sweep_axis(swept) for swept in _leaf_settings(sweep, (), origin)],
-        overrides=override_settings,
     )
-
-
-def _chosen_experiment(overrides: Sequence[Override]) -> str | None:
-    """Return the name or the file in the last `experiment=` override, if there is one."""
-    for override in reversed(overrides):
-        if override.key_or_group == _EXPERIMENT_GROUP and not override.is_delete():
-            return str(override.value())
-    return None
 
 
 def _name_in_hydra(experiment: str) -> str:
@@ -138,7 +159,7 @@ def _name_in_hydra(experiment: str) -> str:
     our_experiments = sorted(path.stem for path in (data_folder("configs") / _EXPERIMENT_GROUP).glob("*.yaml"))
     if experiment in our_experiments:
         return experiment
-    if not experiment.endswith((".yaml", ".yml")):
+    if not _is_users_file(experiment):
         raise InputError(f"{_EXPERIMENT_GROUP}={experiment}: unknown experiment{hint(experiment, our_experiments)}")
 
     content = read_yaml(Path(experiment).expanduser())
@@ -150,10 +171,36 @@ def _name_in_hydra(experiment: str) -> str:
     return _USERS_EXPERIMENT
 
 
-def _compose_config(overrides: list[str]) -> dict[str, Any]:
-    """Have Hydra compose its config, and return it as plain data with its interpolations resolved."""
-    config = compose("train", overrides)
-    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+def _compose_job(combination: Sequence[_Experiment | Override]) -> ComposedJob:
+    experiment = _Experiment()
+    overrides = []
+    for item in combination:
+        if isinstance(item, _Experiment):
+            experiment = item  # Of several, the last one holds.
+        elif item.key_or_group != _EXPERIMENT_GROUP:  # `~experiment` has nothing to drop.
+            overrides.append(item)
+
+    values = _resolve_overrides(overrides, experiment)
+    settings: list[Setting] = []
+    for override in overrides:
+        settings += _override_settings(override, values)
+    return ComposedJob(experiment.name, experiment.settings, experiment.sweep_axes, settings)
+
+
+def _resolve_overrides(overrides: Sequence[Override], experiment: _Experiment) -> dict[str, Any]:
+    """Return the experiment's config with `overrides` applied to it, and with its interpolations resolved."""
+    as_typed = " ".join(str(override.input_line) for override in overrides)
+    with blame(as_typed[:200]):
+        config = OmegaConf.create(experiment.config)
+        for override in overrides:
+            if not override.is_delete():
+                # This is Hydra's `++key=value`. The tables are not part of its config, so no key exists beforehand.
+                OmegaConf.update(config, override.key_or_group, override.value(), merge=True, force_add=True)
+        return _plain(config, resolve=True)
+
+
+def _plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
 
 
 def _override_settings(override: Override, config: Mapping[str, object]) -> list[Setting]:

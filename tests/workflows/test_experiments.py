@@ -181,3 +181,29 @@ def test_auto_and_the_core_that_it_stands_for_are_two_jobs():
 def test_a_named_job_on_auto_does_not_take_the_run_of_the_job_beside_it(zoo):
     zoo("train --env Counter-v0 -n 16 --name cores --seed 1 -m core=sb3,auto kernels=false hp.n_steps=16")
     assert [record["core"] for record in records()] == ["sb3", "fast"]
+
+
+ODD_PATHS = ["runs [old]/a.yaml", "été.yaml", "MINE.YAML", "a (1).yml", "a,b=c.yaml", "it's.yaml", "${x}.yml", "a.json"]
+
+
+@pytest.mark.parametrize("path", ODD_PATHS)
+def test_an_experiment_file_may_have_any_path(path, spec_of):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text('{"eval_freq": 7}')
+    assert spec_of("", f"experiment={path}").eval_freq == 7
+
+
+@pytest.mark.parametrize("listed", ["é[1].yaml,quickstart", "'é[1].yaml',quickstart", "choice('é[1].yaml',quickstart)"])
+def test_a_sweep_may_list_experiment_files_with_odd_paths(listed):
+    Path("é[1].yaml").write_text("env: Acrobot-v1")
+    jobs = parse_train(["-m", f"experiment={listed}"]).jobs
+    assert [MergedSettings(job).values["env"] for job in jobs] == ["Acrobot-v1", "Alien-v5"]
+
+
+def test_a_missing_experiment_file_with_an_odd_path_is_named(refused):
+    assert "é[1].YAML: No such file" in refused("train experiment=é[1].YAML")
+
+
+def test_an_override_can_interpolate_a_value_of_the_experiment(spec_of):
+    Path("mine.yaml").write_text("hp: {n_steps: 16}")
+    assert spec_of("hp.batch_size=${hp.n_steps} experiment=mine.yaml").hp.arguments["batch_size"] == 16
