@@ -1,7 +1,7 @@
 """Resolves settings, wherever they were written, to a checked and frozen spec. Every command goes through here."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,6 +59,8 @@ class ResolvedRun:
     merged: MergedSettings
     resume: Path | None = None
     """The folder of the earlier run that this one continues, if any."""
+    requested: Mapping[str, object] = EMPTY
+    """What `run.json` is to keep under this key, so that a named job can recognise its run later."""
 
     @property
     def automatic(self) -> list[str]:

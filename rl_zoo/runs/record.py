@@ -86,6 +86,8 @@ class RunRecord:
     resumes: list[dict[str, Any]] = field(default_factory=list)
     # The hyperparameters that were set on purpose, and not by a table.
     overridden: list[str] = field(default_factory=list)
+    # What tells a job from the others of its command, where `settings` may not: see `experiments/earlier_runs.py`.
+    requested: dict[str, Any] = field(default_factory=dict)
     # The run's spec, as `export_spec` writes it.
     settings: dict[str, Any]
 
@@ -109,6 +111,7 @@ class RunRecord:
         # Release 0.1 saved `auto` as it was given. What it stands for may have changed since.
         if record.settings.get("core") == "auto":
             record.settings = record.settings | {"core": record.core}
+            record.requested = {"core": "auto"}
         return record
 
     def has_finished(self, budget: int) -> bool:

@@ -70,6 +70,7 @@ class Resumption:
             timesteps=self.timesteps,
             best_mean_reward=old.best_mean_reward,
             overridden=old.overridden,
+            requested=old.requested,
             start_time=old.start_time,
             tensorboard=old.tensorboard if keeps_tensorboard else None,
             wandb_id=old.wandb_id if keeps_logs else None,

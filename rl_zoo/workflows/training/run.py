@@ -142,6 +142,7 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
         name=spec.name,
         ranks=assembly.ranks.size,
         overridden=resolved.overridden,
+        requested=dict(resolved.requested),
         device=str(assembly.model.device),
         num_threads=torch.get_num_threads(),
         atari=protocol.summary() if protocol else None,
