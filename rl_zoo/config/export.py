@@ -38,6 +38,11 @@ def export_spec(spec: RunSpec) -> ExportedSpec:
     return exported
 
 
+def export_option(spec: RunSpec, name: str) -> object:
+    """Return the option `name` of `spec` as `export_spec` writes it."""
+    return _exact(getattr(spec, name))
+
+
 def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
     """Describe the first setting that makes two exported specs different runs, as in "gamma 0.99, not 0.9".
 

@@ -207,3 +207,64 @@ def test_a_missing_experiment_file_with_an_odd_path_is_named(refused):
 def test_an_override_can_interpolate_a_value_of_the_experiment(spec_of):
     Path("mine.yaml").write_text("hp: {n_steps: 16}")
     assert spec_of("hp.batch_size=${hp.n_steps} experiment=mine.yaml").hp.arguments["batch_size"] == 16
+
+
+TINY = "train --algo a2c --env Counter-v0 -n 4 --eval-freq -1 --seed 1 hp.n_envs=1 hp.n_steps=4"
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        "kernels=true,false",
+        "core=auto,fast",
+        "algo=dqn core=sb3,auto ~hp.n_steps",
+        "save_freq=2,4",
+        "num_threads=-1,1",
+        "seed=1,-1",
+    ],
+)
+def test_each_job_of_a_named_sweep_gets_a_run_and_finds_it_again(sweep, zoo):
+    zoo(f"{TINY} --name x -m {sweep}")
+    finished = [line for line in zoo(f"{TINY} --name x -m {sweep}").out.splitlines() if "finished already" in line]
+    assert [line.split()[0][-2:] for line in finished] == ["_1", "_2"]
+
+
+def test_a_named_run_is_still_found_with_other_rounding(zoo):
+    zoo(f"{TINY} --name x")
+    assert "finished already" in zoo(f"{TINY} --name x --no-kernels").out
+
+
+def test_a_named_run_counts_for_a_later_sweep_that_includes_it(zoo):
+    zoo(f"{TINY} --name x")
+    zoo(f"{TINY} --name x -m core=fast,sb3")
+    assert [record["core"] for record in records()] == ["fast", "sb3"]
+
+
+def test_one_job_of_a_named_sweep_finds_its_own_run_when_it_is_given_alone(zoo):
+    zoo(f"{TINY} --name x -m kernels=true,false")
+    assert "Counter-v0_1 has finished already" in zoo(f"{TINY} --name x").out
+
+
+class TestNamedRunsFromSavedAgents:
+    FIRST = "parents/a2c/Counter-v0_1/Counter-v0.zip"
+    SECOND = "parents/a2c/Counter-v0_2/Counter-v0.zip"
+
+    @pytest.fixture(autouse=True)
+    def parents(self, zoo):
+        zoo(f"{TINY} -f parents -m seed=1,2")
+
+    def test_each_start_gets_a_run(self, zoo):
+        for flags in (f"-i {self.FIRST}", f"-i {self.SECOND}", ""):
+            zoo(f"{TINY} --name x {flags}")
+        assert len(records()) == 3
+
+    def test_another_model_at_the_same_path_gets_a_run(self, zoo):
+        zoo(f"{TINY} --name x -i {self.FIRST}")
+        shutil.copy(self.SECOND, self.FIRST)
+        zoo(f"{TINY} --name x -i {self.FIRST}")
+        assert len(records()) == 2
+
+    def test_the_same_model_finds_its_run_after_it_was_moved(self, zoo):
+        zoo(f"{TINY} --name x -i {self.FIRST}")
+        shutil.move(self.FIRST, "moved.zip")
+        assert "finished already" in zoo(f"{TINY} --name x -i moved.zip").out

@@ -1,0 +1,124 @@
+"""Finds the earlier try that a named job continues.
+
+A run is a job's own if it has the job's name, budget and first weights, and settings with which the job could resume
+it. That leaves other options free, so that an experiment can go on with another `--device`. An option that the command
+sweeps is not free, however, or `-m kernels=true,false` would be one run.
+
+A run's saved settings do not always show which job it was: `core=auto,sb3` may come to `sb3` twice. So `run.json` also
+has `requested`, with the swept and the automatic options as they were asked for, and a checksum of `-i`'s model file.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rl_zoo.config.export import ExportedSpec, export_option, export_spec, first_difference
+from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.roles import Role, roles_of
+from rl_zoo.config.spec import RunSpec, options_with_role
+from rl_zoo.errors import InputError
+from rl_zoo.runs.files import numbered_folders
+from rl_zoo.runs.folder import RunFolder, folder_name
+from rl_zoo.runs.record import RunRecord
+
+_FIRST_WEIGHTS = "trained_agent_sha256"
+
+
+class EarlierRuns:
+    """The runs on disk, as the jobs of one name see them. `requests` are those jobs' specs, as they were asked for."""
+
+    def __init__(self, requests: Sequence[RunSpec]) -> None:
+        # For each option that differs among the jobs, the `repr` of each of its values in `run.json`.
+        self._swept: dict[str, set[str]] = {}
+        for name in roles_of(RunSpec):
+            request_by_value = {getattr(request, name): request for request in requests}
+            if len(request_by_value) > 1:
+                self._swept[name] = {repr(export_option(request, name)) for request in request_by_value.values()}
+        # Each file is read once, however many jobs look at it.
+        self._records: dict[Path, RunRecord] = {}
+        self._checksums: dict[str, str] = {}
+
+    def with_request(self, resolved: ResolvedRun, request: RunSpec) -> ResolvedRun:
+        """Return `resolved` with the marks by which its run will be recognised."""
+        requested = {name: export_option(request, name) for name in (*self._swept, *resolved.automatic)}
+        if request.trained_agent and not resolved.resume:
+            requested[_FIRST_WEIGHTS] = self._checksum(request.trained_agent)
+        return replace(resolved, requested=requested)
+
+    def continuing(self, resolved: ResolvedRun) -> ResolvedRun:
+        """Return the run to train: that in the folder of the job's earlier try if there is one, or else a new one."""
+        spec = resolved.spec
+        wanted = export_spec(spec)
+        runs = dict(self._runs_named_like(spec))
+
+        tries = [
+            path
+            for path, record in runs.items()
+            if self._agrees_on("seed", record, resolved, wanted) and self._is_sibling(record, resolved, wanted)
+        ]
+        if tries:
+            # An earlier sweep may have left several. Of those that fit equally well, `min` takes the latest.
+            path = min(tries, key=lambda path: _count_free_differences(runs[path], wanted))
+            return replace(resolved, spec=_with_choices_of(runs[path], resolved), resume=path)
+
+        # A seed that has not begun takes the core of the others, or a report would not pool them.
+        for record in runs.values():
+            if self._is_sibling(record, resolved, wanted):
+                return replace(resolved, spec=replace(_with_choices_of(record, resolved), seed=spec.seed))
+        return resolved
+
+    def _runs_named_like(self, spec: RunSpec) -> Iterator[tuple[Path, RunRecord]]:
+        """Yield the folder and the record of each run with this algorithm, env and name, the latest first."""
+        algo_folder = Path(spec.log_folder).expanduser() / spec.algo
+        for _, path in reversed(numbered_folders(algo_folder, folder_name(spec.env))):
+            if path not in self._records:
+                with suppress(InputError):  # It is RL Zoo's, or was killed before it had a record.
+                    self._records[path] = RunRecord.read(RunFolder.of(path, spec.env).record)
+            record = self._records.get(path)
+            if record is not None and record.name == spec.name:
+                yield path, record
+
+    def _is_sibling(self, record: RunRecord, resolved: ResolvedRun, wanted: ExportedSpec) -> bool:
+        """Tell whether `record` is of the job's own run, or of one that differs from it only in the seed."""
+        if record.total_timesteps != resolved.spec.hp.n_timesteps or record.settings["live"] != wanted["live"]:
+            return False
+        left_open = {name: record.settings[name] for name in ("seed", *resolved.automatic)}
+        if first_difference(record.settings, wanted | left_open):
+            return False
+        if not _has_same_first_weights(record, resolved):
+            return False
+        return all(self._agrees_on(name, record, resolved, wanted) for name in self._swept if name != "seed")
+
+    def _agrees_on(self, name: str, record: RunRecord, resolved: ResolvedRun, wanted: ExportedSpec) -> bool:
+        """Tell whether the run of `record` could be the job's own, as far as the option `name` goes."""
+        saved = record.settings.get(name)
+        asked_for = record.requested.get(name, saved)
+        if repr(asked_for) in self._swept.get(name, ()):  # Some job of this command asks for just that.
+            return asked_for == resolved.requested[name]
+        return saved == wanted[name] or name in resolved.automatic
+
+    def _checksum(self, model_file: str) -> str:
+        if model_file not in self._checksums:
+            with Path(model_file).open("rb") as file:
+                self._checksums[model_file] = hashlib.file_digest(file, "sha256").hexdigest()
+        return self._checksums[model_file]
+
+
+def _has_same_first_weights(record: RunRecord, resolved: ResolvedRun) -> bool:
+    if _FIRST_WEIGHTS in record.requested:
+        return record.requested[_FIRST_WEIGHTS] == resolved.requested.get(_FIRST_WEIGHTS)
+    # The run began without `-i`, or with release 0.1, which kept only the path.
+    return record.settings["trained_agent"] == resolved.spec.trained_agent
+
+
+def _count_free_differences(record: RunRecord, wanted: ExportedSpec) -> int:
+    """Count the options of rounding and hardware that would change if the job continued the run of `record`."""
+    names = options_with_role(Role.ROUNDING, Role.HARDWARE)
+    return sum(record.requested.get(name, record.settings.get(name)) != wanted[name] for name in names)
+
+
+def _with_choices_of(record: RunRecord, resolved: ResolvedRun) -> RunSpec:
+    """Return the job's spec, with what was left to us settled as it was for the run of `record`."""
+    return replace(resolved.spec, **{name: record.settings[name] for name in resolved.automatic})
