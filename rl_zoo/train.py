@@ -16,7 +16,8 @@ def train(argv: Sequence[str]) -> None:
     # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
     from rl_zoo.workflows.experiments import dispatch
 
-    dispatch.train(request.jobs, request.tuning, request.launch, request.print_config)
+    # No study runs here. `request.tuning` only says how many jobs run at once, and which trial `--trial-id` means.
+    dispatch.train(request.settings_per_job, request.tuning, request.launch, request.print_config)
 
 
 if __name__ == "__main__":

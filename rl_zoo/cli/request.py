@@ -22,9 +22,10 @@ _SEEDS = ("seeds",)
 class Request:
     """What a `train` or `tune` command line asks for."""
 
-    jobs: list[list[Setting]]
+    settings_per_job: list[list[Setting]]
     """The settings of each run, in the order in which they apply: the experiment's, the flags', the overrides'."""
     tuning: TuneSpec
+    """The options of a study. `train` reads `n_jobs` from them, and the study and trial that `--trial-id` means."""
     launch: "Launch | None"
     """The function that hands work to a Hydra launcher, if the command line names one."""
     print_config: bool
@@ -32,9 +33,9 @@ class Request:
     @property
     def settings(self) -> list[Setting]:
         """The settings of the only job. A study is one job, so this refuses a request for several."""
-        if len(self.jobs) > 1:
+        if len(self.settings_per_job) > 1:
             raise InputError("a study takes no sweep and no seeds; use --seeds-per-trial, and several values of --env")
-        return self.jobs[0]
+        return self.settings_per_job[0]
 
 
 class _Job(NamedTuple):

@@ -63,7 +63,7 @@ def statuses(root="."):
     ],
 )
 def test_a_command_line_gives_its_jobs_in_order(line, expected):
-    jobs = [MergedSettings(job).values for job in parse_train(line.split()).jobs]
+    jobs = [MergedSettings(job).values for job in parse_train(line.split()).settings_per_job]
     assert [" ".join(str(job.get(key)) for key in ("algo", "env", "seed")) for job in jobs] == expected
 
 
@@ -168,14 +168,14 @@ def test_a_named_run_with_a_random_seed_is_found_again(zoo):
 
 def test_jobs_of_several_experiments_go_by_their_names():
     request = parse_train(["-m", "experiment=cleanrl_atari,sb3_atari", "seed=1,2"])
-    assert [job.title for job in plan_jobs(request.jobs)] == [
+    assert [job.title for job in plan_jobs(request.settings_per_job)] == [
         f"ppo on Breakout-v5, {name}, seed={seed}" for name in ("cleanrl_atari", "sb3_atari") for seed in (1, 2)
     ]
 
 
 def test_auto_and_the_core_that_it_stands_for_are_two_jobs():
     request = parse_train(["-m", "algo=trpo", "core=auto,sb3", "seed=1"])
-    assert [job.resolved.spec.core for job in plan_jobs(request.jobs)] == ["sb3", "sb3"]
+    assert [job.resolved.spec.core for job in plan_jobs(request.settings_per_job)] == ["sb3", "sb3"]
 
 
 def test_a_named_job_on_auto_does_not_take_the_run_of_the_job_beside_it(zoo):
@@ -196,7 +196,7 @@ def test_an_experiment_file_may_have_any_path(path, spec_of):
 @pytest.mark.parametrize("listed", ["é[1].yaml,quickstart", "'é[1].yaml',quickstart", "choice('é[1].yaml',quickstart)"])
 def test_a_sweep_may_list_experiment_files_with_odd_paths(listed):
     Path("é[1].yaml").write_text("env: Acrobot-v1")
-    jobs = parse_train(["-m", f"experiment={listed}"]).jobs
+    jobs = parse_train(["-m", f"experiment={listed}"]).settings_per_job
     assert [MergedSettings(job).values["env"] for job in jobs] == ["Acrobot-v1", "Alien-v5"]
 
 
