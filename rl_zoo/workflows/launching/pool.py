@@ -3,14 +3,17 @@
 Each process is driven by a thread of the parent, over a pipe:
 
     parent                                  worker
-    the run and its deadline       ->
+    a `_Job`                       ->
                                    <-       an `_Evaluation`, at each of the run's evaluations
-    whether the run goes on        ->
-                                   <-       the finished `Run`, or an exception
+    a `_Verdict`, or a `_Failure`  ->
+                                   <-       the finished `Run`, or a `_Failure`
+
+A process in which a run has failed is replaced. The failure may have left it unfit for the next, as CUDA errors do.
 """
 
 import gc
 import multiprocessing
+import multiprocessing.spawn
 import os
 import signal
 import threading
@@ -20,21 +23,22 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cloudpickle
-import torch
 
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.workers import describe_exit
-from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, describe
+from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
+from rl_zoo.workflows.launching.gpus import is_cuda_broken, take_share_of_gpus
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run, train
 from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
 
 # Trains a run as `train` does, though perhaps in another process.
 Trainer = Callable[[ResolvedRun, RunHooks], Run]
+Result = TypeVar("Result")
 
 _SECONDS_TO_EXIT = 5
 # What multiprocessing reports for a process once its fork server is gone, whether or not it has ended.
@@ -45,9 +49,33 @@ class WorkerDiedError(TrainingError):
     """The process that was training a run ended without an answer, for instance because memory ran out."""
 
 
+class _Job(NamedTuple):
+    # By cloudpickle, since a spec may hold a user's lambdas and classes.
+    pickled_run: bytes
+    deadline: float
+
+
 class _Evaluation(NamedTuple):
     steps: int
     mean_reward: float
+
+
+class _Verdict(NamedTuple):
+    should_continue: bool
+
+
+class _Failure(NamedTuple):
+    """An exception on one side of the pipe, for the other side to raise."""
+
+    error: BaseException
+
+    @classmethod
+    def of(cls, error: Exception) -> "_Failure":
+        """Put the message into one of our errors, since a user's own exception may not survive pickling."""
+        for kind in (CalledOffError, InputError, WriteError):
+            if isinstance(error, kind):
+                return cls(kind(describe(error)))
+        return cls(TrainingError(describe(error)))
 
 
 def run_side_by_side(work: Callable[[Trainer], None], n_jobs: int) -> None:
@@ -55,22 +83,29 @@ def run_side_by_side(work: Callable[[Trainer], None], n_jobs: int) -> None:
 
     A signal makes each trainer save and raise `Stopped`. A second one kills them, which corrupts nothing.
     """
+    # A new worker imports the user's script. If that has no `__main__` guard, it must not do all the work again.
+    multiprocessing.spawn._check_not_importing_main()  # type: ignore[attr-defined]
     with raising_signals():
         if n_jobs == 1:
-            work(_train_and_free_memory)
-            return
-        multiprocessing.set_forkserver_preload(["__main__", __name__, "torch._dynamo"])
-        workers = [_Worker(index, n_jobs) for index in range(n_jobs)]
-        with ThreadPoolExecutor(n_jobs) as threads:
+            work(_train_single_job)
+        else:
+            _run_in_workers(work, n_jobs)
+
+
+def _run_in_workers(work: Callable[[Trainer], Result], n_jobs: int) -> list[Result]:
+    multiprocessing.set_forkserver_preload(["__main__", __name__, "torch._dynamo"])
+    workers = [_Worker(index, n_jobs) for index in range(n_jobs)]
+    with ThreadPoolExecutor(n_jobs) as threads:
+        try:
             futures = [threads.submit(work, worker.train) for worker in workers]
-            try:
-                _wait_for_all(futures, workers)
-            finally:
-                for worker in workers:
-                    worker.kill()
+            _wait_for_all(futures, workers)
+        finally:
+            for worker in workers:
+                worker.close()
+    return [future.result() for future in futures]
 
 
-def _wait_for_all(futures: Sequence[Future[None]], workers: Sequence["_Worker"]) -> None:
+def _wait_for_all(futures: Sequence[Future[Result]], workers: Sequence["_Worker"]) -> None:
     """Wait for the threads. At a signal or at the first error, stop every worker and wait until all have saved."""
     try:
         for future in wait(futures, return_when=FIRST_EXCEPTION).done:
@@ -90,8 +125,16 @@ def _train_and_free_memory(resolved: ResolvedRun, hooks: RunHooks) -> Run:
         gc.collect()  # A model is full of cycles, and may hold a replay buffer.
 
 
+def _train_single_job(resolved: ResolvedRun, hooks: RunHooks) -> Run:
+    """Train in this process. That cannot be replaced, so once CUDA is broken here, each run gets a worker."""
+    if is_cuda_broken(resolved.spec):
+        (run,) = _run_in_workers(lambda trainer: trainer(resolved, hooks), n_jobs=1)
+        return run
+    return _train_and_free_memory(resolved, hooks)
+
+
 class _Worker:
-    """The parent's handle on one process, which starts with the first run and again after it has died."""
+    """The parent's handle on one process, which starts with the first run and again after a death or a failure."""
 
     _pipe: Connection
 
@@ -108,7 +151,7 @@ class _Worker:
         try:
             self._raise_if_stopped()
             if self._process is None or not self._process.is_alive():
-                self._start(shares_gpus=resolved.spec.device in ("auto", "cuda"))
+                self._start()
             self._raise_if_stopped()  # A stop that came while the process was starting has not reached it.
             outcome = self._run_in_process(resolved, hooks)
         except (EOFError, ConnectionError):
@@ -116,31 +159,44 @@ class _Worker:
             assert self._process is not None
             self._process.join(_SECONDS_TO_EXIT)
             raise WorkerDiedError(f"its process {describe_exit(self._process)}") from None
-        if isinstance(outcome, BaseException):
-            raise outcome
-        return outcome
+
+        if isinstance(outcome, Run):
+            return outcome
+        if not isinstance(outcome.error, CalledOffError):  # Pruning is no fault, and happens to most trials.
+            self._kill_process()
+        raise outcome.error
 
     def stop(self, signal_number: int) -> None:
         """Ask the present run to save and end, and refuse any further one."""
         self._stop_signal = signal_number
         self._send_signal(signal_number)
 
-    def kill(self) -> None:
-        """End the process at once."""
+    def close(self) -> None:
+        """End the process at once, and refuse any further run."""
         if self._stop_signal is None:
             self._stop_signal = signal.SIGKILL
+        self._kill_process()
+
+    def _kill_process(self) -> None:
         self._send_signal(signal.SIGKILL)
         if self._process is not None:
             self._process.join(_SECONDS_TO_EXIT)
 
-    def _run_in_process(self, resolved: ResolvedRun, hooks: RunHooks) -> Run | BaseException:
-        # cloudpickle, since a spec may hold a user's lambdas and classes.
-        self._pipe.send_bytes(cloudpickle.dumps((resolved, hooks.deadline)))
-        while True:
+    def _run_in_process(self, resolved: ResolvedRun, hooks: RunHooks) -> Run | _Failure:
+        """Follow the run to its last message. If the hook raises, the run fails with the hook's error."""
+        hook_failure = None
+        self._pipe.send(_Job(cloudpickle.dumps(resolved), hooks.deadline))
+        message: _Evaluation | Run | _Failure = self._pipe.recv()
+        while isinstance(message, _Evaluation):
+            answer: _Verdict | _Failure
+            try:
+                answer = _Verdict(hooks.on_evaluation(message.steps, message.mean_reward))
+            except Exception as error:
+                hook_failure = _Failure(error)
+                answer = _Failure.of(error)
+            self._pipe.send(answer)
             message = self._pipe.recv()
-            if not isinstance(message, _Evaluation):
-                return message
-            self._pipe.send(hooks.on_evaluation(message.steps, message.mean_reward))
+        return hook_failure or message
 
     def _raise_if_stopped(self) -> None:
         if self._stop_signal is not None:
@@ -155,50 +211,40 @@ class _Worker:
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal_number)
 
-    def _start(self, shares_gpus: bool) -> None:
-        gpu = _choose_gpu(self._index) if shares_gpus else None
+    def _start(self) -> None:
         context = multiprocessing.get_context("forkserver")
         self._pipe, worker_end = context.Pipe()
-        process = context.Process(target=_serve, args=(worker_end, gpu))
+        process = context.Process(target=_serve, args=(worker_end, self._index))
         with worker_end:  # With our copy of that end closed, the worker's death shows as an `EOFError`.
             process.start()
         self._process = process
 
 
-def _choose_gpu(worker_index: int) -> str | None:
-    """Deal out the visible GPUs in turn. Return a worker's `CUDA_VISIBLE_DEVICES`, or None if there is no choice."""
-    n_gpus = torch.cuda.device_count()
-    if n_gpus <= 1:
-        return None
-    position = worker_index % n_gpus
-    visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible_gpus:
-        return visible_gpus.split(",")[position]
-    return str(position)
-
-
-def _serve(pipe: Connection, gpu: str | None) -> None:
-    """Be a worker's process: train the runs that come down `pipe`, until a signal comes or the parent is gone."""
+def _serve(pipe: Connection, worker_index: int) -> None:
+    """Be a worker's process: train the jobs that come down `pipe`, until a signal comes or the parent is gone."""
 
     def ask_parent(steps: int, mean_reward: float) -> bool:
         pipe.send(_Evaluation(steps, mean_reward))
-        return pipe.recv()
+        answer: _Verdict | _Failure = pipe.recv()
+        if isinstance(answer, _Failure):
+            raise answer.error
+        return answer.should_continue
 
-    if gpu:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     gc.freeze()  # The collection after each run then skips all that was imported.
     ignore_repeats()  # Ctrl-C reaches this process twice: from the terminal, and from the parent.
     threading.Thread(target=_stop_when_parent_ends, daemon=True).start()
     with suppress(EOFError, ConnectionError, Stopped), raising_signals():
         while True:
-            resolved, deadline = cloudpickle.loads(pipe.recv_bytes())
+            job: _Job = pipe.recv()
             try:
-                pipe.send(_train_and_free_memory(resolved, RunHooks(on_evaluation=ask_parent, deadline=deadline)))
+                resolved = cloudpickle.loads(job.pickled_run)
+                take_share_of_gpus(resolved.spec, worker_index)
+                pipe.send(_train_and_free_memory(resolved, RunHooks(on_evaluation=ask_parent, deadline=job.deadline)))
             except Stopped as stop:
-                pipe.send(stop)
+                pipe.send(_Failure(stop))
                 return
             except Exception as error:
-                pipe.send(_picklable(error))
+                pipe.send(_Failure.of(error))
 
 
 def _stop_when_parent_ends() -> None:
@@ -206,12 +252,3 @@ def _stop_when_parent_ends() -> None:
     assert parent is not None
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
-
-
-def _picklable(error: Exception) -> Exception:
-    """Return one of our errors with the same message, since a user's own exception may not survive pickling."""
-    if isinstance(error, CalledOffError):
-        return CalledOffError(describe(error))
-    if isinstance(error, InputError):
-        return InputError(describe(error))
-    return TrainingError(describe(error))
