@@ -22,8 +22,8 @@ Tune = Callable[[Sequence[Setting], TuneSpec], Study]
 _STORAGE_VARIABLE = "RL_ZOO_STUDY_STORAGE"
 
 
-def run_workers(tune: Tune, settings: Sequence[Setting], options: TuneSpec, launch: Launch) -> None:
-    """Launch jobs that each call `tune`, and wait for them. Together they run `options.n_trials` trials."""
+def run_workers(tune: Tune, settings: Sequence[Setting], options: TuneSpec, launch: Launch) -> list[str]:
+    """Launch jobs that each call `tune`, and return why any failed. Together they run `options.n_trials` trials."""
     if not options.storage:
         raise InputError("workers on a cluster share a --storage: a database URL, or a *.log on a shared file system")
     task = Task(settings, options)
@@ -41,9 +41,10 @@ def run_workers(tune: Tune, settings: Sequence[Setting], options: TuneSpec, laun
         outcomes = launch([job] * options.n_jobs, Path(task.spec.log_folder).expanduser())
     finally:
         del os.environ[_STORAGE_VARIABLE]
-    failures = {outcome for outcome in outcomes if isinstance(outcome, str)}
+    failures = sorted({f"a worker failed: {outcome}" for outcome in outcomes if isinstance(outcome, str)})
     for failure in failures:
-        warn(f"a worker failed: {failure}")
+        warn(failure)
+    return failures
 
 
 def _work(tune: Tune, settings: Sequence[Setting], options: TuneSpec) -> Study:

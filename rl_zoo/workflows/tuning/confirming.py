@@ -3,28 +3,41 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial
 
-from rl_zoo.errors import CalledOffError, describe
+from rl_zoo.console import warn
+from rl_zoo.errors import CalledOffError, TrainingError, WriteError, describe
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.tuning.header import StudyHeader
-from rl_zoo.workflows.tuning.ranking import Confirmation, confirmation_key, finalists
+from rl_zoo.workflows.tuning.ranking import (
+    Confirmation,
+    confirmation_errors,
+    confirmation_key,
+    confirmed_scores,
+    finalists,
+)
 from rl_zoo.workflows.tuning.task import Task, final_reward
 from rl_zoo.workflows.tuning.trial_attributes import is_entry
+from rl_zoo.workflows.tuning.trial_queue import MAX_DEATHS
 
 
 class _Pending(NamedTuple):
     trial: FrozenTrial
     seed_index: int
+    deaths: int = 0
 
 
 class Confirmations:
-    """The confirmations that a study still lacks. Several threads may call `run_pending` at once."""
+    """The confirmations that a study still lacks. Several threads may call `run_pending` at once.
+
+    `faults` says why some had to be left for a later command, though there was time for them.
+    """
 
     def __init__(self, task: Task, study: optuna.Study, header: StudyHeader, deadline: float) -> None:
         """`deadline` is in seconds since the epoch."""
@@ -34,21 +47,31 @@ class Confirmations:
         self._deadline = deadline
         self._lock = threading.Lock()
         self._pending = _list_pending(study, task.options.confirm_seeds)
+        self.faults: list[str] = []
 
     def run_pending(self, train: Trainer) -> None:
         """Run one after another with `train`. Each is stored at once, so that a later command can go on from there."""
         while (pending := self._take_next()) is not None:
-            trial, seed_index = pending
+            trial, seed_index, _ = pending
             confirmation = Confirmation(seed=self._header.confirmation_seed(seed_index))
             try:
                 confirmation["score"] = self._score(trial, confirmation["seed"], train)
             except CalledOffError:  # The time is up.
                 return
-            except WorkerDiedError:  # That says nothing of the trial, so it is left for a later command.
+            except (WorkerDiedError, WriteError) as error:  # These say nothing of the trial, so they are not stored.
+                self._retry(pending, describe(error))
                 continue
             except Exception as error:
                 confirmation["error"] = describe(error)
             self._study.set_user_attr(confirmation_key(trial.number, seed_index), confirmation)
+
+    def _retry(self, pending: _Pending, reason: str) -> None:
+        deaths = pending.deaths + 1
+        with self._lock:
+            if deaths < MAX_DEATHS:
+                self._pending.appendleft(pending._replace(deaths=deaths))
+            else:
+                self.faults.append(f"a run of trial {pending.trial.number} failed {deaths} times: {reason}")
 
     def _take_next(self) -> _Pending | None:
         with self._lock:
@@ -73,6 +96,21 @@ class Confirmations:
             )
             scores.append(self._header.scaled_score(env, final_reward(run)))
         return fmean(scores)
+
+
+def check_confirmed(study: optuna.Study, n_seeds: int, faults: Sequence[str]) -> None:
+    """Say what the confirmation on `n_seeds` lacks. If `faults` kept it from its end, or no finalist is left, raise."""
+    errors = confirmation_errors(study)
+    for number, error in errors.items():
+        warn(f"trial {number} failed on a fresh seed: {error}")
+
+    if _list_pending(study, n_seeds):
+        advice = "the same command with --n-trials 0 completes it"
+        if faults:
+            raise TrainingError(f"the confirmation is incomplete, since {faults[0]}; {advice}")
+        warn(f"the confirmation is incomplete; {advice}")
+    elif errors and not confirmed_scores(study):
+        raise TrainingError("every finalist failed on a fresh seed, so the best trial is not confirmed")
 
 
 def _list_pending(study: optuna.Study, n_seeds: int) -> deque[_Pending]:

@@ -36,11 +36,13 @@ def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
             storage=storage, study_name=task.name, pruner=pruner, direction="maximize", load_if_exists=True
         )
         header = _continue_study(study, task) or _start_study(study, task)
+        if not study.get_trials(deepcopy=False):  # It is new, or its first command was stopped just here.
+            _enqueue_entry(study, task)
     return study, header
 
 
 def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
-    """Give an empty study its header, and enqueue the env's present entry as its first trial."""
+    """Give an empty study its header."""
     header = StudyHeader(
         identity=task.identity(),
         cores=task.cores,
@@ -49,10 +51,13 @@ def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
         scales=measure_scales(task),
     )
     header.write(study)
+    return header
+
+
+def _enqueue_entry(study: optuna.Study, task: Task) -> None:
     # The entry runs as it is, but the sampler is told the nearest point of the space.
     nearest = {dimension.name: dimension.nearest(entry_value(task.spec.hp, dimension.key)) for dimension in task.space}
     study.enqueue_trial(nearest, user_attrs=dict(TrialAttributes(is_entry=True)), skip_if_exists=True)
-    return header
 
 
 def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:

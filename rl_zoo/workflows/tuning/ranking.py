@@ -76,6 +76,17 @@ def confirmed_scores(study: optuna.Study) -> dict[int, tuple[float, ...]]:
     return scores
 
 
+def confirmation_errors(study: optuna.Study) -> dict[int, str]:
+    """Return the first error of each finalist that failed on a fresh seed, by its number."""
+    stored = study.user_attrs
+    errors: dict[int, str] = {}
+    for trial in finalists(study):
+        for confirmation in _confirmations_of(trial.number, stored):
+            if "error" in confirmation:
+                errors.setdefault(trial.number, confirmation["error"])
+    return errors
+
+
 def _confirmations_of(trial_number: int, stored: dict[str, Confirmation]) -> list[Confirmation]:
     """List a trial's confirmations in the order of their seeds, up to the first seed that it has not run."""
     confirmations = []

@@ -15,7 +15,7 @@ from rl_zoo.config.export import export_spec, plain
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.search import entry_value, steps_before_pruning
 from rl_zoo.config.spec import RunSpec
-from rl_zoo.errors import CalledOffError, Stopped, describe
+from rl_zoo.errors import CalledOffError, Stopped, TrainingError, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
@@ -30,6 +30,10 @@ from rl_zoo.workflows.tuning.trial_queue import TrialQueue
 
 _FAILURES_TO_GIVE_UP = 10
 _CONFIRMATION_TIME_MARGIN = 1.2
+
+
+class _ReportError(TrainingError):
+    """The storage failed while a trial reported to it. Like a death, that says nothing of the trial's values."""
 
 
 class Search:
@@ -95,10 +99,11 @@ class Search:
         except Stopped as stop:
             self._queue.fail(trial, str(stop), retry=True)
             raise
-        except WorkerDiedError as error:
-            self._queue.fail(trial, describe(error), retry=True, died=True)
-            with self._lock:
-                self._trials_left += 1  # The retry takes its place.
+        except (WorkerDiedError, _ReportError) as error:
+            is_retried = self._queue.fail(trial, describe(error), retry=True, died=True)
+            if is_retried:
+                with self._lock:
+                    self._trials_left += 1  # The retry takes its place.
         except Exception as error:
             self._queue.fail(trial, describe(error))
 
@@ -169,6 +174,8 @@ class Search:
                 return has_nothing_left or is_entry(trial) or not trial.should_prune()
             except UpdateFinishedTrialError:  # Another worker took this one for dead, and has failed the trial.
                 return False
+            except Exception as error:
+                raise _ReportError(f"cannot report to the storage: {describe(error)}") from error
 
         return should_continue
 

@@ -16,8 +16,9 @@ from rl_zoo.errors import TrainingError
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.launching.cluster import Launch
 from rl_zoo.workflows.launching.pool import run_side_by_side
+from rl_zoo.workflows.training.signals import raising_signals
 from rl_zoo.workflows.tuning.cluster_workers import run_workers
-from rl_zoo.workflows.tuning.confirming import Confirmations
+from rl_zoo.workflows.tuning.confirming import Confirmations, check_confirmed
 from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.opening import open_study
 from rl_zoo.workflows.tuning.outcome import Study
@@ -32,8 +33,20 @@ from rl_zoo.workflows.tuning.views import describe_result, show_progress
 
 def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None = None) -> Study:
     """Start or continue the study of the runs that `settings` describe. With `launch`, a cluster runs its trials."""
+    try:
+        # At any stage, a signal unwinds the stack, which removes a file that is half written.
+        with raising_signals():
+            return _tune(settings, options, launch)
+    except KeyboardInterrupt as stop:
+        stop.add_note("The same command continues the study")
+        raise
+
+
+def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None) -> Study:
+    n_fresh_seeds = options.confirm_seeds
+    faults: list[str] = []
     if launch:
-        run_workers(tune, settings, options, launch)
+        faults += run_workers(tune, settings, options, launch)
         options = replace(options, n_trials=0, n_jobs=1, confirm_seeds=0)  # All that is left here is to report.
 
     deadline = time.time() + (options.timeout or math.inf)
@@ -53,10 +66,9 @@ def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None =
             print_line("Other workers are still running trials; the last to end confirms the best")
         elif options.confirm_seeds and queue.trials(TrialState.COMPLETE):
             print_line(f"Training the best trials and the present entry again, on {options.confirm_seeds} fresh seeds")
-            run_side_by_side(Confirmations(task, study, header, deadline).run_pending, options.n_jobs)
-    except KeyboardInterrupt as stop:
-        stop.add_note("The same command continues the study")
-        raise
+            confirmations = Confirmations(task, study, header, deadline)
+            run_side_by_side(confirmations.run_pending, options.n_jobs)
+            faults += confirmations.faults
     finally:
         result = write_results(study, task.folder)
 
@@ -68,6 +80,8 @@ def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None =
         write_plots(study, task.folder)
     print_line(describe_result(result, study))
     print_line(f"To train it: {_command_to_train_the_best(task)}")
+    if n_fresh_seeds and not others_are_running:
+        check_confirmed(study, n_fresh_seeds, faults)
     return result
 
 

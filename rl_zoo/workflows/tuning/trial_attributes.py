@@ -22,7 +22,7 @@ class TrialAttributes(TypedDict, total=False):
     # Set as the trial is enqueued.
     is_entry: bool  # It runs the env's present entry as it is, and not drawn values.
     retry_of: int  # The number of the failed trial that it repeats.
-    deaths: int  # How often a process has died on these values before.
+    deaths: int  # How often a process has died on these values before, or lost its storage.
 
     # Set while it runs.
     heartbeat: dict[str, Any]  # The fields of a `Heartbeat`.

@@ -21,7 +21,8 @@ from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes, attributes
 HEARTBEAT_SECONDS = 30.0
 SILENT_SECONDS = 180.0  # A trial without a heartbeat for this long is taken for dead.
 
-_MAX_DEATHS = 3  # The values themselves may be what kills the process, for instance by running out of memory.
+MAX_DEATHS = 3  # The values themselves may be what kills the process, for instance by running out of memory.
+
 _COUNTED_STATES = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING)
 
 
@@ -65,10 +66,13 @@ class TrialQueue:
         self._running_here.pop(trial.number, None)
         self.study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
 
-    def fail(self, trial: optuna.Trial, reason: str, retry: bool = False, died: bool = False) -> None:
-        """Record why `trial` failed. With `retry` its values are enqueued again, unless they have `died` too often."""
+    def fail(self, trial: optuna.Trial, reason: str, retry: bool = False, died: bool = False) -> bool:
+        """Record why `trial` failed, and return whether this has enqueued its values again.
+
+        With `retry` it does so, unless they have `died` too often.
+        """
         self._running_here.pop(trial.number, None)
-        self._fail(self.trials()[trial.number], reason, retry=retry, died=died)
+        return self._fail(self.trials()[trial.number], reason, retry=retry, died=died)
 
     def retry_dead_trials(self) -> None:
         """Fail the running trials whose workers have died, and enqueue their values again."""
@@ -100,7 +104,7 @@ class TrialQueue:
         admitted = self.trials(*_COUNTED_STATES)[: self._max_total]
         return all(other.number != trial.number for other in admitted)
 
-    def _fail(self, trial: FrozenTrial, reason: str, retry: bool, died: bool) -> None:
+    def _fail(self, trial: FrozenTrial, reason: str, retry: bool, died: bool) -> bool:
         deaths = attributes_of(trial).get("deaths", 0)
         if died:
             deaths += 1
@@ -110,12 +114,14 @@ class TrialQueue:
             storage.set_trial_user_attr(trial._trial_id, "error", reason)
             storage.set_trial_state_values(trial._trial_id, TrialState.FAIL)
         except UpdateFinishedTrialError:  # Another worker was first, and has seen to the retry.
-            return
-        if retry and deaths < _MAX_DEATHS:
-            # An enqueued trial that died before it drew has its values only as `fixed_params`.
-            parameters = trial.system_attrs.get("fixed_params", {}) | trial.params
-            attributes = TrialAttributes(deaths=deaths, retry_of=trial.number, is_entry=is_entry(trial))
-            self.study.enqueue_trial(parameters, user_attrs=dict(attributes))
+            return False
+        if not retry or deaths >= MAX_DEATHS:
+            return False
+        # An enqueued trial that died before it drew has its values only as `fixed_params`.
+        parameters = trial.system_attrs.get("fixed_params", {}) | trial.params
+        attributes = TrialAttributes(deaths=deaths, retry_of=trial.number, is_entry=is_entry(trial))
+        self.study.enqueue_trial(parameters, user_attrs=dict(attributes))
+        return True
 
 
 def _send_heartbeat(trial: optuna.Trial) -> None:
