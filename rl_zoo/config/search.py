@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.export import plain
+from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import Hyperparams
@@ -72,17 +73,22 @@ class Dimension:
             return 1 - parameter
         return parameter
 
-    def nearest(self, value: Any) -> Any:
-        """Return the parameter whose value is closest to `value`, or the first parameter if none is comparable."""
-        if isinstance(value, Decay):
-            value = value.start
+    def holds(self, value: Any) -> bool:
+        """Tell whether some draw gives exactly `value`."""
         if self.kind == "choice":
-            index = self.values.index(value) if value in self.values else 0
-            return self.parameters[index]
-        if type(value) not in (int, float):
-            return self.parameters[0]
+            return any(_stands_for(choice, value) for choice in self.values)
+        number = _start_of(value)
         low, high = self.values
-        return self._encode(min(max(value, low), high))
+        if type(number) not in (int, float) or not low <= number <= high:
+            return False
+        return self.kind == "float" or self.decode(self._encode(number)) == number
+
+    def encode(self, value: Any) -> Any:
+        """Return the parameter for a `value` that this dimension `holds`. This is the inverse of `decode`."""
+        if self.kind == "choice":
+            index = next(index for index, choice in enumerate(self.values) if _stands_for(choice, value))
+            return self.parameters[index]
+        return self._encode(_start_of(value))
 
     def setting(self, value: object, entry: Hyperparams) -> Setting:
         """Return the setting for a drawn `value`. Where `entry` has a schedule, a drawn number becomes its start."""
@@ -92,7 +98,7 @@ class Dimension:
         return Setting(("hp", *self.key.split(".")), value, Origin(Source.TRIAL, self.origin))
 
     def _encode(self, value: float) -> float:
-        """Return the parameter for a number in the range. This is the inverse of `decode`."""
+        """Return the parameter that is nearest to a number in the range."""
         if self.kind == "power_of_two":
             return round(math.log2(value))
         if self.kind == "int":
@@ -100,6 +106,18 @@ class Dimension:
         if self.log == "complement":
             return 1 - value
         return float(value)
+
+
+def _start_of(value: Any) -> Any:
+    """Return the start of a schedule, which is what a draw sets, and any other value as it is."""
+    return value.start if isinstance(value, Decay) else value
+
+
+def _stands_for(choice: object, value: object) -> bool:
+    """Tell whether `choice`, as it is written in a search space, gives the checked hyperparameter `value`."""
+    if isinstance(choice, str) and isinstance(value, ImportPath):
+        return ImportPath.parse(choice) == value
+    return plain(choice) in (plain(value), _start_of(value))
 
 
 def _as_categorical(value: object) -> str | float | None:

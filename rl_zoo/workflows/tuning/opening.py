@@ -3,7 +3,7 @@
 import optuna
 from optuna.study import StudyDirection
 
-from rl_zoo.config.search import entry_value, export_space, parse_space
+from rl_zoo.config.search import export_space, parse_space
 from rl_zoo.errors import InputError, blame
 from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.sampling import make_pruner
@@ -37,7 +37,8 @@ def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
         )
         header = _continue_study(study, task) or _start_study(study, task)
         if not study.get_trials(deepcopy=False):  # It is new, or its first command was stopped just here.
-            _enqueue_entry(study, task)
+            attributes = TrialAttributes(is_entry=True)
+            study.enqueue_trial(task.entry_parameters(), user_attrs=dict(attributes), skip_if_exists=True)
     return study, header
 
 
@@ -52,12 +53,6 @@ def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
     )
     header.write(study)
     return header
-
-
-def _enqueue_entry(study: optuna.Study, task: Task) -> None:
-    # The entry runs as it is, but the sampler is told the nearest point of the space.
-    nearest = {dimension.name: dimension.nearest(entry_value(task.spec.hp, dimension.key)) for dimension in task.space}
-    study.enqueue_trial(nearest, user_attrs=dict(TrialAttributes(is_entry=True)), skip_if_exists=True)
 
 
 def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:

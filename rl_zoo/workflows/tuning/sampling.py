@@ -2,10 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import Any
 
 import optuna
 from optuna import pruners, samplers
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
 
 from rl_zoo.config.search import Dimension
 from rl_zoo.config.spec import TuneSpec
@@ -43,8 +46,39 @@ def make_sampler(options: TuneSpec, space: Sequence[Dimension], seed: int, trial
         return samplers.RandomSampler(seed)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         if kind == "gp":
-            return samplers.GPSampler(seed=seed, n_startup_trials=options.n_startup_trials)
-        return samplers.TPESampler(seed=seed, n_startup_trials=options.n_startup_trials, multivariate=True)
+            return _GpSampler(space, seed, options.n_startup_trials)
+        # With `group`, an entry that lacks some parameters still counts for the others.
+        return samplers.TPESampler(seed=seed, n_startup_trials=options.n_startup_trials, multivariate=True, group=True)
+
+
+class _GpSampler(samplers.GPSampler):
+    """Overlooks an entry that lacks some parameters. Optuna's own would draw those at random in all trials."""
+
+    def __init__(self, space: Sequence[Dimension], seed: int, n_startup_trials: int) -> None:
+        super().__init__(seed=seed, n_startup_trials=n_startup_trials)
+        self._names = {dimension.name for dimension in space}
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return super().infer_relative_search_space(_TrialsWithParameters(study, self._names), trial)
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return super().sample_relative(_TrialsWithParameters(study, self._names), trial, search_space)
+
+
+class _TrialsWithParameters(optuna.Study):
+    """A view of `study` without the finished trials that lack any of the parameters `names`."""
+
+    def __init__(self, study: optuna.Study, names: set[str]) -> None:
+        super().__init__(study.study_name, study._storage)
+        self._names = names
+
+    def _get_trials(
+        self, deepcopy: bool = True, states: Container[TrialState] | None = None, use_cache: bool = False
+    ) -> list[FrozenTrial]:
+        trials = super()._get_trials(deepcopy, states, use_cache)
+        return [trial for trial in trials if not trial.state.is_finished() or self._names <= trial.params.keys()]
 
 
 def draw(trial: optuna.Trial, space: Sequence[Dimension]) -> dict[str, object]:

@@ -137,9 +137,13 @@ class Search:
         with self._lock:  # The threads share one study, and so one sampler at a time.
             seed = self._header.sampler_seed(trial.number)
             self._queue.study.sampler = make_sampler(task.options, task.space, seed, trial.number)
-            # The entry draws too. It is given the point of the space nearest to it, for the sampler to learn from.
-            drawn = draw(trial, task.space)
-            return task.plan_all_envs(None if is_entry(trial) else drawn)
+            if not is_entry(trial):
+                return task.plan_all_envs(draw(trial, task.space))
+            # The entry draws what it was enqueued with, for the sampler to learn from. Where its value lies outside
+            # the space, it has no parameter.
+            parameters = task.entry_parameters()
+            draw(trial, [dimension for dimension in task.space if dimension.name in parameters])
+            return task.plan_all_envs(None)
 
     def _record_settings(self, trial: optuna.Trial, plans: Mapping[str, ResolvedRun], seeds: list[int]) -> None:
         """Store what the trial really trains with, which fitting to the budget may have changed from what it drew."""

@@ -77,7 +77,7 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
             return Study(task.folder.path, best_trial=None, best_values={}, confirmed={}, entry_trial=None)
         raise TrainingError(_explain_no_result(queue, task.folder))
     if not options.no_optim_plots:
-        write_plots(study, task.folder)
+        write_plots(study, task)
     print_line(describe_result(result, study))
     print_line(f"To train it: {_command_to_train_the_best(task)}")
     if n_fresh_seeds and not others_are_running:

@@ -84,6 +84,17 @@ class Task:
         self._check_space()
         self.space = search.narrow(self.space, [spec.hp for spec in self.entries.values()], self._fixed_keys)
 
+    def entry_parameters(self) -> dict[str, object]:
+        """Return the sampler's parameters for the entry, in those dimensions where one draw gives every env's value."""
+        parameters = {}
+        for dimension in self.space:
+            values = [search.entry_value(spec.hp, dimension.key) for spec in self.entries.values()]
+            if all(dimension.holds(value) for value in values):
+                encoded = {dimension.encode(value) for value in values}
+                if len(encoded) == 1:
+                    parameters[dimension.name] = encoded.pop()
+        return parameters
+
     def plan(self, env: str, drawn: Mapping[str, object] | None) -> ResolvedRun:
         """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
         from_trial = [] if drawn is None else self._settings_from(drawn, env)

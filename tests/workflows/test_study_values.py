@@ -1,0 +1,103 @@
+"""What a study stores and shows of a trial is what the trial trained with."""
+
+import warnings
+
+import optuna
+import pytest
+from studies import ENTRY, PAY, column, load_study, tune_command
+
+from rl_zoo.config import search
+from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.spec import TuneSpec
+from rl_zoo.config.values import Decay, freeze
+from rl_zoo.workflows.tuning import plots
+from rl_zoo.workflows.tuning.sampling import draw, make_sampler
+from rl_zoo.workflows.tuning.task import Task
+
+PAY_48 = ENTRY.replace("pay: 1.0", "pay: 48")
+CHOICES = "env_kwargs.pay: {choice: [16, 64]}\ngamma: {float: [0.5, 1]}"
+
+
+def dimension(definition):
+    return search.parse_space({"key": definition}, "space")[0]
+
+
+@pytest.fixture
+def plotted(monkeypatch):
+    """The parameters of each trial in the plot of parallel coordinates, which is not drawn."""
+    parameters = []
+
+    def note(study, folder, name, plot, width=None):
+        if name == "parallel_coordinates":
+            parameters.extend(trial.params for trial in study.trials)
+
+    monkeypatch.setattr(plots, "_write_plot", note)
+    return parameters
+
+
+def with_plots(command):
+    return command.replace("--no-optim-plots", "")
+
+
+@pytest.mark.parametrize(
+    ("definition", "value", "parameter"),
+    [
+        ({"choice": ["nn.Tanh", "nn.ReLU"]}, ImportPath("torch.nn.ReLU"), "nn.ReLU"),
+        ({"choice": [[8], [64, 64]]}, freeze([64, 64]), "[64, 64]"),
+        ({"choice": [0.1, 0.2]}, Decay("lin", 0.2), 0.2),
+        ({"choice": [1, None]}, None, None),
+        ({"float": [0.5, 0.9], "log": "complement"}, 0.75, 0.25),
+        ({"power_of_two": [16, 64]}, 32, 5),
+    ],
+)
+def test_a_value_inside_the_space_has_its_parameter(definition, value, parameter):
+    assert dimension(definition).encode(value) == parameter
+
+
+@pytest.mark.parametrize(
+    ("definition", "value"),
+    [
+        ({"choice": [16, 64]}, 48),
+        ({"power_of_two": [16, 64]}, 48),
+        ({"int": [1, 9]}, 2.5),
+        ({"float": [0.001, 0.1], "log": True}, 0.0),
+        ({"float": [0, 1]}, None),
+        ({"float": [0, 1]}, "auto"),
+    ],
+)
+def test_a_value_that_no_draw_gives_is_outside_the_space(definition, value):
+    assert not dimension(definition).holds(value)
+
+
+class TestAnEntryOutsideTheSpace:
+    def test_the_table_shows_its_own_value(self, zoo):
+        zoo(f"{tune_command(CHOICES, PAY_48)} --n-trials 1")
+        assert column("env_kwargs.pay") == ["48"]
+
+    def test_only_its_true_parameters_are_stored(self, zoo):
+        zoo(f"{tune_command(CHOICES, PAY_48)} --n-trials 1")
+        assert load_study().trials[0].params == {"gamma": 0.99}
+
+    def test_the_nearest_point_that_release_0_1_stored_is_not_plotted(self, zoo, plotted, monkeypatch):
+        command = tune_command(CHOICES, PAY_48)
+        with monkeypatch.context() as patch:
+            patch.setattr(Task, "entry_parameters", lambda task: {"env_kwargs.pay": 16, "gamma": 0.99})
+            zoo(f"{command} --n-trials 1")
+        zoo(f"{with_plots(command)} --n-trials 1")
+        assert plotted[0] == {"gamma": 0.99}
+
+    @pytest.mark.parametrize("sampler", ["tpe", "gp"])
+    def test_the_sampler_still_models_every_dimension(self, sampler):
+        space = search.parse_space({"x": {"float": [0, 1]}, "y": {"float": [0, 1]}}, "space")
+        study = optuna.create_study()
+        for dimensions in (space[:1], space, space):
+            trial = study.ask()
+            study.tell(trial, sum(draw(trial, dimensions).values()))
+        study.sampler = make_sampler(TuneSpec(sampler=sampler, n_startup_trials=2), space, seed=0, trial_number=3)
+        with warnings.catch_warnings(action="ignore"):
+            assert study.ask().relative_params.keys() == {"x", "y"}
+
+
+def test_a_drawn_count_is_plotted_as_it_was_lowered(zoo, plotted):
+    zoo(with_plots(tune_command(f"{PAY}\nn_steps: {{choice: [1024]}}")))
+    assert plotted[1].keys() == {"env_kwargs.pay"}
