@@ -4,7 +4,7 @@ A search space is a YAML file with a line for each hyperparameter, such as `gamm
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -23,6 +23,12 @@ from rl_zoo.errors import InputError, blame, hint
 DimensionKind = Literal["float", "int", "power_of_two", "choice"]
 LogScale = bool | Literal["complement"]
 """Whether a range is searched on a log scale. "complement" is a log scale on 1 - value, which suits `gamma`."""
+
+Fit = Callable[[Mapping[str, Any]], dict[str, Any]]
+"""`fit_to_budget` for one env's entry, as a function of the drawn values."""
+
+BUDGETED_COUNTS = ("n_steps", "batch_size", "learning_starts", "train_freq", "gradient_steps", "n_top")
+"""The hyperparameters that `fit_to_budget` may lower."""
 
 _MIN_UPDATES_PER_RUN = 8
 _MIN_UPDATES_BEFORE_PRUNING = 4
@@ -239,10 +245,14 @@ def _power_of_two_at_most(limit: int) -> int:
     return 2**exponent
 
 
-def fit_to_budget(drawn: Mapping[str, Any], entry: Hyperparams, fixed: Sequence[str]) -> dict[str, Any]:
+def fit_to_budget(
+    drawn: Mapping[str, Any], entry: Hyperparams, fixed: Sequence[str], warm_up_per_env: int | None = 0
+) -> dict[str, Any]:
     """Return the `drawn` values with counts lowered, so that a run makes several updates and a batch fits its rollout.
 
-    A count of `entry` that was not drawn may be lowered too, and is then added. The keys in `fixed` are left alone.
+    A count of `entry` that was not drawn may be lowered too, and is then added. The keys in `fixed` are left alone,
+    and no count goes below what the algorithm needs. `warm_up_per_env` is how many steps it needs of each env before
+    its first update. None means that this is unknown, so that `learning_starts` cannot be lowered safely.
     """
     fitted = dict(drawn)
 
@@ -250,27 +260,30 @@ def fit_to_budget(drawn: Mapping[str, Any], entry: Hyperparams, fixed: Sequence[
         return fitted.get(key, entry_value(entry, key))
 
     def lower(key: str, limit: int, minimum: int = 1) -> None:
-        if key not in fixed and type(value(key)) is int and value(key) > limit:
+        if key not in fixed and type(value(key)) is int and value(key) > max(limit, minimum):
             fitted[key] = max(_power_of_two_at_most(limit), minimum)
 
     n_envs = value("n_envs")
     # `n_steps` and `train_freq` count the steps of each env between two updates.
     max_steps_per_update = entry.n_timesteps // (_MIN_UPDATES_PER_RUN * n_envs)
     if _is_off_policy(entry):
-        lower("learning_starts", entry.n_timesteps // 4)
+        if warm_up_per_env is not None:
+            lower("learning_starts", entry.n_timesteps // 4, minimum=warm_up_per_env * n_envs)
         lower("train_freq", max_steps_per_update)
         if "gradient_steps" in drawn and type(value("train_freq")) is int:
             lower("gradient_steps", value("train_freq") * n_envs)  # At most one for each new transition.
     elif "n_steps" in entry.arguments:  # An on-policy algorithm.
-        lower("n_steps", max_steps_per_update, minimum=2)
+        # Normalising takes two advantages, and TRPO keeps only one of every `sub_sampling_factor`.
+        sub_sampling_factor = value("sub_sampling_factor") or 1
+        lower("n_steps", max_steps_per_update, minimum=max(sub_sampling_factor // n_envs + 1, 2))
         lower("batch_size", value("n_steps") * n_envs, minimum=2)
     elif "n_delta" in entry.arguments:  # ARS keeps the best `n_top` of its `n_delta` directions.
         lower("n_top", value("n_delta"))
     return fitted
 
 
-def narrow(space: Sequence[Dimension], entries: Sequence[Hyperparams], fixed: Sequence[str]) -> list[Dimension]:
-    """Return `space` with each range of counts cut off at the largest count that fits the budget of any of `entries`.
+def narrow(space: Sequence[Dimension], fits: Sequence[Fit]) -> list[Dimension]:
+    """Return `space` with each range of counts cut off at the largest count that any of `fits` leaves.
 
     Otherwise `fit_to_budget` would lower all larger draws to one count, and the sampler would waste trials on them.
     """
@@ -278,7 +291,7 @@ def narrow(space: Sequence[Dimension], entries: Sequence[Hyperparams], fixed: Se
     narrowed = []
     for dimension in space:
         if dimension.kind in ("int", "power_of_two") and dimension.key != "n_envs":
-            largest_fit = max(fit_to_budget(most_generous_draw, entry, fixed)[dimension.key] for entry in entries)
+            largest_fit = max(fit(most_generous_draw)[dimension.key] for fit in fits)
             low = dimension.values[0]
             narrowed.append(replace(dimension, values=(low, max(largest_fit, low))))
         else:

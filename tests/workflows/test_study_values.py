@@ -4,11 +4,12 @@ import warnings
 
 import optuna
 import pytest
-from studies import ENTRY, PAY, column, load_study, tune_command
+from studies import ENTRY, FOLDER, PAY, column, load_study, tune_command
 
+from rl_zoo.cli.train_flags import parse_tune
 from rl_zoo.config import search
 from rl_zoo.config.imports import ImportPath
-from rl_zoo.config.spec import TuneSpec
+from rl_zoo.config.spec import Hyperparams, TuneSpec
 from rl_zoo.config.values import Decay, freeze
 from rl_zoo.workflows.tuning import plots
 from rl_zoo.workflows.tuning.sampling import draw, make_sampler
@@ -101,3 +102,46 @@ class TestAnEntryOutsideTheSpace:
 def test_a_drawn_count_is_plotted_as_it_was_lowered(zoo, plotted):
     zoo(with_plots(tune_command(f"{PAY}\nn_steps: {{choice: [1024]}}")))
     assert plotted[1].keys() == {"env_kwargs.pay"}
+
+
+class TestACountThatIsNotSearched:
+    """The entry has `n_steps: 8`, but eight updates in 16 steps leave room for only 2."""
+
+    NOTICE = "n_steps is not searched, but trial 1 lowers it from 8 to 2 to fit the budget"
+
+    @pytest.fixture
+    def command(self):
+        return tune_command("env_kwargs.pay: {float: [2, 4]}", ENTRY.replace("n_steps: 2", "n_steps: 8"))
+
+    def test_lowering_it_is_said_once(self, command, zoo):
+        lines = zoo(f"{command} --n-trials 3").out.splitlines()
+        assert [line for line in lines if "not searched" in line] == [f"{self.NOTICE}; -params n_steps:8 holds it"]
+
+    def test_the_table_has_each_trials_value(self, command, zoo):
+        zoo(command)
+        assert column("n_steps") == ["8", "2"]
+
+    def test_the_winners_file_points_it_out(self, command, zoo):
+        zoo(command)
+        assert f"# {self.NOTICE}.\n" in (FOLDER / "best.yml").read_text()
+
+
+class TestWhatTheAlgorithmNeeds:
+    HER = "n_timesteps: 100, n_envs: 2, buffer_size: 500, learning_starts: 90, replay_buffer_class: HerReplayBuffer"
+
+    @pytest.mark.parametrize(("time_limit", "learning_starts"), [(5, 16), (20, 40), (50, 90), (-1, 90)])
+    def test_her_warms_up_for_an_episode_in_each_env(self, time_limit, learning_starts):
+        entry = f"{self.HER}, env_kwargs: {{max_episode_steps: {time_limit}}}"
+        command = tune_command("gamma: {float: [0.5, 1]}", entry).replace("Counter-v0", "Bits-v0")
+        request = parse_tune(f"{command} --algo sac -params policy:MultiInputPolicy".split()[1:])
+        plan = Task(request.settings, request.tuning).plan("Bits-v0", {"gamma": 0.5})
+        assert plan.spec.hp.arguments["learning_starts"] == learning_starts
+
+    def test_trpo_keeps_two_samples_after_sub_sampling(self):
+        arguments = freeze({"n_steps": 64, "batch_size": 2, "sub_sampling_factor": 10})
+        entry = Hyperparams("MlpPolicy", n_timesteps=64, n_envs=2, arguments=arguments)
+        assert search.fit_to_budget({}, entry, fixed=[]) == {"n_steps": 6}
+
+    def test_a_count_is_never_raised(self):
+        entry = Hyperparams("MlpPolicy", n_timesteps=8, n_envs=4, arguments=freeze({"n_steps": 1}))
+        assert search.fit_to_budget({}, entry, fixed=[]) == {}

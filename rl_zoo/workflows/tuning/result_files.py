@@ -9,26 +9,28 @@ from optuna.trial import FrozenTrial
 
 from rl_zoo.config.export import table_text
 from rl_zoo.runs.files import write_text
-from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.text_tables import csv_text
+from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.ranking import confirmed_scores, entry_trial, winner
+from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_entry
 
-# The searched keys go between these.
+# The searched keys go between these, and after them the other counts that some trial has lowered.
 _FIRST_COLUMNS = ("number", "state", "score", "confirmed_score", "is_entry")
 _LAST_COLUMNS = ("seeds", "num_threads", "seconds", "error")
 
 
-def write_results(study: optuna.Study, folder: StudyFolder) -> Study | None:
+def write_results(study: optuna.Study, task: Task) -> Study | None:
     """Write both files and return what they say. If no trial is complete, write only the table and return None."""
     confirmed = confirmed_scores(study)
-    write_text(folder.trials_table, _trials_table(study.get_trials(deepcopy=False), confirmed))
+    folder = task.folder
+    write_text(folder.trials_table, _trials_table(study.get_trials(deepcopy=False), confirmed, task))
 
     best = winner(study)
     if best is None:
         return None
-    write_text(folder.best_hyperparams, _hyperparams_file(best))
+    write_text(folder.best_hyperparams, _hyperparams_file(best, task))
     entry = entry_trial(study)
     return Study(
         path=folder.path,
@@ -39,16 +41,22 @@ def write_results(study: optuna.Study, folder: StudyFolder) -> Study | None:
     )
 
 
-def _trials_table(trials: Sequence[FrozenTrial], confirmed: Mapping[int, Sequence[float]]) -> str:
+def _trials_table(trials: Sequence[FrozenTrial], confirmed: Mapping[int, Sequence[float]], task: Task) -> str:
     searched_keys: list[str] = []
     for trial in trials:
         searched_keys += [key for key in attributes_of(trial).get("values", {}) if key not in searched_keys]
-    header = [*_FIRST_COLUMNS, *searched_keys, *_LAST_COLUMNS]
-    rows = [_row(trial, searched_keys, confirmed.get(trial.number)) for trial in trials]
+    counts = list(dict.fromkeys(count for trial in trials for count in lowered_counts(trial, task)))
+    header = [*_FIRST_COLUMNS, *searched_keys, *(count.label for count in counts), *_LAST_COLUMNS]
+    rows = [_row(trial, searched_keys, counts, confirmed.get(trial.number)) for trial in trials]
     return csv_text([header, *rows])
 
 
-def _row(trial: FrozenTrial, searched_keys: Sequence[str], fresh_scores: Sequence[float] | None) -> list[object]:
+def _row(
+    trial: FrozenTrial,
+    searched_keys: Sequence[str],
+    counts: Sequence[LoweredCount],
+    fresh_scores: Sequence[float] | None,
+) -> list[object]:
     attributes = attributes_of(trial)
     values = attributes.get("values", {})
     runs = attributes.get("runs")
@@ -59,6 +67,7 @@ def _row(trial: FrozenTrial, searched_keys: Sequence[str], fresh_scores: Sequenc
         fmean(fresh_scores) if fresh_scores else None,
         is_entry(trial),
         *(values.get(key) for key in searched_keys),
+        *(count.value_in(trial) for count in counts),
         " ".join(map(str, attributes.get("seeds", ()))),
         runs[0]["num_threads"] if runs else None,
         round(trial.duration.total_seconds(), 1) if trial.duration else None,
@@ -66,10 +75,12 @@ def _row(trial: FrozenTrial, searched_keys: Sequence[str], fresh_scores: Sequenc
     ]
 
 
-def _hyperparams_file(trial: FrozenTrial) -> str:
+def _hyperparams_file(trial: FrozenTrial, task: Task) -> str:
     """Return a hyperparameter file with the whole entry that `trial` ran, for each of the study's envs."""
     settings_by_env = attributes_of(trial)["settings"]
     comments = f"# Trial {trial.number}. Train it with -conf.\n"
+    for count in lowered_counts(trial, task):
+        comments += f"# {count.describe(trial)}.\n"
     live_keys = {key for settings in settings_by_env.values() for key in settings["live"]}
     if live_keys:
         comments += f"# Left out, as live objects: {', '.join(sorted(live_keys))}\n"

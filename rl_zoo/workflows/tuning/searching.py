@@ -15,6 +15,7 @@ from rl_zoo.config.export import export_spec, plain
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.search import entry_value, steps_before_pruning
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.console import make_printer
 from rl_zoo.errors import CalledOffError, Stopped, TrainingError, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
@@ -22,6 +23,7 @@ from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run
 from rl_zoo.workflows.tuning.header import StudyHeader
+from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
 from rl_zoo.workflows.tuning.ranking import MAX_FINALISTS
 from rl_zoo.workflows.tuning.sampling import draw, make_sampler
 from rl_zoo.workflows.tuning.task import Task, final_reward
@@ -53,6 +55,7 @@ class Search:
         self._trials_left = task.options.n_trials
         self._started_trials: set[int] = set()
         self._run_durations: list[float] = []
+        self._announced_counts: set[LoweredCount] = set()
 
     def run_trials(self, train: Trainer) -> None:
         """Run one trial after another with `train`, until the trials or the time are used up."""
@@ -113,6 +116,7 @@ class Search:
         plans = self._draw_plans(trial)
         seeds = [self._header.trial_seed(trial.number, index) for index in range(task.options.seeds_per_trial)]
         self._record_settings(trial, plans, seeds)
+        self._announce_lowered_counts(trial)
 
         seeds_and_envs = list(product(seeds, plans))
         scores: list[float] = []
@@ -154,6 +158,15 @@ class Search:
             settings={env: export_spec(plan.spec) for env, plan in plans.items()},
             seeds=seeds,
         )
+
+    def _announce_lowered_counts(self, trial: optuna.Trial) -> None:
+        """Say it the first time that a trial lowers a count which the user did not ask to have searched."""
+        print_line = make_printer(self._task.spec.verbose)
+        with self._lock:
+            for count in lowered_counts(trial, self._task):
+                if count not in self._announced_counts:
+                    self._announced_counts.add(count)
+                    print_line(f"{count.describe(trial)}; -params {count.key}:{count.entry_value} holds it")
 
     def _pruning_hook(
         self, trial: optuna.Trial, spec: RunSpec, earlier_scores: Sequence[float], is_last_run: bool

@@ -70,7 +70,7 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
             run_side_by_side(confirmations.run_pending, options.n_jobs)
             faults += confirmations.faults
     finally:
-        result = write_results(study, task.folder)
+        result = write_results(study, task)
 
     if result is None:
         if others_are_running:

@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+from stable_baselines3 import HerReplayBuffer
 
 from rl_zoo.config import search
 from rl_zoo.config.export import export_spec
@@ -13,7 +16,7 @@ from rl_zoo.config.roles import Role
 from rl_zoo.config.search import Dimension
 from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec, options_with_role
-from rl_zoo.envs.catalog import describe_env
+from rl_zoo.envs.catalog import describe_env, find_env
 from rl_zoo.errors import InputError
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.training.assembly import check_buildable
@@ -82,7 +85,7 @@ class Task:
         if not self.space:
             raise InputError("nothing is left to search: the command line fixes every key of the search space")
         self._check_space()
-        self.space = search.narrow(self.space, [spec.hp for spec in self.entries.values()], self._fixed_keys)
+        self.space = search.narrow(self.space, [partial(self._fit_to_budget, env) for env in self.entries])
 
     def entry_parameters(self) -> dict[str, object]:
         """Return the sampler's parameters for the entry, in those dimensions where one draw gives every env's value."""
@@ -151,12 +154,16 @@ class Task:
                     drawn[dimension.key] = dimension.values[min(index, last_index)]
                 self.plan(env, drawn)
 
+    def _fit_to_budget(self, env: str, drawn: Mapping[str, object]) -> dict[str, object]:
+        spec = self.entries[env]
+        return search.fit_to_budget(drawn, spec.hp, self._fixed_keys, _warm_up_per_env(spec))
+
     def _settings_from(self, drawn: Mapping[str, object], env: str) -> list[Setting]:
         """Turn drawn values into settings, with counts lowered to fit the budget, searched or not."""
         entry = self.entries[env].hp
         dimensions = {dimension.key: dimension for dimension in self.space}
         settings = []
-        for key, value in search.fit_to_budget(drawn, entry, self._fixed_keys).items():
+        for key, value in self._fit_to_budget(env, drawn).items():
             if key in dimensions:
                 settings.append(dimensions[key].setting(value, entry))
             else:
@@ -167,6 +174,21 @@ class Task:
 def final_reward(run: Run) -> float:
     """Return what a study judges `run` by: the mean reward in the evaluation of its final weights."""
     return run.evaluations[run.timesteps].mean_reward
+
+
+def _warm_up_per_env(spec: RunSpec) -> int | None:
+    """Return how many steps of each env have to come before the first update, or None if that is unknown.
+
+    HER samples only from episodes that have ended, so it needs as many as the env's time limit.
+    """
+    buffer_class = spec.hp.arguments.get("replay_buffer_class")
+    if buffer_class is None or not issubclass(buffer_class.load(), HerReplayBuffer):
+        return 0
+    registered_limit = find_env(spec.env, spec.gym_packages).max_episode_steps
+    time_limit = spec.hp.env_kwargs.get("max_episode_steps") or registered_limit
+    if time_limit == -1:  # To Gymnasium, that means no limit.
+        return None
+    return time_limit
 
 
 def _plan_on_core(settings: Sequence[Setting], core: str) -> ResolvedRun:
