@@ -1,6 +1,8 @@
 """A tiny study of A2C on `Counter-v0`, for tests that run `tune` in their own process."""
 
 import csv
+import socket
+from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
@@ -31,3 +33,11 @@ def column(name, folder=FOLDER):
 
 def load_study(folder=FOLDER):
     return optuna.load_study(study_name=None, storage=f"sqlite:///{folder}/study.db")
+
+
+@contextmanager
+def closed_port():
+    """Hold a port on loopback that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]

@@ -51,7 +51,7 @@ def postgres_url():
 
         run("initdb", "data", "--username=me", "--pwfile=password", "--auth=md5", "--no-sync")
         run("pg_ctl", "start", "--pgdata=data", "--log=log", f"--options=-h 127.0.0.1 -p {port} -k {home} -F")
-        yield f"postgresql+psycopg://me:{PASSWORD}@127.0.0.1:{port}/postgres"
+        yield f"postgresql://me:{PASSWORD}@127.0.0.1:{port}/postgres"
         run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
 
 

@@ -15,6 +15,7 @@ import pytest
 import scipy.stats
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
+from studies import closed_port
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
@@ -256,7 +257,8 @@ class TestRefusals:
         assert "another search space" in refused(self.SAME_COMMAND)
 
     def test_a_password_is_kept_out_of_the_message(self, refused):
-        assert "secret" not in refused("tune --storage postgresql://me:secret@127.0.0.1:1/db")
+        with closed_port() as port:
+            assert "secret" not in refused(f"tune --storage postgresql://me:secret@127.0.0.1:{port}/db")
 
 
 def test_several_envs_count_alike():

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import optuna
@@ -50,7 +51,7 @@ def open_storage(location: str | None, folder: StudyFolder, create: bool) -> Bas
         url = sqlalchemy.make_url(location)
         if _is_sqlite(url):
             _prepare_file(Path(url.database or ""), create)
-        return _connect(url)
+        return _connect(_with_our_driver(url))
 
 
 def _prepare_file(path: Path, create: bool) -> None:
@@ -62,6 +63,16 @@ def _prepare_file(path: Path, create: bool) -> None:
 
 def _is_sqlite(url: sqlalchemy.URL) -> bool:
     return url.get_backend_name() == "sqlite"
+
+
+def _with_our_driver(url: sqlalchemy.URL) -> sqlalchemy.URL:
+    """Let `postgresql://` mean psycopg 3, which our `postgres` extra installs. SQLAlchemy 2.0 would ask for psycopg2.
+
+    Without psycopg 3 the URL stays as it is, since those who come from RL Zoo may have only psycopg2.
+    """
+    if url.drivername == "postgresql" and find_spec("psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    return url
 
 
 def _connect(url: sqlalchemy.URL) -> RDBStorage:
