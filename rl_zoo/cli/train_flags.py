@@ -70,7 +70,7 @@ _SEARCHING = [
     ),
     Flag(
         "--optimization-log-path",
-        "The folder for the runs of the trials.",
+        "The folder for the runs of the trials. As in RL Zoo, trial_N in it gets each trial's scores and best model.",
         metavar="DIR",
         default_text="inside the study's folder",
     ),

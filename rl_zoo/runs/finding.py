@@ -11,7 +11,7 @@ from rl_zoo.errors import InputError, nearest
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.run_names import parse_run_name
-from rl_zoo.runs.study_folder import STUDIES
+from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM
 
 PUBLISHED_FOLDER = "rl-trained-agents"
 
@@ -49,7 +49,7 @@ def _as_run(path: Path, subfolders: Sequence[str], files: Sequence[str]) -> RunF
         return RunFolder(path, name.stem)
     if "run.json" in files:
         return RunFolder.at(path)
-    if name is not None and any(map(_is_model_or_scores, files)):
+    if name is not None and name.stem != ZOO3_TRIAL_STEM and any(map(_is_model_or_scores, files)):
         return RunFolder.at(path)
     return None
 

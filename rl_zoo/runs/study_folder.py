@@ -1,20 +1,27 @@
 """The layout of a study's folder, `LOG_FOLDER/ALGO/studies/NAME`."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from rl_zoo.errors import InputError
-from rl_zoo.runs.folder import folder_name
+from rl_zoo.runs.files import atomic_write, numbered_folders, writing
+from rl_zoo.runs.folder import RunFolder, folder_name
 
 STUDIES = "studies"
+ZOO3_TRIAL_STEM = "trial"  # RL Zoo logs each trial in a folder `trial_N`.
 
 
 @dataclass(frozen=True)
 class StudyFolder:
-    """The paths of a study's files. Its runs go under `runs`, which is `path` unless the user chose another place."""
+    """The paths of a study's files. Its runs go under `runs`, which is `path` unless the user chose another place.
+
+    `runs_root` is that place, the value of `--optimization-log-path`.
+    """
 
     path: Path
     runs: Path
+    runs_root: Path | None = None
 
     @classmethod
     def of(cls, log_folder: str, algo: str, study_name: str, runs_root: str | None = None) -> "StudyFolder":
@@ -24,7 +31,8 @@ class StudyFolder:
             raise InputError(f"--study-name: {name!r} cannot name a folder")
         path = Path(log_folder).expanduser() / algo / STUDIES / name
         if runs_root:
-            return cls(path, runs=Path(runs_root).expanduser() / STUDIES / name)
+            root = Path(runs_root).expanduser()
+            return cls(path, runs=root / STUDIES / name, runs_root=root)
         return cls(path, runs=path)
 
     @property
@@ -58,3 +66,24 @@ class StudyFolder:
     def confirmation(self, number: int) -> Path:
         """Return the log folder of a trial's runs on fresh seeds."""
         return self.runs / "confirmations" / str(number)
+
+    def copy_trial_for_zoo3(self, number: int, algo: str, env_id: str) -> None:
+        """Copy the scores and the best model of a trial's last run in `env_id` to where RL Zoo would write them.
+
+        That is `trial_N` under `runs_root`. Without a `runs_root`, RL Zoo writes nothing.
+        """
+        if self.runs_root is None:
+            return
+        numbered_runs = numbered_folders(self.trial(number) / algo, folder_name(env_id))
+        if not numbered_runs:  # The trial failed before its first run began.
+            return
+        _, last_path = numbered_runs[-1]
+        run = RunFolder.of(last_path, env_id)
+
+        destination = self.runs_root / f"{ZOO3_TRIAL_STEM}_{number}"
+        with writing(destination):
+            destination.mkdir(exist_ok=True)
+        for source in (run.evaluations, run.best_model):
+            if source.is_file():
+                with source.open("rb") as original, atomic_write(destination / source.name) as copy:
+                    shutil.copyfileobj(original, copy)

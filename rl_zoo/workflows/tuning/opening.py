@@ -25,6 +25,9 @@ def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
         if task.name in optuna.get_all_study_names(storage):
             _continue_study(optuna.load_study(study_name=task.name, storage=storage), task)
 
+    if folder.runs_root:
+        with blame("--optimization-log-path"):
+            folder.runs.mkdir(parents=True, exist_ok=True)
     with blame("--log-folder"):
         folder.path.mkdir(parents=True, exist_ok=True)
         folder.lock.touch()

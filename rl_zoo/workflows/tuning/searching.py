@@ -59,8 +59,10 @@ class Search:
 
     def run_trials(self, train: Trainer) -> None:
         """Run one trial after another with `train`, until the trials or the time are used up."""
+        spec = self._task.spec
         while (trial := self._start_trial()) is not None:
             self._run_trial(trial, train)
+            self._task.folder.copy_trial_for_zoo3(trial.number, spec.algo, spec.env)
             self._on_trial_end(trial.number)
 
     def _start_trial(self) -> optuna.Trial | None:
