@@ -1,11 +1,13 @@
 """What a study stores and shows of a trial is what the trial trained with."""
 
+import shutil
 import warnings
 
 import optuna
 import pytest
 from studies import ENTRY, FOLDER, PAY, column, load_study, tune_command
 
+from rl_zoo.__main__ import main
 from rl_zoo.cli.train_flags import parse_tune
 from rl_zoo.config import search
 from rl_zoo.config.imports import ImportPath
@@ -145,3 +147,36 @@ class TestWhatTheAlgorithmNeeds:
     def test_a_count_is_never_raised(self):
         entry = Hyperparams("MlpPolicy", n_timesteps=8, n_envs=4, arguments=freeze({"n_steps": 1}))
         assert search.fit_to_budget({}, entry, fixed=[]) == {}
+
+
+class TestACommandWhoseTrialsWouldNotBeComparable:
+    FLAGS = "--n-trials 1 -params n_envs:2 --pruner median"
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def root(in_new_folder):
+        with in_new_folder() as root:
+            main(f"{tune_command()} {TestACommandWhoseTrialsWouldNotBeComparable.FLAGS}".split())
+        return root
+
+    @pytest.fixture
+    def command(self, root):
+        shutil.copytree(root, ".", dirs_exist_ok=True)
+        return f"{tune_command()} {self.FLAGS}"
+
+    @pytest.mark.parametrize(
+        ("flags", "message"),
+        [
+            ("--core sb3", "has core fast, not sb3"),
+            ("--bfloat16", "has bfloat16 False, not True"),
+            ("--env-groups 2", "has env_groups 1, not 2"),
+            ("--n-evaluations 2", "has n_evaluations 1, not 2"),
+            (f"-i {FOLDER}/trials/0/a2c/Counter-v0_1", "has trained_agent None, not sha256:"),
+        ],
+    )
+    def test_it_is_refused(self, flags, message, command, refused):
+        assert message in refused(f"{command} {flags}")
+
+    def test_without_a_pruner_the_number_of_evaluations_is_free(self, command, zoo):
+        zoo(f"{command} --pruner none --n-evaluations 2")
+        assert column("state") == ["complete", "complete"]

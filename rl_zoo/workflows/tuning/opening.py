@@ -69,7 +69,7 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
         return None
 
     for key, value in task.identity().items():
-        # A key that the header lacks came with a later release.
+        # A key that the header lacks came with a later release, or did not matter to the first command.
         if key in header.identity and header.identity[key] != value:
             raise _refusal(study, f"has {key} {header.identity[key]}, not {value}")
 

@@ -1,5 +1,6 @@
 """What a study optimises: its envs, their entries and the search space, all checked before the study starts."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -126,6 +127,9 @@ class Task:
         identity: dict[str, object] = {"env": list(self.entries), "seeds_per_trial": self.options.seeds_per_trial}
         options = export_spec(self.spec)
         identity |= {name: options[name] for name in _SHARED_OPTIONS}
+        identity["trained_agent"] = _checksum(self.spec.trained_agent)
+        if self.options.pruner != "none":  # A pruner compares the n-th evaluations of the trials.
+            identity["n_evaluations"] = self.n_evaluations
         for env, spec in self.entries.items():
             exported = export_spec(spec)
             for key, value in exported["hp"].items():
@@ -174,6 +178,14 @@ class Task:
 def final_reward(run: Run) -> float:
     """Return what a study judges `run` by: the mean reward in the evaluation of its final weights."""
     return run.evaluations[run.timesteps].mean_reward
+
+
+def _checksum(model_file: str | None) -> str | None:
+    """Name the model of `-i` by its contents, since its path may differ between machines, or be written over."""
+    if model_file is None:
+        return None
+    with Path(model_file).open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
 def _warm_up_per_env(spec: RunSpec) -> int | None:
