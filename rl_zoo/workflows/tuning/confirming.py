@@ -23,7 +23,7 @@ from rl_zoo.workflows.tuning.ranking import (
     finalists,
 )
 from rl_zoo.workflows.tuning.task import Task, final_reward
-from rl_zoo.workflows.tuning.trial_attributes import is_entry
+from rl_zoo.workflows.tuning.trial_attributes import is_baseline
 from rl_zoo.workflows.tuning.trial_queue import MAX_DEATHS
 
 
@@ -83,7 +83,7 @@ class Confirmations:
         """Train with the trial's values on `seed` in each env, and return the mean of the final scores."""
         task = self._task
         drawn = None
-        if not is_entry(trial):
+        if not is_baseline(trial):
             drawn = {dimension.key: dimension.decode(trial.params[dimension.name]) for dimension in task.space}
         with self._lock:
             plans = task.plan_all_envs(drawn)

@@ -13,7 +13,7 @@ from rl_zoo.runs.files import atomic_write
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.tuning.ranking import complete_trials
 from rl_zoo.workflows.tuning.task import Task
-from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_entry
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ def write_plots(study: optuna.Study, task: Task) -> None:
 
 def _as_trained(trial: FrozenTrial, task: Task) -> FrozenTrial:
     """Return `trial` with the parameters that it really trained with, and without any that lie outside the space."""
-    if is_entry(trial):
+    if is_baseline(trial):
         # Release 0.1 stored the nearest point of the space for it.
         parameters = task.entry_parameters()
     else:

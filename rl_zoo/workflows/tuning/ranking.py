@@ -11,7 +11,7 @@ from typing import NotRequired, TypedDict
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from rl_zoo.workflows.tuning.trial_attributes import is_entry
+from rl_zoo.workflows.tuning.trial_attributes import is_baseline
 
 _BEST_TRIALS_TO_CONFIRM = 3
 MAX_FINALISTS = _BEST_TRIALS_TO_CONFIRM + 1  # The entry is always one of them.
@@ -42,7 +42,7 @@ def search_score(trial: FrozenTrial) -> float:
 def entry_trial(study: optuna.Study) -> FrozenTrial | None:
     """Return the complete trial that ran the env's present entry, if there is one."""
     for trial in complete_trials(study):
-        if is_entry(trial):
+        if is_baseline(trial):
             return trial
     return None
 

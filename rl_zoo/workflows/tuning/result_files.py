@@ -14,7 +14,7 @@ from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.ranking import confirmed_scores, entry_trial, winner
 from rl_zoo.workflows.tuning.task import Task
-from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_entry
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
 
 # The searched keys go between these, and after them the other counts that some trial has lowered.
 _FIRST_COLUMNS = ("number", "state", "score", "confirmed_score", "is_entry")
@@ -65,7 +65,7 @@ def _row(
         trial.state.name.lower(),
         trial.value,
         fmean(fresh_scores) if fresh_scores else None,
-        is_entry(trial),
+        is_baseline(trial),
         *(values.get(key) for key in searched_keys),
         *(count.value_in(trial) for count in counts),
         " ".join(map(str, attributes.get("seeds", ()))),

@@ -27,7 +27,7 @@ from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
 from rl_zoo.workflows.tuning.ranking import MAX_FINALISTS
 from rl_zoo.workflows.tuning.sampling import draw, make_sampler
 from rl_zoo.workflows.tuning.task import Task, final_reward
-from rl_zoo.workflows.tuning.trial_attributes import TrialRun, is_entry, set_attributes
+from rl_zoo.workflows.tuning.trial_attributes import TrialRun, is_baseline, set_attributes
 from rl_zoo.workflows.tuning.trial_queue import TrialQueue
 
 _FAILURES_TO_GIVE_UP = 10
@@ -143,7 +143,7 @@ class Search:
         with self._lock:  # The threads share one study, and so one sampler at a time.
             seed = self._header.sampler_seed(trial.number)
             self._queue.study.sampler = make_sampler(task.options, task.space, seed, trial.number)
-            if not is_entry(trial):
+            if not is_baseline(trial):
                 return task.plan_all_envs(draw(trial, task.space))
             # The entry draws what it was enqueued with, for the sampler to learn from. Where its value lies outside
             # the space, it has no parameter.
@@ -190,7 +190,7 @@ class Search:
             try:
                 trial.report(score, step=evaluation_in_trial)
                 has_nothing_left = is_final and is_last_run
-                return has_nothing_left or is_entry(trial) or not trial.should_prune()
+                return has_nothing_left or is_baseline(trial) or not trial.should_prune()
             except UpdateFinishedTrialError:  # Another worker took this one for dead, and has failed the trial.
                 return False
             except Exception as error:

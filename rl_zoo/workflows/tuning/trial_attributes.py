@@ -20,7 +20,7 @@ class TrialAttributes(TypedDict, total=False):
     """A trial's user attributes. Each is missing until the trial has come that far."""
 
     # Set as the trial is enqueued.
-    is_entry: bool  # It runs the env's present entry as it is, and not drawn values.
+    is_entry: bool  # It is the baseline: it trains with the env's entry in the table, not with sampled values.
     retry_of: int  # The number of the failed trial that it repeats.
     deaths: int  # How often a process has died on these values before, or lost its storage.
 
@@ -42,6 +42,11 @@ def set_attributes(trial: optuna.Trial, **attributes: Unpack[TrialAttributes]) -
         trial.set_user_attr(name, value)
 
 
-def is_entry(trial: optuna.Trial | FrozenTrial) -> bool:
-    """Tell whether `trial` runs the env's present entry."""
+def is_baseline(trial: optuna.Trial | FrozenTrial) -> bool:
+    """Tell whether `trial` is the one that trains with the env's untuned hyperparameters, for the others to beat."""
     return attributes_of(trial).get("is_entry", False)
+
+
+def attributes_of_retry(failed: FrozenTrial, deaths: int) -> TrialAttributes:
+    """Return the attributes for a retry of the `failed` trial. A retry of the baseline is the baseline."""
+    return TrialAttributes(deaths=deaths, retry_of=failed.number, is_entry=is_baseline(failed))

@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from rl_zoo.runs.heartbeat import Heartbeat
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.tuning.storage import study_lock
-from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes, attributes_of, is_entry, set_attributes
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of, attributes_of_retry, set_attributes
 
 HEARTBEAT_SECONDS = 30.0
 SILENT_SECONDS = 180.0  # A trial without a heartbeat for this long is taken for dead.
@@ -117,10 +117,10 @@ class TrialQueue:
             return False
         if not retry or deaths >= MAX_DEATHS:
             return False
-        # An enqueued trial that died before it drew has its values only as `fixed_params`.
+        # Optuna keeps the values of an enqueued trial in `fixed_params`, and copies each to `params` only when the
+        # trial asks for it. This one may have died before it had asked for all.
         parameters = trial.system_attrs.get("fixed_params", {}) | trial.params
-        attributes = TrialAttributes(deaths=deaths, retry_of=trial.number, is_entry=is_entry(trial))
-        self.study.enqueue_trial(parameters, user_attrs=dict(attributes))
+        self.study.enqueue_trial(parameters, user_attrs=dict(attributes_of_retry(trial, deaths)))
         return True
 
 

@@ -15,7 +15,7 @@ from rl_zoo.console import make_printer, on_terminal
 from rl_zoo.workflows.reporting.statistics import describe_mean
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.ranking import search_score
-from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_entry
+from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
 
 _BEST_TRIALS_SHOWN = 5
 _RUNNING_TRIALS_SHOWN = 8
@@ -75,7 +75,7 @@ def _live_table(study: optuna.Study) -> Table:
     trials = study.get_trials(deepcopy=False)
     complete = [trial for trial in trials if trial.state is TrialState.COMPLETE]
     ranked = sorted(complete, key=search_score, reverse=True)
-    outranked_entry = [trial for trial in ranked[_BEST_TRIALS_SHOWN:] if is_entry(trial)]
+    outranked_entry = [trial for trial in ranked[_BEST_TRIALS_SHOWN:] if is_baseline(trial)]
     running = [trial for trial in trials if trial.state is TrialState.RUNNING]
 
     state_counts = Counter(_state_name(trial) for trial in trials)
@@ -100,7 +100,7 @@ def _describe_trial(trial: FrozenTrial) -> _TrialRow:
     attributes = attributes_of(trial)
     if attributes.get("error"):
         details = attributes["error"]
-    elif is_entry(trial):
+    elif is_baseline(trial):
         details = _THE_ENTRY
     else:
         details = _describe_values(attributes.get("values", {}))
