@@ -72,6 +72,9 @@ class NativeAtariEnv(VecEnv):
         # A single bad action would hang the native step for good.
         if actions.min() < 0 or actions.max() >= self._n_actions:
             raise ValueError(f"actions {actions.tolist()} are not all in {self.action_space}")
+        # After a lost life, games such as Breakout wait for FIRE, and an agent that has not learned to press it would
+        # stall until the frame cap. So FIRE replaces the agent's first action of each further life. SB3's wrappers take
+        # an extra step for it, which one env of a batch cannot do. At the start of a game, ale-py presses it itself.
         if self._fire_action is not None:
             actions[self._must_fire] = self._fire_action
         self._emulators.send(actions)
@@ -94,7 +97,7 @@ class NativeAtariEnv(VecEnv):
         dones = terminated | capped
 
         self._lives = lives
-        self._must_fire = lost_life & ~capped
+        self._must_fire = lost_life & ~capped  # A capped game is reset below, and so has no further life.
         self._scores += rewards
         self._lengths += 1
 

@@ -45,6 +45,8 @@ class AtariProtocolWrapper(gym.Wrapper):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: object) -> StepResult:
+        # Games such as Breakout wait for FIRE after a lost life, and an agent that never presses it would stall. SB3's
+        # `FireResetEnv` presses it only at a reset, which does not follow a lost life when whole games are scored.
         if self._has_lost_life and self._fire_action is not None:
             action = self._fire_action
         lives_before = self._ale.lives()
