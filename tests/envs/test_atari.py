@@ -1,5 +1,6 @@
 """The Atari protocol, on the native backend and per env."""
 
+import re
 from pathlib import Path
 
 import cv2
@@ -263,3 +264,21 @@ def test_the_rendered_picture_stays_in_step_with_the_observation(atari):
         assert picture.shape == (210, 160, 3)
         grey = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), (84, 84), interpolation=cv2.INTER_AREA)
         assert np.abs(grey.astype(int) - stack[-1]).max() < 30
+
+
+@on_both_backends
+def test_the_info_counts_all_frames(native, atari):
+    env = atari("Pong-v5", native=native)
+    env.reset()
+    first = info_after_noop(env, "frame_number")[0]
+    assert info_after_noop(env, "frame_number")[0] == first + 4
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+@pytest.mark.parametrize("reach", [lambda env: env.envs[0].unwrapped.ale, lambda env: env.get_attr("ale")[0]])
+def test_reaching_for_the_emulator_names_a_flag_with_which_that_works(reach, n_groups, spec_of):
+    line = f"--env Breakout-v5 --env-groups {n_groups} -params n_envs:2"
+    with pytest.raises(AttributeError, match="gives each env its own emulator") as refusal:
+        reach(make_env(spec_of(line).training_env, seed=0))
+    flag = re.search(r"--env-kwargs \S+", str(refusal.value))[0]
+    assert reach(make_env(spec_of(f"{line} {flag}").training_env, seed=0)).lives() == 5

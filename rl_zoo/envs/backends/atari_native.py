@@ -5,7 +5,7 @@ lost life, hides the raw score, never presses FIRE again, and ends a capped game
 """
 
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
@@ -101,7 +101,12 @@ class NativeAtariEnv(VecEnv):
         self._scores += rewards
         self._lengths += 1
 
-        infos = _step_infos(np.where(game_over, 0, lives), frame_numbers, truncated=capped & ~terminated)
+        infos = _step_infos(
+            lives=np.where(game_over, 0, lives),
+            episode_frame_numbers=frame_numbers,
+            total_frame_numbers=ale_info["frame_number"],
+            truncated=capped & ~terminated,
+        )
         for index in np.flatnonzero(dones).tolist():
             last_frames = _to_frames(ale_info["final_obs"]) if game_over[index] else frames
             infos[index]["terminal_observation"] = last_frames[index].copy()
@@ -141,6 +146,10 @@ class NativeAtariEnv(VecEnv):
 
     def close(self) -> None:
         self._emulators.close()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        """Python calls this for an attribute that does not exist, such as the `envs` or `ale` that a callback wants."""
+        raise _no_single_envs_error(name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "running_score":  # On the other backends, each env's `EpisodeReporter` answers this.
@@ -193,16 +202,19 @@ def _to_frames(observations: np.ndarray) -> np.ndarray:
     return observations[:, 0, :, :, None]
 
 
-def _step_infos(lives: np.ndarray, frame_numbers: np.ndarray, truncated: np.ndarray) -> list[Info]:
-    """Turn three arrays of shape (n_envs,) into SB3's dict for each env."""
-    rows = zip(lives.tolist(), frame_numbers.tolist(), truncated.tolist(), strict=True)
+def _step_infos(
+    lives: np.ndarray, episode_frame_numbers: np.ndarray, total_frame_numbers: np.ndarray, truncated: np.ndarray
+) -> list[Info]:
+    """Turn arrays of shape (n_envs,) into a dict for each env, with the keys that ale-py's single env and SB3 give."""
+    columns = (lives.tolist(), episode_frame_numbers.tolist(), total_frame_numbers.tolist(), truncated.tolist())
     return [
-        {"lives": n_lives, "episode_frame_number": frame_number, "TimeLimit.truncated": is_truncated}
-        for n_lives, frame_number, is_truncated in rows
+        {"lives": n_lives, "episode_frame_number": in_game, "frame_number": in_all, "TimeLimit.truncated": is_truncated}
+        for n_lives, in_game, in_all, is_truncated in zip(*columns, strict=True)
     ]
 
 
 def _no_single_envs_error(name: str) -> AttributeError:
     return AttributeError(
-        f"the native Atari env has no single envs to reach {name} on; add any env_wrapper to step per env"
+        f"the native Atari env has no single envs to reach {name} on; "
+        "--env-kwargs obs_type:rgb gives each env its own emulator, which is slower"
     )

@@ -25,6 +25,11 @@ class GroupedVecEnv(VecEnv):
         """The groups, for a collector that lets one step while the policy decides for another."""
         return self.groups
 
+    @property
+    def envs(self) -> list[gym.Env]:
+        """The single envs of all groups, where their backend has such a list. Callbacks reach an env through it."""
+        return [env for group in self.groups for env in group.envs]  # type: ignore[attr-defined]
+
     def seed(self, seed: int | None = None) -> list[int | None]:
         """Env i gets `seed + i`, as it would without groups."""
         seeds: list[int | None] = []
