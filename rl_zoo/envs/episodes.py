@@ -31,10 +31,14 @@ class EpisodeReporter(gym.Wrapper):
     SB3's `Monitor` has to be the innermost wrapper to see raw rewards. From there it counts frames that other wrappers
     skip, and misses an episode that they cut short. So the score comes from `Monitor`, and the length and the end of
     the episode from here.
+
+    It truncates an episode at `max_steps`. Unlike a `TimeLimit`, that does not show in `env.spec`, from which wrappers
+    such as `TimeFeatureWrapper` take their scale.
     """
 
-    def __init__(self, env: gym.Env, monitor: Monitor) -> None:
+    def __init__(self, env: gym.Env, monitor: Monitor, max_steps: float = math.inf) -> None:
         super().__init__(env)
+        self._max_steps = max_steps
         self._monitor = monitor
         self._episode_length = 0
 
@@ -58,7 +62,9 @@ class EpisodeReporter(gym.Wrapper):
     def step(self, action: object) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episode_length += 1
-        if (terminated or truncated) and not self._has_only_lost_a_life():
+        is_capped = self._episode_length >= self._max_steps
+        truncated = truncated or is_capped
+        if is_capped or ((terminated or truncated) and not self._has_only_lost_a_life()):
             info = {
                 **info,
                 "episode": self._episode_summary(info),

@@ -5,7 +5,7 @@ From the inside out, the layers are:
     the env, from `gym.make`
     Monitor                  sums the raw rewards
     the `env_wrapper`s
-    EpisodeReporter          reports whole episodes
+    EpisodeReporter          reports whole episodes, and ends one that is scored at `MAX_SCORED_STEPS`
     EpisodeRecorder          in training only, so that a resumed run can replay the episode
     a backend                steps many envs; the native Atari backend stands in for all the layers above
     VecEpisodeReporter       passes episodes on to the Monitor files, and refuses NaN
@@ -17,6 +17,7 @@ From the inside out, the layers are:
 With `--env-groups`, each group has all of these layers, and a `GroupedVecEnv` joins the groups.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -119,22 +120,27 @@ def _make_single_env(
             env = wrapper_class(env, **thaw(wrapper.kwargs))
     if spec.backend == "dummy":  # Workers can pass on any object, which a `vec_env_wrapper` may then convert.
         check_batchable(env.observation_space)
-    env = EpisodeReporter(env, monitor)
+    env = EpisodeReporter(env, monitor, _max_steps(spec, gym_spec))
     if spec.training:
         env = EpisodeRecorder(env)
     return env
 
 
+def _max_steps(spec: EnvSpec, gym_spec: GymSpec) -> float:
+    """The length at which we cut an episode off. The user's own `max_episode_steps` takes its place, even as -1."""
+    has_time_limit = (
+        gym_spec.max_episode_steps is not None or "max_episode_steps" in spec.kwargs or atari_form(gym_spec) is not None
+    )
+    return math.inf if spec.training or has_time_limit else MAX_SCORED_STEPS
+
+
 def _gym_make(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None) -> gym.Env:
-    """Call `gym.make` with the user's `env_kwargs`, and with what rendering, Atari and scoring add to them."""
+    """Call `gym.make` with the user's `env_kwargs`, and with what rendering and Atari add to them."""
     kwargs = thaw(spec.kwargs)
     if render_mode:
         kwargs["render_mode"] = render_mode
-    has_time_limit = gym_spec.max_episode_steps is not None or atari_form(gym_spec) is not None
     if protocol is not None:
         kwargs = emulator_kwargs(protocol, kwargs)
-    elif not spec.training and not has_time_limit:
-        kwargs.setdefault("max_episode_steps", MAX_SCORED_STEPS)
 
     # `gym.make` would take the spec itself, but it would treat it as the spec of an env that was already made.
     gym.registry.setdefault(gym_spec.id, gym_spec)

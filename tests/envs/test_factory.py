@@ -102,3 +102,18 @@ def test_training_gets_no_time_limit_that_the_env_lacks(monkeypatch):
 def test_an_error_in_a_worker_is_reported(zoo):
     outcome = zoo("train --env toys:Counter-v0 --vec-env subproc --env-kwargs fault:init", status=2)
     assert "no licence for this simulator" in outcome.err
+
+
+def test_no_wrapper_sees_the_cap_on_scored_episodes(spec_of):
+    spec = spec_of("--env Endless-v0 -params env_wrapper:rl_zoo.wrappers.TimeFeatureWrapper")
+    time_features = []
+    for env_spec in (spec.training_env, spec.evaluation_env):
+        env = make_env(env_spec, seed=0)
+        env.reset()
+        time_features.append(env.step(np.zeros(env.num_envs, int))[0][0, -1])
+    assert time_features == pytest.approx([0.999, 0.999])
+
+
+def test_the_users_time_limit_replaces_the_cap(monkeypatch):
+    monkeypatch.setattr(factory, "MAX_SCORED_STEPS", 2)
+    assert final_scores("Endless-v0", env_kwargs={"max_episode_steps": 4}).lengths == (4, 4)
