@@ -1,5 +1,7 @@
 """The layers that `make_env` builds, and the episodes and scores that come out of them."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
@@ -117,3 +119,18 @@ def test_no_wrapper_sees_the_cap_on_scored_episodes(spec_of):
 def test_the_users_time_limit_replaces_the_cap(monkeypatch):
     monkeypatch.setattr(factory, "MAX_SCORED_STEPS", 2)
     assert final_scores("Endless-v0", env_kwargs={"max_episode_steps": 4}).lengths == (4, 4)
+
+
+@pytest.mark.parametrize(("backend", "observations"), [("dummy", "box"), ("dummy", "vectors"), ("subproc", "vectors")])
+def test_an_env_may_reuse_the_arrays_of_its_observations(backend, observations, spec_of):
+    line = f"--env toys:Noise-v0 --env-kwargs observations:{observations} -params n_envs:1"
+    histories = []
+    for more in ("", f"env_wrapper:toy_wrappers.Recycle --vec-env {backend}"):
+        with closing(make_env(spec_of(f"{line} {more}").training_env, seed=0)) as env:
+            env.reset()
+            histories.append([env.step(np.zeros(1, int)) for _ in range(14)])
+    fresh, recycled = (
+        [(observation, infos[0].get("terminal_observation")) for observation, _, _, infos in history]
+        for history in histories
+    )
+    np.testing.assert_equal(recycled, fresh)

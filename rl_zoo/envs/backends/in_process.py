@@ -10,14 +10,14 @@ _IMMUTABLE_TYPES = frozenset([bool, int, float, str, type(None), np.bool_, np.in
 
 
 class LeanVecEnv(DummyVecEnv):
-    """Gives the same results as `DummyVecEnv`, which spends much of a step on deep copies of plain numbers."""
+    """Steps as `DummyVecEnv` does, which spends much of a step on deep copies of plain numbers.
+
+    Unlike that, it copies an episode's last observation before the reset, which may overwrite the env's arrays.
+    """
 
     def step_wait(self) -> VecEnvStepReturn:
         # SB3 has a buffer for each key of a Dict or Tuple space, and one under the key None for any other space.
         observations = self.buf_obs.get(None)  # type: ignore[call-overload]  # (n_envs, *observation_shape)
-        if observations is None:
-            return super().step_wait()
-
         rewards = self.buf_rews  # (n_envs,)
         dones = self.buf_dones  # (n_envs,)
         infos = []
@@ -32,7 +32,11 @@ class LeanVecEnv(DummyVecEnv):
             if done:
                 info["terminal_observation"] = deepcopy(observation)
                 observation, self.reset_infos[index] = env.reset()
-            observations[index] = observation
+            if observations is None:
+                self._save_obs(index, observation)
+            else:
+                observations[index] = observation
             infos.append(info)
         self.buf_infos = infos
-        return observations.copy(), rewards.copy(), dones.copy(), infos
+        batch = self._obs_from_buf() if observations is None else observations.copy()
+        return batch, rewards.copy(), dones.copy(), infos

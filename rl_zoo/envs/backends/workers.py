@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -163,9 +164,14 @@ class _FailureReporter(gym.Wrapper):
 
     def step(self, action: object) -> StepResult:
         try:
-            return self.env.step(action)
+            observation, reward, terminated, truncated, info = self.env.step(action)
         except Exception as error:
             return self.observation_space.sample(), 0.0, False, False, _failure_info(error)
+        if terminated or truncated:
+            # The worker resets the env before it sends these, and a reset may overwrite the env's arrays.
+            observation = deepcopy(observation)
+            info = deepcopy(info)
+        return observation, reward, terminated, truncated, info
 
 
 def _failure_info(error: Exception) -> Info:
