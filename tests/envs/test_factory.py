@@ -134,3 +134,12 @@ def test_an_env_may_reuse_the_arrays_of_its_observations(backend, observations, 
         for history in histories
     )
     np.testing.assert_equal(recycled, fresh)
+
+
+def test_a_worker_can_be_asked_for_an_attribute_in_the_middle_of_a_step(spec_of):
+    spec = spec_of("--env toys:Counter-v0 --vec-env subproc -params n_envs:1")
+    with closing(make_env(spec.training_env, seed=0)) as env:
+        env.reset()
+        env.step_async(np.zeros(1, int))
+        assert env.get_attr("pay") == [1.0]
+        assert env.step_wait()[0].tolist() == [[1]]

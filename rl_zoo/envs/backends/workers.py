@@ -11,12 +11,12 @@ from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import SubprocVecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import STOP_SIGNALS, TrainingError, describe
@@ -52,6 +52,8 @@ class WorkerVecEnv(SubprocVecEnv):
         self.closed = False
         self.remotes = ()
         self.processes = []
+        self._early_result: VecEnvStepReturn | None = None
+        self._is_out_of_step = False
         try:
             super().__init__([partial(_make_worker_env, env_fn) for env_fn in env_fns])
         except BaseException:
@@ -59,24 +61,49 @@ class WorkerVecEnv(SubprocVecEnv):
             raise
 
     def reset(self) -> VecEnvObs:
-        with reporting_dead_workers(self):
+        with self._talking_to_workers():
             observations = super().reset()
         _raise_first_failure(self.reset_infos)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        with reporting_dead_workers(self):
+        with self._talking_to_workers():
             super().step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        with reporting_dead_workers(self):
-            observations, rewards, dones, infos = super().step_wait()
+        observations, rewards, dones, infos = self._early_result or self._receive_step()
+        self._early_result = None
         _raise_first_failure(infos)
         _raise_first_failure(self.reset_infos)  # A worker resets its env by itself at the end of an episode.
         return observations, rewards, dones, infos
 
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        with reporting_dead_workers(self):
+            return super().env_method(method_name, *args, indices=indices, **kwargs)
+
     def close(self) -> None:
         end_workers(self)
+
+    def _get_target_remotes(self, indices: VecEnvIndices) -> list[Any]:
+        """SB3 calls this before it asks the workers for anything but a step or a reset."""
+        if self._is_out_of_step:
+            raise TrainingError("the env's workers cannot be reached after a step that failed")
+        # With `--env-groups`, callbacks run while a step is under way. Its result would be taken for the answer.
+        if self.waiting:
+            self._early_result = self._receive_step()
+        return super()._get_target_remotes(indices)
+
+    def _receive_step(self) -> VecEnvStepReturn:
+        with self._talking_to_workers():
+            return super().step_wait()
+
+    @contextmanager
+    def _talking_to_workers(self) -> Iterator[None]:
+        """After an error inside this context, nobody knows which workers still owe an answer."""
+        self._is_out_of_step = True
+        with reporting_dead_workers(self):
+            yield
+        self._is_out_of_step = False
 
 
 def make_in_worker(make: Callable[[], Env]) -> Env:
