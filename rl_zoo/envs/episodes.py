@@ -86,6 +86,16 @@ class EpisodeReporter(gym.Wrapper):
         return self.has_wrapper_attr("was_real_done") and not self.get_wrapper_attr("was_real_done")
 
 
+class TruncationInfo(gym.Wrapper):
+    """Adds `info["TimeLimit.truncated"]` for a `Monitor` that is to log it. A backend adds it only further out."""
+
+    KEY = "TimeLimit.truncated"
+
+    def step(self, action: object) -> StepResult:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, {**info, self.KEY: bool(truncated and not terminated)}
+
+
 class VecEpisodeReporter(VecEnvWrapper):
     """Tells `on_episode` of each whole episode, and raises if an env returns NaN or infinity.
 

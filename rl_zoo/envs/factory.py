@@ -42,7 +42,7 @@ from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
-from rl_zoo.envs.episodes import EpisodeReporter, VecEpisodeReporter
+from rl_zoo.envs.episodes import EpisodeReporter, TruncationInfo, VecEpisodeReporter
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.observation_spaces import check_batchable
 from rl_zoo.errors import InputError, blame
@@ -110,8 +110,11 @@ def _make_single_env(
     spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, render_mode: str | None
 ) -> gym.Env:
     """Make one env, with all the layers that lie inside the backend."""
-    monitor: Monitor = Monitor(_gym_make(spec, gym_spec, protocol, render_mode), **thaw(spec.monitor_kwargs))
-    env: gym.Env = monitor
+    env = _gym_make(spec, gym_spec, protocol, render_mode)
+    if TruncationInfo.KEY in spec.monitor_kwargs.get("info_keywords", ()):
+        env = TruncationInfo(env)
+    monitor: Monitor = Monitor(env, **thaw(spec.monitor_kwargs))
+    env = monitor
     for wrapper in spec.wrappers:
         wrapper_class = wrapper.target.load()
         if protocol is not None and wrapper_class is AtariWrapper:

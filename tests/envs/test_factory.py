@@ -1,5 +1,6 @@
 """The layers that `make_env` builds, and the episodes and scores that come out of them."""
 
+import csv
 from contextlib import closing
 
 import numpy as np
@@ -143,3 +144,11 @@ def test_a_worker_can_be_asked_for_an_attribute_in_the_middle_of_a_step(spec_of)
         env.step_async(np.zeros(1, int))
         assert env.get_attr("pay") == [1.0]
         assert env.step_wait()[0].tolist() == [[1]]
+
+
+@pytest.mark.parametrize(("env_id", "expected"), [("Counter-v0", "True"), ("CartPole-v1", "False")])
+def test_truncation_can_be_a_monitor_column(env_id, expected):
+    hyperparams = {"n_envs": 1, "monitor_kwargs": {"info_keywords": ("TimeLimit.truncated",)}}
+    run = api.train("a2c", env_id, n_timesteps=100, hyperparams=hyperparams, eval_episodes=1, seed=0, verbose=0)
+    rows = csv.DictReader((run.path / "0.monitor.csv").read_text().splitlines()[1:])
+    assert {row["TimeLimit.truncated"] for row in rows} == {expected}
