@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import unwrap_vec_wrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.backends.groups import groups_of
@@ -96,28 +95,25 @@ class TruncationInfo(gym.Wrapper):
         return observation, reward, terminated, truncated, {**info, self.KEY: bool(truncated and not terminated)}
 
 
-class VecEpisodeReporter(VecEnvWrapper):
+class BatchReporter:
     """Tells `on_episode` of each whole episode, and raises if an env returns NaN or infinity.
 
-    It is the innermost vector wrapper, so it sees values before they are normalised. `role` names the env in errors.
+    `role` names the env in errors.
     """
 
-    def __init__(self, venv: VecEnv, role: str) -> None:
-        super().__init__(venv)
+    def __init__(self, n_envs: int, role: str) -> None:
         self.on_episode: EpisodeListener | None = None
         self._role = role
         self.steps_seen = 0
         # Where this is one of several groups, `subscribe_to_episodes` makes these count the envs of all groups.
         self.first_index = 0
-        self.total_envs = venv.num_envs
+        self.total_envs = n_envs
 
-    def reset(self) -> VecEnvObs:
-        observations = self.venv.reset()
+    def report_reset(self, observations: VecEnvObs) -> None:
         self._check_finite(observations, "an observation")
-        return observations
 
-    def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, dones, infos = self.venv.step_wait()
+    def report_step(self, result: VecEnvStepReturn) -> None:
+        observations, rewards, dones, infos = result
         self.steps_seen += self.total_envs
         self._check_finite(observations, "an observation")
         self._check_finite(rewards, "a reward")
@@ -126,7 +122,6 @@ class VecEpisodeReporter(VecEnvWrapper):
             self._check_finite(info.get("terminal_observation"), "an observation")
             if self.on_episode and "episode" in info:
                 self.on_episode(self.first_index + index, info)
-        return observations, rewards, dones, infos
 
     def _check_finite(self, values: object, description: str) -> None:
         """Raise if an array of floats, or any in a dict of them, holds NaN or infinity."""
@@ -139,6 +134,37 @@ class VecEpisodeReporter(VecEnvWrapper):
                 continue
             bad_value = "NaN" if np.isnan(array).any() else "infinity"
             raise TrainingError(f"the {self._role} env returned {bad_value} in {description} at step {self.steps_seen}")
+
+
+class ReportingBackend(VecEnv):
+    """Mixed into each backend, so that its `reporter` sees all that it returns, before any of it is normalised.
+
+    A vector wrapper would not do: SB3's `EvalCallback` needs the training env to have just the wrappers that the user
+    has put around the evaluation env.
+    """
+
+    # `make_env` sets this.
+    reporter: BatchReporter
+
+    def reset(self) -> VecEnvObs:
+        observations = super().reset()  # type: ignore[safe-super]
+        self.reporter.report_reset(observations)
+        return observations
+
+    def step_wait(self) -> VecEnvStepReturn:
+        result = super().step_wait()  # type: ignore[safe-super]
+        self.reporter.report_step(result)
+        return result
+
+
+def backends_of(env: VecEnv) -> list[ReportingBackend]:
+    """Return the bare vector env of each group of an env that `make_env` has built."""
+    backends = []
+    for group in groups_of(env):
+        backend = group.unwrapped
+        assert isinstance(backend, ReportingBackend), "the env was not built by make_env"
+        backends.append(backend)
+    return backends
 
 
 def log_episodes(
@@ -160,13 +186,12 @@ def log_episodes(
 def subscribe_to_episodes(env: VecEnv, on_episode: EpisodeListener) -> None:
     """Have `on_episode` called at the end of each whole episode of `env`, in place of any earlier listener."""
     first_index = 0
-    for group in groups_of(env):
-        reporter = unwrap_vec_wrapper(group, VecEpisodeReporter)
-        assert isinstance(reporter, VecEpisodeReporter), "the env was not built by make_env"
+    for backend in backends_of(env):
+        reporter = backend.reporter
         reporter.on_episode = on_episode
         reporter.first_index = first_index
         reporter.total_envs = env.num_envs
-        first_index += reporter.num_envs
+        first_index += backend.num_envs
 
 
 def _is_goal_based(env: VecEnv) -> bool:

@@ -8,7 +8,7 @@ From the inside out, the layers are:
     EpisodeReporter          reports whole episodes, and ends one that is scored at `MAX_SCORED_STEPS`
     EpisodeRecorder          in training only, so that a resumed run can replay the episode
     a backend                steps many envs; the native Atari backend stands in for all the layers above
-    VecEpisodeReporter       passes episodes on to the Monitor files, and refuses NaN
+                             its `BatchReporter` passes episodes on to the Monitor files, and refuses NaN
     the `vec_env_wrapper`s
     VecNormalize             with `normalize`
     VecLeanFrameStack        with `frame_stack`
@@ -42,13 +42,25 @@ from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
-from rl_zoo.envs.episodes import EpisodeReporter, TruncationInfo, VecEpisodeReporter
+from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.observation_spaces import check_batchable
 from rl_zoo.errors import InputError, blame
 
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
 MAX_SCORED_STEPS = 100_000
+
+
+class _InProcessBackend(ReportingBackend, LeanVecEnv):
+    pass
+
+
+class _WorkerBackend(ReportingBackend, WorkerVecEnv):
+    pass
+
+
+class _NativeAtariBackend(ReportingBackend, NativeAtariEnv):
+    pass
 
 
 def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
@@ -59,11 +71,12 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
     protocol = atari_protocol(spec)
     with blame(f"cannot make {spec.id}"):
         if protocol is not None and protocol.is_native:
-            env = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
+            backend = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
         else:
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
-            env = _vectorize(make_single_env, spec)
-        env = _add_vector_wrappers(env, spec)
+            backend = _vectorize(make_single_env, spec)
+        backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
+        env = _add_vector_wrappers(backend, spec)
         env.seed(seed)
         return env
 
@@ -80,18 +93,20 @@ def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
     return env
 
 
-def _make_native_atari(protocol: AtariProtocol, n_envs: int, n_threads: int, render_mode: str | None) -> VecEnv:
+def _make_native_atari(
+    protocol: AtariProtocol, n_envs: int, n_threads: int, render_mode: str | None
+) -> ReportingBackend:
     if n_threads <= 0:
         n_threads = usable_cores()
-    return NativeAtariEnv(protocol, n_envs, n_threads, render=render_mode is not None)
+    return _NativeAtariBackend(protocol, n_envs, n_threads, render=render_mode is not None)
 
 
-def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> VecEnv:
+def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> ReportingBackend:
     """Put `spec.n_envs` envs into the backend that `--vec-env` names."""
     if spec.backend == "dummy":
-        return LeanVecEnv([make_single_env] * spec.n_envs)
+        return _InProcessBackend([make_single_env] * spec.n_envs)
     try:
-        return WorkerVecEnv([partial(_register_and_make, make_single_env, spec)] * spec.n_envs)
+        return _WorkerBackend([partial(_register_and_make, make_single_env, spec)] * spec.n_envs)
     except (EOFError, ConnectionError):
         # A worker died while making its env, and its error died with it. Making the env here raises that error again.
         make_single_env().close()
@@ -154,7 +169,6 @@ def _gym_make(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, 
 
 def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     """Add the layers that lie outside the backend."""
-    env = VecEpisodeReporter(env, role="training" if spec.training else "evaluation")
     for wrapper in spec.vec_wrappers:
         wrapper_class = wrapper.target.load()
         env = wrapper_class(env, **thaw(wrapper.kwargs))

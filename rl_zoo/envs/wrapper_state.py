@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
 
 from rl_zoo.envs.backends.groups import groups_of
-from rl_zoo.envs.episodes import VecEpisodeReporter
+from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
 from rl_zoo.snapshot import AttributeState, Snapshot
 
 
@@ -31,7 +31,7 @@ _KINDS = (
     _Kind("normalize", VecNormalize, _NORMALIZE_KEYS),
     _Kind("frame_stack", VecFrameStack, {"stack": "stacked_obs"}),
     _Kind("transpose", VecTransposeImage, {}),
-    _Kind("episode_reporter", VecEpisodeReporter, {"steps": "steps_seen"}),
+    _Kind("episode_reporter", BatchReporter, {"steps": "steps_seen"}),
     _Kind("custom", VecEnvWrapper, {}),
 )
 
@@ -40,7 +40,7 @@ class WrapperStates:
     """Saves and restores the wrappers of `env`. Make it before the env has been used."""
 
     def __init__(self, env: VecEnv) -> None:
-        self._wrappers: dict[str, tuple[VecEnvWrapper, AttributeState]] = {}
+        self._wrappers: dict[str, tuple[VecEnvWrapper | BatchReporter, AttributeState]] = {}
         counts: Counter[str] = Counter()
         for wrapper in _wrappers_of(env):
             kind = next(kind for kind in _KINDS if isinstance(wrapper, kind.wrapper_class))
@@ -61,8 +61,10 @@ class WrapperStates:
             state.restore(wrapper, snapshots[name])
 
 
-def _wrappers_of(env: VecEnv) -> Iterator[VecEnvWrapper]:
+def _wrappers_of(env: VecEnv) -> Iterator[VecEnvWrapper | BatchReporter]:
     for layer in groups_of(env):
         while isinstance(layer, VecEnvWrapper):
             yield layer
             layer = layer.venv
+        if isinstance(layer, ReportingBackend):
+            yield layer.reporter

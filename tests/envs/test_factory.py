@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import torch
 import toys
-from stable_baselines3.common.vec_env import VecEnvWrapper
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 
 import rl_zoo
 from rl_zoo import api
@@ -152,3 +154,13 @@ def test_truncation_can_be_a_monitor_column(env_id, expected):
     run = api.train("a2c", env_id, n_timesteps=100, hyperparams=hyperparams, eval_episodes=1, seed=0, verbose=0)
     rows = csv.DictReader((run.path / "0.monitor.csv").read_text().splitlines()[1:])
     assert {row["TimeLimit.truncated"] for row in rows} == {expected}
+
+
+@pytest.mark.filterwarnings("error:Training and eval env")
+def test_sb3s_eval_callback_syncs_its_own_normalised_env():
+    evaluation_env = VecNormalize(make_vec_env("Counter-v0"), training=False)
+    callback = EvalCallback(evaluation_env, eval_freq=20, n_eval_episodes=1, verbose=0)
+    final_scores(n_envs=1, normalize=True, callback=callback)
+    assert callback.last_mean_reward == 5
+    assert evaluation_env.obs_rms.count == pytest.approx(21, abs=1e-3)
+    assert callback.locals["iteration"] == 4

@@ -12,7 +12,7 @@ import numpy as np
 from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.envs.atari_protocol import NO_FRAME_CAP, AtariProtocol
 from rl_zoo.envs.gym_types import Info, ResetOptions
@@ -56,7 +56,7 @@ class NativeAtariEnv(VecEnv):
         super().__init__(n_envs, observation_space, self._emulators.single_action_space)
         self.metadata["render_fps"] = _FRAMES_PER_SECOND / protocol.frame_skip  # type: ignore[assignment]
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> VecEnvObs:
         seeds = None
         if self._seeds[0] is not None:
             # SB3's consecutive seeds would give the runs with seeds 1 and 2 mostly the same games.
