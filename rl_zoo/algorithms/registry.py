@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.spec import EnvSpec
 from rl_zoo.errors import InputError, hint
 
 _CONTINUOUS = (spaces.Box,)
@@ -70,6 +72,11 @@ def algorithm_class(name: str) -> type[BaseAlgorithm]:
     if name not in _ALGORITHMS:
         raise InputError(f"unknown algorithm {name}{hint(name, _ALGORITHMS)}")
     return _ALGORITHMS[name].load()
+
+
+def env_spec_for(name: str, env_spec: EnvSpec) -> EnvSpec:
+    """`env_spec`, with its layers in the order that the algorithm `name` needs."""
+    return replace(env_spec, has_replay_buffer=issubclass(algorithm_class(name), OffPolicyAlgorithm))
 
 
 def fast_class_named(class_name: str) -> type[BaseAlgorithm]:

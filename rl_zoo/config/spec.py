@@ -72,6 +72,8 @@ class EnvSpec:
     """The number of groups in which the envs take turns to step."""
     training: bool = True
     """Whether an agent learns from this env, rather than being evaluated or played in it."""
+    has_replay_buffer: bool = False
+    """Whether the agent learns from a replay buffer, which needs normalisation to come last."""
     trained_by_zoo3: bool = False
     """Whether the env is for an agent that RL Zoo trained, which needs RL Zoo's own Atari preprocessing."""
 

@@ -14,7 +14,8 @@ From the inside out, the layers are:
     VecLeanFrameStack        with `frame_stack`
     VecTransposeImage        for images with their channels last
 
-With `--env-groups`, each group has all of these layers, and a `GroupedVecEnv` joins the groups.
+For an algorithm with a replay buffer, `VecNormalize` is the outermost of these. With `--env-groups`, each group has
+all the layers, and a `GroupedVecEnv` joins the groups.
 """
 
 import math
@@ -172,12 +173,27 @@ def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     for wrapper in spec.vec_wrappers:
         wrapper_class = wrapper.target.load()
         env = wrapper_class(env, **thaw(wrapper.kwargs))
+
+    # A replay buffer stores what `VecNormalize` is given, and normalises it as it is sampled. That has to be of the
+    # shape that the policy takes, so frames are stacked and transposed first. A stack of one changes no shape.
+    stacks_first = spec.has_replay_buffer and spec.frame_stack is not None and spec.frame_stack > 1
+    if spec.frame_stack and stacks_first:
+        env = VecLeanFrameStack(env, spec.frame_stack)
     if spec.normalize is not None:
-        normalize_kwargs = thaw(spec.normalize)
-        if not spec.training:
-            normalize_kwargs.update(training=False, norm_reward=False)
-        env = VecNormalize(env, **normalize_kwargs)
-    if spec.frame_stack:
+        normalized = _normalize(env, spec)
+        # Images that are normalised are no longer bytes, and then SB3 does not transpose them.
+        needs_transposing = BaseAlgorithm._wrap_env(normalized) is not normalized
+        if spec.has_replay_buffer and needs_transposing:
+            normalized = _normalize(BaseAlgorithm._wrap_env(env), spec)
+        env = normalized
+    if spec.frame_stack and not stacks_first:
         env = VecLeanFrameStack(env, spec.frame_stack)
     # SB3's models put the channels of images first. Doing it here gives evaluation and play the same observations.
     return BaseAlgorithm._wrap_env(env)
+
+
+def _normalize(env: VecEnv, spec: EnvSpec) -> VecNormalize:
+    normalize_kwargs = thaw(spec.normalize)
+    if not spec.training:
+        normalize_kwargs.update(training=False, norm_reward=False)
+    return VecNormalize(env, **normalize_kwargs)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import toys
+from rigs import OFF_POLICY
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
@@ -164,3 +165,19 @@ def test_sb3s_eval_callback_syncs_its_own_normalised_env():
     assert callback.last_mean_reward == 5
     assert evaluation_env.obs_rms.count == pytest.approx(21, abs=1e-3)
     assert callback.locals["iteration"] == 4
+
+
+IMAGES = {"policy": "CnnPolicy", "normalize": {"norm_obs": False}, "env_kwargs": {"observations": "image"}}
+
+
+@pytest.mark.parametrize(
+    ("algo", "env_id", "hyperparams", "shape"),
+    [
+        ("sac", "Pendulum-v1", {"normalize": True, "frame_stack": 2, "env_kwargs": {"max_episode_steps": 9}}, (6,)),
+        ("dqn", "Noise-v0", IMAGES, (3, 36, 40)),
+        ("dqn", "Noise-v0", IMAGES | {"frame_stack": 2}, (6, 36, 40)),
+    ],
+)
+def test_a_replay_buffer_goes_with_normalisation_of_stacked_or_transposed_frames(algo, env_id, hyperparams, shape):
+    run = api.train(algo, env_id, n_timesteps=32, hyperparams=OFF_POLICY | hyperparams, eval_episodes=1, verbose=0)
+    assert api.load_agent(run).make_env().reset().shape == (1, *shape)

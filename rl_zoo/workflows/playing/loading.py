@@ -8,7 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.build import check_fits
-from rl_zoo.algorithms.registry import algorithm_class
+from rl_zoo.algorithms.registry import algorithm_class, env_spec_for
 from rl_zoo.compute.devices import check_device
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
@@ -77,7 +77,7 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     spec = _resolve_env_settings(saved, play, overrides)
     deterministic = _plays_deterministically(play, spec)
 
-    env_spec = replace(spec.training_env, training=False)
+    env_spec = env_spec_for(spec.algo, replace(spec.training_env, training=False))
     setup = PlaySetup(env_spec) if saved.is_ours else zoo3_play_setup(saved, env_spec)
     with blame(str(saved.path)):
         model = saved.file.load_model(

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.build import build_model, check_fits, core_of
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
-from rl_zoo.algorithms.registry import names_with_a_core
+from rl_zoo.algorithms.registry import env_spec_for, names_with_a_core
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.config.spec import RunSpec
@@ -86,7 +86,7 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
     evaluation_env = None
     if spec.eval_freq > 0:
         with own_randomness(model, spec.seed):  # So that a seed learns the same with evaluation as without.
-            evaluation_env = make_env(spec.evaluation_env, spec.seed, spec.num_threads)
+            evaluation_env = make_env(env_spec_for(spec.algo, spec.evaluation_env), spec.seed, spec.num_threads)
         stack.callback(evaluation_env.close)
         with blame("--eval-env-kwargs"):
             check_fits(model, evaluation_env)
@@ -103,7 +103,7 @@ def check_buildable(spec: RunSpec) -> None:
 
 
 def _make_training_env(spec: RunSpec) -> VecEnv:
-    env_spec = spec.training_env
+    env_spec = env_spec_for(spec.algo, spec.training_env)
     if spec.algo == "ars":  # It plays one env at a time, and takes `n_envs` as its number of worker processes.
         env_spec = replace(env_spec, n_envs=1)
     set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.
