@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +19,9 @@ from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import MonitorFiles
+
+if TYPE_CHECKING:
+    from rl_zoo.envs.carried_state import CarriedState
 
 # It is called with the index of the env, and the info of the episode's last step.
 EpisodeListener: TypeAlias = Callable[[int, Mapping[str, Any]], None]
@@ -143,8 +146,9 @@ class ReportingBackend(VecEnv):
     has put around the evaluation env.
     """
 
-    # `make_env` sets this.
+    # `make_env` sets these.
     reporter: BatchReporter
+    carried_state: "CarriedState"
 
     def reset(self) -> VecEnvObs:
         observations = super().reset()  # type: ignore[safe-super]

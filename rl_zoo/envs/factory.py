@@ -5,6 +5,7 @@ From the inside out, the layers are:
     the env, from `gym.make`
     Monitor                  sums the raw rewards
     the `env_wrapper`s
+    WrapperStateKeeper       saves and restores the state of the wrappers inside it, if there are any
     EpisodeReporter          reports whole episodes, and ends one that is scored at `MAX_SCORED_STEPS`
     EpisodeRecorder          in training only, so that a resumed run can replay the episode
     a backend                steps many envs; the native Atari backend stands in for all the layers above
@@ -41,7 +42,9 @@ from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kw
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import WorkerVecEnv
+from rl_zoo.envs.carried_state import CarriedState
 from rl_zoo.envs.catalog import atari_form, find_env
+from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
 from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
@@ -78,6 +81,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             backend = _vectorize(make_single_env, spec)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
         env = _add_vector_wrappers(backend, spec)
+        backend.carried_state = CarriedState(env, backend)
         env.seed(seed)
         return env
 
@@ -139,9 +143,12 @@ def _make_single_env(
             env = wrapper_class(env, **thaw(wrapper.kwargs))
     if spec.backend == "dummy":  # Workers can pass on any object, which a `vec_env_wrapper` may then convert.
         check_batchable(env.observation_space)
+    keeper = None
+    if stateful_wrappers(env):
+        env = keeper = WrapperStateKeeper(env, is_training=spec.training)
     env = EpisodeReporter(env, monitor, _max_steps(spec, gym_spec))
     if spec.training:
-        env = EpisodeRecorder(env)
+        env = EpisodeRecorder(env, keeper)
     return env
 
 
@@ -173,6 +180,8 @@ def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     for wrapper in spec.vec_wrappers:
         wrapper_class = wrapper.target.load()
         env = wrapper_class(env, **thaw(wrapper.kwargs))
+        if isinstance(env, VecNormalize) and not spec.training:  # A subclass of the user's.
+            env.training = False
 
     # A replay buffer stores what `VecNormalize` is given, and normalises it as it is sampled. That has to be of the
     # shape that the policy takes, so frames are stacked and transposed first. A stack of one changes no shape.

@@ -1,4 +1,7 @@
-"""These functions read, write and merge the running statistics of an env's `VecNormalize`, as plain arrays."""
+"""An agent's statistics are all that its env has learned and that play needs, as plain arrays.
+
+They are the moments of `VecNormalize`, and the state of other wrappers as `carried_state.py` packs it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypeVar
@@ -7,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from rl_zoo.envs.carried_state import read_carried_state, write_carried_state
 from rl_zoo.errors import InputError
 
 Tracker = TypeVar("Tracker")
@@ -19,12 +23,30 @@ MOMENTS = ("mean", "var", "count")
 
 
 def read_statistics(env: VecEnv) -> Statistics:
-    """Return a copy of the env's statistics, which is empty if the env is not normalised."""
-    return _to_statistics(_trackers_of(env))
+    """Return a copy of a training env's statistics, which is empty if none of its wrappers has any."""
+    return {**read_normalizer(env), **read_carried_state(env)}
 
 
 def write_statistics(env: VecEnv, statistics: Statistics) -> None:
-    """Give the env a copy of `statistics`. This does nothing if the env is not normalised."""
+    """Give the env's wrappers a copy of `statistics`. In an env that is not for training, they stay frozen."""
+    write_normalizer(env, statistics)
+    write_carried_state(env, statistics)
+
+
+def inherit_statistics(env: VecEnv, statistics: Statistics) -> None:
+    """Do as `write_statistics`, for a new run that may normalise although the agent that it starts from did not."""
+    if "returns.mean" in statistics:
+        write_normalizer(env, statistics)
+    write_carried_state(env, statistics)
+
+
+def read_normalizer(env: VecEnv) -> Statistics:
+    """Return only the statistics of the env's `VecNormalize`, which are empty if it has none."""
+    return _to_statistics(_trackers_of(env))
+
+
+def write_normalizer(env: VecEnv, statistics: Statistics) -> None:
+    """Give the env's `VecNormalize` a copy of its part of `statistics`. This does nothing if there is none."""
     for name, tracker in _trackers_of(env).items():
         if any(f"{name}.{moment}" not in statistics for moment in MOMENTS):
             raise InputError(f"the agent is normalised, but its statistics for {name} are missing")

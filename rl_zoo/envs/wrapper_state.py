@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStac
 
 from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
-from rl_zoo.snapshot import AttributeState, Snapshot
+from rl_zoo.snapshot import AttributeState, Snapshot, unsaved_attributes
 
 
 class _Kind(NamedTuple):
@@ -35,6 +35,12 @@ _KINDS = (
     _Kind("custom", VecEnvWrapper, {}),
 )
 
+# `VecEnv` gives every wrapper these. They describe the env, or are kept by the backend.
+VEC_ENV_ATTRIBUTES = (
+    *("venv", "class_attributes", "num_envs", "observation_space", "action_space", "render_mode", "metadata"),
+    *("reset_infos", "_seeds", "_options"),
+)
+
 
 class WrapperStates:
     """Saves and restores the wrappers of `env`. Make it before the env has been used."""
@@ -46,7 +52,7 @@ class WrapperStates:
             kind = next(kind for kind in _KINDS if isinstance(wrapper, kind.wrapper_class))
             counts[kind.name] += 1  # Each group of envs has its own frame stack, for example.
             name = f"{kind.name} {counts[kind.name]}"
-            self._wrappers[name] = (wrapper, AttributeState(wrapper, kind.keys))
+            self._wrappers[name] = (wrapper, AttributeState(wrapper, kind.keys, VEC_ENV_ATTRIBUTES))
 
     @property
     def names(self) -> list[str]:
@@ -56,9 +62,21 @@ class WrapperStates:
     def capture(self) -> dict[str, Snapshot]:
         return {name: state.capture(wrapper) for name, (wrapper, state) in self._wrappers.items()}
 
-    def restore(self, snapshots: Mapping[str, Snapshot]) -> None:
+    def unsaved(self) -> list[str]:
+        """What `capture` has to leave out, such as "MyWrapper.network"."""
+        return [
+            f"{type(wrapper).__name__}.{attribute}"
+            for wrapper, _ in self._wrappers.values()
+            for attribute in unsaved_attributes(wrapper, without=VEC_ENV_ATTRIBUTES)
+        ]
+
+    def restore(self, snapshots: Mapping[str, Snapshot]) -> list[str]:
+        """Put back what `capture` gave, and return the names of the attributes for which that was not possible."""
+        left_out = []
         for name, (wrapper, state) in self._wrappers.items():
-            state.restore(wrapper, snapshots[name])
+            for attribute in state.restore(wrapper, snapshots[name]):
+                left_out.append(f"{type(wrapper).__name__}.{attribute}")
+        return left_out
 
 
 def _wrappers_of(env: VecEnv) -> Iterator[VecEnvWrapper | BatchReporter]:

@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rl_zoo.envs.carried_state import holds_carried_state
 from rl_zoo.envs.normalization import Statistics, read_statistics
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.files import atomic_write, check_format
 from rl_zoo.runs.safe_zip import open_archive
 from rl_zoo.saving.agent_description import AgentDescription, TrainedAs
 
-FORMAT = 1
+# Format 2 adds the state of other wrappers than `VecNormalize` to the statistics. An agent that has none is written as
+# format 1, so that earlier releases can still play it.
+FORMAT = 2
 
 _HEADER_MEMBER = "rl_zoo/agent.json"
-_STATISTICS_MEMBER = "rl_zoo/normalization.npz"  # Only a normalised agent has it.
+_STATISTICS_MEMBER = "rl_zoo/normalization.npz"  # Only an agent with statistics has it.
 
 
 def check_weights(model: BaseAlgorithm) -> None:
@@ -36,7 +39,8 @@ def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any], sc
     check_weights(model)
     assert model.env is not None
     statistics = read_statistics(model.env)
-    header = {"format": FORMAT, "timesteps": int(model.num_timesteps), "mean_reward": score, "settings": settings}
+    version = FORMAT if holds_carried_state(statistics) else 1
+    header = {"format": version, "timesteps": int(model.num_timesteps), "mean_reward": score, "settings": settings}
     with atomic_write(path) as file:
         model.save(file)
         with zipfile.ZipFile(file, "a") as archive:

@@ -1,4 +1,4 @@
-"""Turns resume state of format 1 into today's form.
+"""Turns resume state of format 1 into format 2, and that into today's form.
 
 Format 1 held each object's attributes under the names that they had in release 0.1, and wrappers by their position.
 The tables here describe those files, so they stay as they are when an attribute is renamed.
@@ -53,6 +53,15 @@ def upgrade_from_format_1(data: Mapping[str, Any], wrapper_names: Sequence[str])
         "shared": {"parameters": data["shared"]["parameters"], "pending_update": data["shared"]["learner"]},
         "ranks": [_upgrade_rank(rank, data["unlogged"], wrapper_names) for rank in data["ranks"]],
     }
+
+
+def upgrade_from_format_2(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 2 had nothing of the wrappers of single envs, and did not note what it left out."""
+    ranks = []
+    for old in data["ranks"]:
+        callbacks = [{OTHER_ATTRIBUTES: attributes} for attributes in old["callbacks"]]
+        ranks.append({**old, "callbacks": callbacks, "env_wrappers": None, "unsaved": []})
+    return {**data, "ranks": ranks}
 
 
 def _upgrade_rank(

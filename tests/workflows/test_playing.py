@@ -118,8 +118,8 @@ def test_a_normalised_model_without_its_statistics_is_refused(copied_run, refuse
 
 
 def test_a_model_of_a_later_format_is_refused(copied_run, refused):
-    rewrite(RUN / "best_model.zip", lambda members: members.update({"rl_zoo/agent.json": '{"format": 2}'}))
-    assert "has format 2" in refused("enjoy", RUN / "best_model.zip")
+    rewrite(RUN / "best_model.zip", lambda members: members.update({"rl_zoo/agent.json": '{"format": 3}'}))
+    assert "has format 3" in refused("enjoy", RUN / "best_model.zip")
 
 
 def test_a_model_without_settings_is_refused(refused):

@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ from rl_zoo.config.values import Component, thaw
 from rl_zoo.console import warn
 from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
-from rl_zoo.envs.normalization import write_statistics
+from rl_zoo.envs.normalization import inherit_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
@@ -40,6 +40,8 @@ class Assembly:
     evaluation_env: VecEnv | None
     user_callbacks: list[BaseCallback]
     ranks: ProcessGroup
+    # Those of ours that have to be called after the user's.
+    last_callbacks: list[BaseCallback] = field(default_factory=list)
 
     @property
     def core(self) -> Core:
@@ -48,7 +50,7 @@ class Assembly:
     def learn(self, our_callbacks: list[BaseCallback]) -> None:
         """Train to the end of the budget. `our_callbacks` are called before the user's."""
         spec = self.spec
-        callbacks = [*our_callbacks, *self.user_callbacks]
+        callbacks = [*our_callbacks, *self.user_callbacks, *self.last_callbacks]
         options: dict[str, Any] = {}
         if spec.log_interval != -1:  # That stands for the algorithm's own default.
             options["log_interval"] = spec.log_interval if spec.log_interval > 0 else None
@@ -140,8 +142,7 @@ def _share_of_rank(spec: RunSpec, ranks: ProcessGroup) -> RunSpec:
 
 def _warm_start(model: BaseAlgorithm, env: VecEnv, saved: SavedAgent, truncate_last_trajectory: bool) -> None:
     saved.file.warm_start(model)
-    if saved.statistics:
-        write_statistics(env, saved.statistics)
+    inherit_statistics(env, saved.statistics)
     if saved.folder.replay_buffer.is_file() and hasattr(model, "replay_buffer"):
         buffer = model.replay_buffer
         built_capacity = buffer.buffer_size * buffer.n_envs

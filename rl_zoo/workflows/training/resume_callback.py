@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.console import warn
+from rl_zoo.envs.env_wrapper_state import wrappers_with_memory
 from rl_zoo.errors import WriteError, blame
 from rl_zoo.runs.scores import MonitorFiles
 from rl_zoo.runs.state_file import SavedState, write_state
@@ -22,10 +24,25 @@ _TRAINING_SECONDS_PER_SAVING_SECOND = 25  # So that saving takes at most 4% of a
 _SEEDS_FOR_FRESH_EPISODES = 1
 
 
+class _AtTrainingStartCallback(BaseCallback):
+    """Calls `function` when its turn comes at the start of training."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        super().__init__()
+        self._function = function
+
+    def _on_training_start(self) -> None:
+        self._function()
+
+    def _on_step(self) -> bool:
+        return True
+
+
 class ResumeCallback(BaseCallback):
     """Every rank's part in saving, restoring and stopping. Rank 0 has a `SaveStateCallback`, which takes the lead.
 
-    It has to be the first callback, so that the others start from the restored model.
+    It has to be the first callback, so that the others start from the restored model. Many set a counter or a
+    hyperparameter to its first value as they start, so the state is restored once more after the last of them.
     """
 
     def __init__(self, assembly: Assembly, stop: StopRequest, saved: SavedState | None) -> None:
@@ -38,6 +55,8 @@ class ResumeCallback(BaseCallback):
         self._state = TrainingState(assembly.core, assembly.env, assembly.user_callbacks, assembly.ranks)
         self._is_mid_rollout = False
         assembly.core.call_between_updates(self._between_updates)
+        if saved:
+            assembly.last_callbacks.append(_AtTrainingStartCallback(self._restore))
 
     def save_last_state(self) -> None:
         """Save at the end, so that a larger budget can go on from here, unless a callback cut a rollout short."""
@@ -45,14 +64,28 @@ class ResumeCallback(BaseCallback):
             self._save_if_wanted(is_last_chance=True)
 
     def _on_training_start(self) -> None:
+        if self._saved:
+            with blame(f"cannot resume from {self._saved.path}"):
+                self._state.start_restoring(self._saved)
+
+    def _restore(self) -> None:
         saved = self._saved
-        if saved is None:
-            return
+        assert saved is not None
         self._saved = None  # It holds a copy of all weights.
         seed = derived_seed(self._assembly.spec.seed, saved.timesteps, _SEEDS_FOR_FRESH_EPISODES, self._ranks.rank)
         with blame(f"cannot resume from {saved.path}"):
             obstacle = self._state.restore(saved, seed)
-        self._after_restoring(saved, self._ranks.first_given(obstacle))
+        of_ranks = self._ranks.all_gather([*self._state.unrestored, *self._lost_in_ars_workers()])
+        unrestored = list(dict.fromkeys(clause for clauses in of_ranks for clause in clauses))
+        self._after_restoring(saved, self._ranks.first_given(obstacle), unrestored)
+
+    def _lost_in_ars_workers(self) -> list[str]:
+        spec = self._assembly.spec
+        if spec.algo != "ars" or spec.hp.n_envs == 1:
+            return []
+        return [
+            f"the state of {name} in ARS's workers is not saved" for name in wrappers_with_memory(self._assembly.env)
+        ]
 
     def _between_updates(self) -> None:
         self._state.finish_restoring()
@@ -77,7 +110,7 @@ class ResumeCallback(BaseCallback):
 
     # The other ranks have no part in these three.
 
-    def _after_restoring(self, saved: SavedState, obstacle: str | None) -> None:
+    def _after_restoring(self, saved: SavedState, obstacle: str | None, unrestored: list[str]) -> None:
         pass
 
     def _wants_to_save(self, is_last_chance: bool) -> bool:
@@ -117,8 +150,11 @@ class SaveStateCallback(ResumeCallback):
                 self._stop.check()
         return True
 
-    def _after_restoring(self, saved: SavedState, obstacle: str | None) -> None:
+    def _after_restoring(self, saved: SavedState, obstacle: str | None, unrestored: list[str]) -> None:
         self._schedule_next_save(seconds_to_save=0)
+        for clause in unrestored:
+            warn(f"the run may differ from an unbroken one, because {clause}")
+        self._run.record.resumes[-1]["inexact_because"] += unrestored
         self._run.after_restoring(saved.data["seconds"], obstacle)
 
     def _wants_to_save(self, is_last_chance: bool) -> bool:

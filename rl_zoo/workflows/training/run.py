@@ -117,7 +117,7 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
         state_callback = SaveStateCallback(assembly, run_callback, monitors, saved)
         callbacks: list[BaseCallback] = [state_callback]
         if ranks.size > 1:
-            callbacks.append(SyncRanksCallback(ranks, monitors))
+            callbacks.append(SyncRanksCallback(ranks, monitors, is_warm_start=bool(spec.trained_agent) and not saved))
         callbacks.append(run_callback)
         learn_and_finish(partial(assembly.learn, callbacks), run_callback, state_callback)
     stop.check()  # A signal came too late to stop this run, but whatever would follow must not start.

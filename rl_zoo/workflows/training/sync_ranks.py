@@ -7,8 +7,9 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.envs.carried_state import read_carried_state, write_carried_state
 from rl_zoo.envs.episodes import subscribe_to_episodes
-from rl_zoo.envs.normalization import Statistics, combine_statistics, read_statistics, write_statistics
+from rl_zoo.envs.normalization import Statistics, combine_statistics, read_normalizer, write_normalizer
 from rl_zoo.runs.scores import MonitorFiles
 from rl_zoo.snapshot import capture, restore
 
@@ -17,10 +18,15 @@ _FinishedEpisode = tuple[int, Mapping[str, Any]]
 
 
 class SyncRanksCallback(BaseCallback):
-    """Keeps the ranks' normalisers equal, and brings their episodes to rank 0, which alone has `monitors`."""
+    """Keeps the ranks' normalisers equal, and brings their episodes to rank 0, which alone has `monitors`.
 
-    def __init__(self, ranks: ProcessGroup, monitors: MonitorFiles | None) -> None:
+    The wrappers of each single env keep their own state, as they do in one process. Only for a warm start, which rank 0
+    tells by `is_warm_start`, do they all begin with the same.
+    """
+
+    def __init__(self, ranks: ProcessGroup, monitors: MonitorFiles | None, is_warm_start: bool = False) -> None:
         super().__init__()
+        self._is_warm_start = is_warm_start
         self._ranks = ranks
         self._monitors = monitors
         self._common_statistics: Statistics = {}
@@ -30,24 +36,26 @@ class SyncRanksCallback(BaseCallback):
         """All start from rank 0's weights and statistics, since it alone reads an agent given with `-i`."""
         start = None
         if self._ranks.rank == 0:
-            start = (capture(self.model.get_parameters()), read_statistics(self.training_env))
+            carried_state = read_carried_state(self.training_env) if self._is_warm_start else {}
+            start = (capture(self.model.get_parameters()), read_normalizer(self.training_env), carried_state)
         start = self._ranks.broadcast(start)
         assert start is not None
-        parameters, self._common_statistics = start
+        parameters, self._common_statistics, carried_state = start
         if self._ranks.rank > 0:
             self.model.set_parameters(restore(parameters))
-            write_statistics(self.training_env, self._common_statistics)
+            write_normalizer(self.training_env, self._common_statistics)
+            write_carried_state(self.training_env, carried_state)
             subscribe_to_episodes(self.training_env, self._note_episode)
 
     def _on_step(self) -> bool:
         return True
 
     def _on_rollout_end(self) -> None:
-        gathered = self._ranks.all_gather((read_statistics(self.training_env), self._unreported_episodes))
+        gathered = self._ranks.all_gather((read_normalizer(self.training_env), self._unreported_episodes))
         self._unreported_episodes = []
         statistics_of_ranks = [statistics for statistics, _ in gathered]
         self._common_statistics = combine_statistics(self._common_statistics, statistics_of_ranks)
-        write_statistics(self.training_env, self._common_statistics)
+        write_normalizer(self.training_env, self._common_statistics)
         if self._monitors is None:
             return
         for _, episodes in gathered:
