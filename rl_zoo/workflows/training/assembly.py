@@ -26,6 +26,7 @@ from rl_zoo.envs.normalization import inherit_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.workflows.training.early_stopping import check_early_stopping, give_parent
 from rl_zoo.workflows.training.her_warm_up import check_her_warm_up
 from rl_zoo.workflows.training.memory import check_memory_before_envs, check_memory_for_buffers
 
@@ -94,7 +95,9 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
             check_fits(model, evaluation_env)
             if spec.eval_env_kwargs:
                 check_vector_env(evaluation_env, spec.seed)
-    callbacks = [_make_callback(component) for component in spec.hp.callback]
+    callbacks = [give_parent(_make_callback(component)) for component in spec.hp.callback]
+    if ranks.rank == 0:  # The others never evaluate, and stop when it does.
+        check_early_stopping(spec, callbacks)
     return Assembly(spec, model, env, evaluation_env, callbacks, ranks)
 
 

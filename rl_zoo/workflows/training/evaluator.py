@@ -1,6 +1,6 @@
 """Scores a model during training, and keeps the history of those scores and the best model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -13,18 +13,26 @@ from rl_zoo.envs.normalization import read_statistics, write_statistics
 from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.saving.saved_agent import best_score
 from rl_zoo.workflows.playing.scoring import score_episodes
+from rl_zoo.workflows.training.early_stopping import AfterEvaluationCallback
 from rl_zoo.workflows.training.model_files import ModelFiles
 
 
 class Evaluator:
     """Writes `evaluations.npz` and `best_model.zip` in the folder of `files`, and the best score in its record."""
 
-    def __init__(self, files: ModelFiles, training_env: VecEnv, evaluation_env: VecEnv | None) -> None:
+    def __init__(
+        self,
+        files: ModelFiles,
+        training_env: VecEnv,
+        evaluation_env: VecEnv | None,
+        listeners: Iterable[AfterEvaluationCallback],
+    ) -> None:
         self._files = files
         self._model = files.model
         self._spec = files.spec
         self._training_env = training_env
         self._env = evaluation_env
+        self._listeners = list(listeners)
         self._deterministic = not plays_stochastically(find_env(self._spec.env, self._spec.gym_packages))
         self._history: dict[int, Scores] = {}
         # Those of the last evaluation in this process.
@@ -70,6 +78,8 @@ class Evaluator:
             self._files.save_best(scores.mean_reward)
             record.best_mean_reward = scores.mean_reward
         write_evaluations(self._files.folder.evaluations, self._history)
+        for listener in self._listeners:
+            listener.note_score(scores.mean_reward)
 
         logger = self._model.logger
         logger.record("eval/mean_reward", scores.mean_reward)

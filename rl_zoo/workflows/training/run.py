@@ -28,6 +28,7 @@ from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
 from rl_zoo.workflows.training.assembly import Assembly, assemble
+from rl_zoo.workflows.training.early_stopping import score_listeners
 from rl_zoo.workflows.training.ending import learn_and_finish
 from rl_zoo.workflows.training.evaluator import Evaluator
 from rl_zoo.workflows.training.hooks import RunHooks
@@ -112,7 +113,7 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
 
     with progress_bar(spec.hp.n_timesteps, _shows_bar(spec), done=record.timesteps) as show_progress:
         files = ModelFiles(assembly.model, spec, folder, record)
-        evaluator = Evaluator(files, assembly.env, assembly.evaluation_env)
+        evaluator = Evaluator(files, assembly.env, assembly.evaluation_env, score_listeners(assembly.user_callbacks))
         run_callback = RunCallback(files, evaluator, show_progress, stop, hooks)
         state_callback = SaveStateCallback(assembly, run_callback, monitors, saved)
         callbacks: list[BaseCallback] = [state_callback]
