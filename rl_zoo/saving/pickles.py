@@ -146,8 +146,10 @@ class _DataBuilder:
         match class_name:
             case "Box":
                 return spaces.Box(state["low"], state["high"], dtype=state["dtype"])
+            case "Discrete" if state["dtype"] == np.int64:  # Gymnasium 1.2.0 has no other, and no argument for it.
+                return spaces.Discrete(state["n"], start=state.get("start", 0))
             case "Discrete":
-                return spaces.Discrete(state["n"], start=state.get("start", 0), dtype=state["dtype"])
+                return spaces.Discrete(state["n"], start=state["start"], dtype=state["dtype"])
             case "MultiDiscrete":
                 return spaces.MultiDiscrete(state["nvec"], state["dtype"], start=state.get("start"))
             case "MultiBinary":
@@ -163,7 +165,11 @@ class _DataBuilder:
 
         Bytes become values only through `np.frombuffer`, which refuses to read them as pointers to objects.
         """
+        # numpy pickles a value as `function(*arguments)`, on which it may then set a state. Each case is one form of
+        # those three. In a pattern, a bare name takes whatever is in its place, `str(code)` and `list(objects)` take
+        # only that type, and `_` and `*_` skip values. A call that fits no case is refused at the end.
         match function, call.arguments, call.state:
+            # For float32, this is dtype("f4", False, True) with the state (3, "<", ...).
             case "dtype", (str(code), *_), (_version, "<" | ">" | "|" | "=" as byte_order, *_):
                 if _PLAIN_DTYPE_CODE.fullmatch(code):
                     return np.dtype(byte_order + code)
@@ -175,7 +181,11 @@ class _DataBuilder:
             case "_reconstruct", _, (_version, shape, dtype, is_fortran, content):
                 flat = np.frombuffer(content, self.build(dtype))
                 return flat.reshape(shape, order="F" if is_fortran else "C").copy()
-            # This is an array under pickle protocol 5. It is copied only if its bytes are read-only.
+            # These two are arrays under pickle protocol 5. They are copied only if their bytes are read-only.
+            # "K" means that the axes lie in memory in an order that is neither C's nor Fortran's.
+            case "_frombuffer", (content, dtype, shape_in_memory, "K", axis_order), _:
+                flat = np.frombuffer(content, self.build(dtype))
+                return np.require(flat.reshape(shape_in_memory).transpose(axis_order), requirements="W")
             case "_frombuffer", (content, dtype, shape, order, *_), _:
                 flat = np.frombuffer(content, self.build(dtype))
                 return np.require(flat.reshape(shape, order=order), requirements="W")
