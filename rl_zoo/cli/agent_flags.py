@@ -31,7 +31,7 @@ _CHOOSING_AN_AGENT = [
     _ENV,
     Flag(
         "-f --folder",
-        "The folder in which to look for the run, as `ALGO/ENV_N`.",
+        "The folder in which to look for the run, as `ALGO/ENV_N`, or the run's own folder.",
         metavar="DIR",
         default_text="logs, and then rl-trained-agents",
     ),

@@ -81,31 +81,31 @@ def check_format(what: object, found: int, newest: int) -> None:
         raise InputError(f"{what} has format {found}, but this rl_zoo reads up to {newest}; upgrade it")
 
 
-def numbered_folders(parent: Path, stem: str) -> list[tuple[int, Path]]:
-    """List the folders `STEM_N` and `STEM_N_UUID` in `parent` as pairs of N and path, lowest N first."""
+def numbered_folders(parent: Path, env_name: str) -> list[tuple[int, Path]]:
+    """List the folders `ENV_N` and `ENV_N_UUID` in `parent` as pairs of N and path, lowest N first."""
     if not parent.is_dir():
         return []
     folders = []
     for path in parent.iterdir():
         name = parse_run_name(path.name)
-        if name is not None and name.stem == stem:
+        if name is not None and name.env_name == env_name:
             folders.append((name.number, path))
     return sorted(folders)
 
 
-def claim_folder(parent: Path, stem: str, with_uuid: bool = False) -> Path:
-    """Make the next folder `STEM_N` in `parent`. No two callers get the same N, since only one `mkdir` can succeed."""
+def claim_folder(parent: Path, env_name: str, with_uuid: bool = False) -> Path:
+    """Make the next folder `ENV_N` in `parent`. No two callers get the same N, since only one `mkdir` can succeed."""
     parent.mkdir(parents=True, exist_ok=True)
-    number = max((taken for taken, _ in numbered_folders(parent, stem)), default=0)
+    number = max((taken for taken, _ in numbered_folders(parent, env_name)), default=0)
     while True:
         number += 1
-        path = parent / f"{stem}_{number}"
+        path = parent / f"{env_name}_{number}"
         try:
             path.mkdir()
         except FileExistsError:
             continue
         # A rival may have made this N before us, and freed the plain name by adding its UUID.
-        if any(taken == number and other != path for taken, other in numbered_folders(parent, stem)):
+        if any(taken == number and other != path for taken, other in numbered_folders(parent, env_name)):
             path.rmdir()
             continue
         if with_uuid:

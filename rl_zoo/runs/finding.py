@@ -14,6 +14,7 @@ from rl_zoo.runs.run_names import parse_run_name
 from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM
 
 PUBLISHED_FOLDER = "rl-trained-agents"
+REPLACED_MARK = ".replaced-"  # `load_from_hub --force` adds this, and the time, to the name of a run that it replaces.
 
 _DEFAULT_FOLDERS = (RunSpec.log_folder, PUBLISHED_FOLDER)
 
@@ -45,11 +46,11 @@ def find_runs(root: Path) -> list[RunFolder]:
 def _as_run(path: Path, subfolders: Sequence[str], files: Sequence[str]) -> RunFolder | None:
     """Return the run at `path`, if what it holds makes it one. RL Zoo's runs have no `run.json`."""
     name = parse_run_name(path.name)
-    if name is not None and name.stem in subfolders:  # The settings are in a subfolder named after the env.
-        return RunFolder(path, name.stem)
+    if name is not None and name.env_name in subfolders:  # The settings are in a subfolder named after the env.
+        return RunFolder(path, name.env_name)
     if "run.json" in files:
         return RunFolder.at(path)
-    if name is not None and name.stem != ZOO3_TRIAL_STEM and any(map(_is_model_or_scores, files)):
+    if name is not None and name.env_name != ZOO3_TRIAL_STEM and any(map(_is_model_or_scores, files)):
         return RunFolder.at(path)
     return None
 
@@ -60,7 +61,7 @@ def _is_model_or_scores(file_name: str) -> bool:
 
 def _may_hold_runs(name: str) -> bool:
     """Rule out studies, hidden folders, and runs that a download has set aside."""
-    return name != STUDIES and not name.startswith(".") and ".replaced-" not in name
+    return name != STUDIES and not name.startswith(".") and REPLACED_MARK not in name
 
 
 def _natural_order(run: RunFolder) -> list[str]:
@@ -86,9 +87,9 @@ def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str
 
 def find_model(spec: PlaySpec) -> Path:
     """Return the model file that `spec` names: by its path, by its run's folder, or by algorithm and env."""
-    if not spec.path:
+    path = Path(spec.path).expanduser() if spec.path else _agent_named_by_folder_flag(spec)
+    if path is None:
         return _choose_model(_find_run(spec), spec)
-    path = Path(spec.path).expanduser()
     if path.is_dir():
         return _choose_model(RunFolder.at(path), spec)
     if not path.is_file():
@@ -101,8 +102,7 @@ def find_model(spec: PlaySpec) -> Path:
 def _find_run(spec: PlaySpec) -> RunFolder:
     """Return the run that `--exp-id` chooses among those that hold a model."""
     env_name = folder_name(spec.env)
-    roots = [spec.folder] if spec.folder else _DEFAULT_FOLDERS
-    algo_folders = [Path(root).expanduser() / spec.algo for root in roots]
+    algo_folders = _algo_folders(spec)
 
     other_numbers = []
     for algo_folder in algo_folders:
@@ -125,16 +125,54 @@ def _find_run(spec: PlaySpec) -> RunFolder:
     raise NoAgentError(f"no saved agent for {spec.env} in {where}; {_advice_for_no_agent(spec, algo_folders)}")
 
 
+def _agent_named_by_folder_flag(spec: PlaySpec) -> Path | None:
+    """Return `-f` if it is itself a model file or a run folder. It then means the same as RUN."""
+    if not spec.folder:
+        return None
+    path = Path(spec.folder).expanduser()
+    if path.is_file():
+        return path
+    if (path / spec.algo).is_dir() or not _is_run_with_a_model(path):
+        return None
+    env_name = RunFolder.at(path).env_name
+    if spec.env != PlaySpec.env and folder_name(spec.env) != env_name:
+        raise InputError(f"-f: {path} is a run of {env_name}, not of {spec.env}")
+    return path
+
+
+def _is_run_with_a_model(path: Path) -> bool:
+    """A model alone does not make a run: a log folder may have a stray one, as may an algorithm's folder."""
+    run = RunFolder.at(path)
+    is_run = run.is_repo or run.record.is_file() or parse_run_name(path.resolve().name) is not None
+    return is_run and run.newest_model() is not None
+
+
+def _algo_folders(spec: PlaySpec) -> list[Path]:
+    """Return the folders whose runs to choose from. `-f` is normally their parent, but may be such a folder itself."""
+    if not spec.folder:
+        return [Path(root, spec.algo) for root in _DEFAULT_FOLDERS]
+    folder = Path(spec.folder).expanduser()
+    if (folder / spec.algo).is_dir() or not folder.is_dir():
+        return [folder / spec.algo]
+    # The default algorithm may stand for no choice at all, as in `enjoy -f logs/sac --env Pendulum-v1`.
+    may_be_meant = spec.algo in (folder.resolve().name, PlaySpec.algo)
+    if may_be_meant and any(_is_run_with_a_model(path) for path in folder.glob("*_*/")):
+        return [folder]
+    return [folder / spec.algo]
+
+
 def _advice_for_no_agent(spec: PlaySpec, algo_folders: Sequence[Path]) -> str:
-    """Name a similar env that does have runs, or else the command that fetches an agent."""
+    """Name envs that do have runs, if one is similar or `-f` points at them, or else the command that fetches one."""
     env_name = folder_name(spec.env)
     trained_envs = set()
     for algo_folder in algo_folders:
         names = (parse_run_name(path.name) for path in algo_folder.glob("*_*"))
-        trained_envs |= {name.stem for name in names if name is not None}
+        trained_envs |= {name.env_name for name in names if name is not None}
     similar_env = nearest(env_name, trained_envs - {env_name})
     if similar_env:
         return f"there are runs of {similar_env}"
+    if trained_envs and spec.folder and algo_folders == [Path(spec.folder).expanduser()]:
+        return f"choose with --env among {', '.join(sorted(trained_envs))}"
     flags = shlex.join(["--algo", spec.algo, "--env", spec.env, "-f", str(algo_folders[0].parent)])
     return f"to fetch one: python -m rl_zoo.load_from_hub {flags} -orga sb3"
 

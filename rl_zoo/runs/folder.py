@@ -231,5 +231,5 @@ def _guess_env_name(path: Path) -> str:
             return model.stem
     run_name = parse_run_name(path.name)
     if run_name is not None:
-        return run_name.stem
+        return run_name.env_name
     return path.name.rpartition("_")[0]

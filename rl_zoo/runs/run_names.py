@@ -1,15 +1,15 @@
-"""The names of numbered run folders: `STEM_N`, or with `--uuid`, `STEM_N_UUID`. The stem is the env's name."""
+"""The names of numbered run folders: `ENV_N`, or with `--uuid`, `ENV_N_UUID`."""
 
 import re
 from typing import NamedTuple
 
-_PATTERN = re.compile(r"(?P<stem>.+?)_(?P<number>\d+)(_[0-9a-f-]{36})?")
+_PATTERN = re.compile(r"(?P<env_name>.+?)_(?P<number>\d+)(_[0-9a-f-]{36})?")
 
 
 class RunName(NamedTuple):
     """The parts of a name such as `CartPole-v1_3`."""
 
-    stem: str
+    env_name: str
     number: int
 
 
@@ -18,4 +18,4 @@ def parse_run_name(name: str) -> RunName | None:
     match = _PATTERN.fullmatch(name)
     if match is None:
         return None
-    return RunName(match["stem"], int(match["number"]))
+    return RunName(match["env_name"], int(match["number"]))

@@ -44,6 +44,12 @@ def counter_run(tmp_path_factory):
     return train("Counter-v0", hyperparams={"normalize": True}, log_folder=tmp_path_factory.mktemp("logs"))
 
 
+@pytest.fixture(scope="module")
+def lamp_run(tmp_path_factory):
+    """A run on an env that renders."""
+    return train("Lamp-v0", n_timesteps=10, log_folder=tmp_path_factory.mktemp("logs"))
+
+
 # Choosing a model
 
 
@@ -59,6 +65,10 @@ def model_loaded_by(zoo, flags):
         ("", "CartPole-v1.zip"),
         ("-f logs --exp-id 1", "CartPole-v1.zip"),
         (f"{RUN}", "CartPole-v1.zip"),
+        (f"-f {RUN}", "CartPole-v1.zip"),
+        (f"-f {RUN} --load-best", "best_model.zip"),
+        (f"-f {RUN}/best_model.zip", "best_model.zip"),
+        ("-f logs/a2c", "CartPole-v1.zip"),
         ("--load-best", "best_model.zip"),
         (f"{RUN}/best_model.zip", "best_model.zip"),
         ("--load-checkpoint 90", "rl_model_90_steps.zip"),
@@ -77,6 +87,9 @@ def test_flags_choose_the_model(copied_run, zoo, flags, model):
         ("--algo a2c --load-best --load-last-checkpoint", "only one of"),
         ("", "no saved agent for CartPole-v1 in logs/ppo or rl-trained-agents/ppo"),
         ("--algo a2c --env cartpole-v1", "there are runs of CartPole-v1"),
+        (f"-f {RUN} --env Acrobot-v1", "is a run of CartPole-v1, not of Acrobot-v1"),
+        ("-f logs/a2c --env Humanoid-v5", "choose with --env among CartPole-v1"),
+        ("-f logs/a2c --algo sac", "no saved agent for CartPole-v1 in logs/a2c/sac"),
     ],
 )
 def test_flags_that_choose_no_model_are_refused(copied_run, refused, flags, message):
@@ -87,6 +100,14 @@ def test_flags_that_choose_no_model_are_refused(copied_run, refused, flags, mess
 def test_a_model_may_lie_straight_in_the_algorithms_folder(cartpole_run, zoo, flags):
     shutil.copytree(cartpole_run.path, "flat/a2c")
     assert model_loaded_by(zoo, flags) == Path("flat/a2c/CartPole-v1.zip")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["enjoy -n 1", "evaluate --episodes 1", "record_video -n 1 -o out", "push_to_hub -n 1 --episodes 1 --dry-run out"],
+)
+def test_a_run_after_f_needs_no_algorithm_and_no_env(lamp_run, zoo, command):
+    assert f"Loaded {lamp_run.path / 'Lamp-v0.zip'}: a2c on Lamp-v0" in zoo(command, "-f", lamp_run.path).out
 
 
 def test_the_latest_run_is_the_newest_that_has_a_model(copied_run):
@@ -214,7 +235,7 @@ def test_enjoy_prints_a_result_even_if_no_episode_ended(counter_run, zoo):
     assert output == "Result: no episode ended in 3 steps; reward so far 3.00\n"
 
 
-def test_enjoy_draws_every_step(zoo, monkeypatch):
+def test_enjoy_draws_every_step(lamp_run, zoo, monkeypatch):
     import pygame
 
     colours = []
@@ -226,7 +247,7 @@ def test_enjoy_draws_every_step(zoo, monkeypatch):
 
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(Window, "draw", draw_and_read_a_pixel)
-    zoo("enjoy -n 4", train("Lamp-v0").path)
+    zoo("enjoy -n 4", lamp_run.path)
     assert colours == [(step, 0, 200) for step in (1, 2, 3, 4)]
 
 
