@@ -1,6 +1,8 @@
 """Tests `record_video` and `record_training`, by decoding the videos that they write."""
 
 import io
+import itertools
+import signal
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,8 @@ from PIL import Image, ImageSequence
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
-from rl_zoo.errors import WriteError
+from rl_zoo.errors import Stopped, WriteError
+from rl_zoo.workflows.playing import frames as frame_tools
 from rl_zoo.workflows.playing.video import video_file
 
 CAPTION_HEIGHT = 32
@@ -213,3 +216,25 @@ def test_a_failure_of_ffmpeg_leaves_only_the_earlier_file():
     with pytest.raises(WriteError, match="ffmpeg said"), video_file(Path("old.mp4"), fps=-1) as video:
         video.add(np.zeros((4, 4, 3), np.uint8))
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("command", "whole_videos"),
+    [
+        ("record_video -n 20 --gif -o out", []),
+        ("record_training -n 7 --gif -o out", MODEL_VIDEOS[:1]),
+        ("push_to_hub -n 20 --episodes 1 --dry-run out", []),
+    ],
+)
+def test_a_signal_in_mid_video_leaves_no_partial_file(clock_run, zoo, monkeypatch, command, whole_videos):
+    render_frame = frame_tools.render_frame
+    frame_numbers = itertools.count(1)
+
+    def stop_at_frame_10(env):
+        if next(frame_numbers) == 10:
+            raise Stopped(signal.SIGTERM)
+        return render_frame(env)
+
+    monkeypatch.setattr(frame_tools, "render_frame", stop_at_frame_10)
+    zoo(command, clock_run, status=128 + signal.SIGTERM)
+    assert [path.name for path in Path().glob("out/*")] == whole_videos

@@ -1,5 +1,6 @@
 """Streams frames into an mp4 or a gif, through moviepy's writer and the ffmpeg that comes with it."""
 
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,8 +26,9 @@ def video_file(path: Path, fps: float) -> Iterator["VideoEncoder"]:
         encoder = VideoEncoder(path, partial_path, fps, log)
         try:
             yield encoder
-        finally:
             exit_status = encoder.close()
+        finally:
+            encoder.kill()  # After an error or a signal, ffmpeg has to be gone before its file is removed.
         if exit_status:  # moviepy does not look at how ffmpeg ended.
             raise encoder.ffmpeg_error()
 
@@ -43,6 +45,7 @@ class VideoEncoder:
         self._fps = fps
         self._log = log
         self._writer: FFMPEG_VideoWriter | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._size: tuple[int, int] | None = None
 
     def add(self, frame: np.ndarray) -> None:
@@ -52,6 +55,7 @@ class VideoEncoder:
         if self._writer is None:
             self._size = (width, height)
             self._writer = self._start_ffmpeg()
+            self._process = self._writer.proc  # The writer forgets it on closing.
         if (width, height) != self._size:
             raise WriteError(f"cannot write {self._path}: the frames changed their size")
         try:
@@ -61,12 +65,17 @@ class VideoEncoder:
 
     def close(self) -> int:
         """Wait for ffmpeg to finish the file, and return its exit status."""
-        if self._writer is None:
+        if self._writer is None or self._process is None:
             return 0
-        process = self._writer.proc  # The writer forgets it on closing.
         with suppress(OSError):
             self._writer.close()
-        return process.wait()
+        return self._process.wait()
+
+    def kill(self) -> None:
+        """End ffmpeg at once, if it is still running."""
+        if self._process is not None:
+            self._process.kill()
+            self.close()
 
     def ffmpeg_error(self) -> WriteError:
         """An error that quotes the end of ffmpeg's messages."""
