@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rl_zoo.algorithms.core import CoreOptions
 from rl_zoo.algorithms.sb3_core import Sb3Core
-from rl_zoo.compute.devices import check_device
+from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import RunSpec
@@ -58,6 +58,8 @@ class FastModel(BaseAlgorithm):
         except SettingError as error:
             raise InputError(f"{error.path[0]}: {error}") from None
         self._check_core_options(changed)
+        if changed.learner_device:
+            check_device(changed.learner_device, "learner_device")
         core.configure(changed, core.ranks)
         return self
 
@@ -67,7 +69,7 @@ class FastModel(BaseAlgorithm):
         if options.learner_device:
             if options.loop != "sebulba":
                 raise InputError(f"{learner_device_label}: only the sebulba loop has a learner of its own")
-            check_device(options.learner_device, learner_device_label)
+            check_device_name(options.learner_device, learner_device_label)
 
     @classmethod
     def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:

@@ -102,9 +102,9 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
 
 
 def check_buildable(spec: RunSpec) -> None:
-    """Raise whatever building this run would raise, and keep nothing."""
+    """Raise whatever building this run would raise, and keep nothing. Its GPU may be another machine's."""
     with ExitStack() as stack:
-        assemble(replace(spec, vec_env="dummy"), stack, warm_start=False)
+        assemble(replace(spec, vec_env="dummy", device="cpu", learner_device=None), stack, warm_start=False)
 
 
 def _make_training_env(spec: RunSpec) -> VecEnv:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rl_zoo.algorithms.choosing import check_core_options, choose_core
-from rl_zoo.compute.devices import check_device
+from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import ResolvedRun, resolve
@@ -40,9 +40,16 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     if resolved.spec.core == "auto":
         resolved = resolved.with_settled_option("core", choose_core(resolved.spec).core)
     check_core_options(resolved.spec)
-    check_device(resolved.spec.device)
+    check_device_name(resolved.spec.device)
     _check_can_upload(resolved.spec)
     return resolved
+
+
+def check_devices(spec: RunSpec) -> None:
+    """Refuse devices that this machine lacks. `plan_run` cannot, since a cluster's login node plans for other nodes."""
+    check_device(spec.device)
+    if spec.learner_device:
+        check_device(spec.learner_device, "--learner-device")
 
 
 def _check_can_upload(spec: RunSpec) -> None:

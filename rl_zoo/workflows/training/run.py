@@ -35,6 +35,7 @@ from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.introduction import introduction
 from rl_zoo.workflows.training.metrics import ConsoleWriter, open_writers
 from rl_zoo.workflows.training.model_files import ModelFiles
+from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.resume_callback import SaveStateCallback
 from rl_zoo.workflows.training.resuming import Resumption
 from rl_zoo.workflows.training.run_callback import RunCallback
@@ -65,6 +66,7 @@ def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
             print(f"{folder.path} has finished already, at {record.timesteps:,} steps{advice}", flush=True)
             return _outcome(spec, folder, record)
 
+    check_devices(spec)
     with ExitStack() as stack:
         stack.enter_context(torch_threads(spec.num_threads))
         stack.enter_context(reporting_stalls())

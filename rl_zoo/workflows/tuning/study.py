@@ -16,6 +16,7 @@ from rl_zoo.errors import TrainingError
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.launching.cluster import Launch
 from rl_zoo.workflows.launching.pool import run_side_by_side
+from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.signals import raising_signals
 from rl_zoo.workflows.tuning.cluster_workers import run_workers
 from rl_zoo.workflows.tuning.confirming import Confirmations, check_confirmed
@@ -51,6 +52,8 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
 
     deadline = time.time() + (options.timeout or math.inf)
     task = Task(settings, options)
+    if not launch:
+        check_devices(task.spec)
     study, header = open_study(task)
     queue = TrialQueue(study, task.folder, max_total=options.max_total_trials)
 
