@@ -69,7 +69,11 @@ _PLAYING = [
         metavar="KEY:VALUE",
     ),
     GYM_PACKAGES,
-    Flag("--device", "Where to run the policy: `cpu`, `cuda`, `cuda:N` or `auto`.", metavar="NAME"),
+    Flag(
+        "--device",
+        "Where to run the policy: `cpu`, `cuda`, `cuda:N` or `auto`, which keeps a small MLP on the CPU.",
+        metavar="NAME",
+    ),
     NUM_THREADS,
     _VERBOSE,
 ]

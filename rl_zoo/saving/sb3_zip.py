@@ -19,6 +19,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import recursive_getattr
 
 from rl_zoo.config.values import freeze, thaw
@@ -76,6 +77,21 @@ class Sb3Zip:
             has_weights = "policy.pth" in archive.namelist()
         return "policy" in self.data and not has_weights
 
+    @cached_property
+    def policy_class(self) -> type[BasePolicy]:
+        """The class of the policy, which is imported only if the rules of trust allow it."""
+        reference = self._read_attribute("policy_class")
+        with self.trust.fenced():
+            self.trust.check_policy(reference)
+            policy_class = thaw(reference)
+        if not isinstance(policy_class, type):
+            raise InputError("holds no class of a policy")
+        return policy_class
+
+    @cached_property
+    def observation_space(self) -> spaces.Space:
+        return self._read_space("observation_space")
+
     def load_model(
         self,
         algorithm: type[BaseAlgorithm],
@@ -88,21 +104,16 @@ class Sb3Zip:
             if not self.trust.trust_code:
                 raise UntrustedError("holds its policy as a pickle, as SBX saves it")
             return algorithm.load(self.path, device=device, custom_objects=_ATTRIBUTES_FOR_PLAYING)
-        policy_class = self._read_attribute("policy_class")
-        saved_observation_space = self._read_attribute("observation_space")
-        action_space = self._read_attribute("action_space")
+        policy_class = self.policy_class
+        action_space = self._read_space("action_space")
         if observation_space is None:
-            observation_space = saved_observation_space
+            observation_space = self.observation_space
         if policy_kwargs is None:
             policy_kwargs = self.policy.kwargs
-        if not isinstance(observation_space, spaces.Space) or not isinstance(action_space, spaces.Space):
-            raise InputError("holds no spaces of observations and actions")
 
         with self.trust.fenced():
-            self.trust.check_policy(policy_class)
             self.trust.check_arguments(policy_kwargs)
             # `thaw` imports the names that have just been checked.
-            policy_class = thaw(policy_class)
             imported_policy_kwargs = thaw(freeze(policy_kwargs))
 
         # From here on, these are the steps of SB3's `load`.
@@ -139,6 +150,12 @@ class Sb3Zip:
                 if self.trust.trust_code:
                     return pickle.loads(content)
                 raise
+
+    def _read_space(self, name: str) -> spaces.Space:
+        space = self._read_attribute(name)
+        if not isinstance(space, spaces.Space):
+            raise InputError("holds no spaces of observations and actions")
+        return space
 
     def _read_tensors(self, name: str) -> Any:
         """Return what torch has saved in the member `name`.pth, or None if there is no such member."""

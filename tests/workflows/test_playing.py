@@ -8,11 +8,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3
+import torch
 from rigs import rewrite
 
 from rl_zoo import api
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.factory import make_env
+from rl_zoo.saving.sb3_zip import Sb3Zip
 from rl_zoo.workflows.playing.scoring import score_episodes
 from rl_zoo.workflows.playing.window import Window
 
@@ -143,11 +145,6 @@ def test_a_model_of_a_later_format_is_refused(copied_run, refused):
     assert "has format 3" in refused("enjoy", RUN / "best_model.zip")
 
 
-def test_a_model_without_settings_is_refused(refused):
-    stable_baselines3.A2C("MlpPolicy", "CartPole-v1").save("plain.zip")
-    assert "holds no settings" in refused("enjoy plain.zip")
-
-
 def test_a_file_that_is_no_zip_is_refused(refused):
     Path("plain.zip").write_text("not a zip")
     assert "not a zip file" in refused("evaluate plain.zip")
@@ -160,6 +157,51 @@ def test_a_run_of_format_1_scores_as_it_did():
 
 def test_a_run_of_format_1_can_be_trained_further():
     assert api.train(trained_agent=FORMAT_1_RUN, n_timesteps=1, verbose=0).timesteps == 64
+
+
+# Devices
+
+
+@pytest.fixture
+def devices_asked_for(monkeypatch):
+    """The device of each model that is loaded. All are in fact built on the CPU."""
+    devices = []
+    load_model = Sb3Zip.load_model
+
+    def load_on_the_cpu(file, algorithm, device, *arguments):
+        devices.append(device)
+        return load_model(file, algorithm, "cpu", *arguments)
+
+    monkeypatch.setattr(Sb3Zip, "load_model", load_on_the_cpu)
+    return devices
+
+
+def pretend_there_is_a_gpu(monkeypatch, is_usable=True):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: is_usable)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "net_arch", "flag", "device"),
+    [
+        (stable_baselines3.A2C, [64, 64], "auto", "cpu"),
+        (stable_baselines3.TD3, [400, 300], "auto", "cpu"),  # With its critics and targets, it would not be small.
+        (stable_baselines3.A2C, [512, 512], "auto", "cuda"),
+        (stable_baselines3.A2C, [64, 64], "cuda", "cuda"),
+    ],
+)
+def test_auto_plays_only_a_large_network_on_the_gpu(devices_asked_for, monkeypatch, algorithm, net_arch, flag, device):
+    algorithm("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": net_arch}, device="cpu").save("model.zip")
+    pretend_there_is_a_gpu(monkeypatch)
+    api.load_agent("model.zip", env="Pendulum-v1", device=flag)
+    assert devices_asked_for[-1] == device
+
+
+def test_auto_says_that_an_old_driver_keeps_a_large_network_on_the_cpu(monkeypatch, capsys):
+    stable_baselines3.A2C("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [512, 512]}).save("model.zip")
+    pretend_there_is_a_gpu(monkeypatch, is_usable=False)
+    api.load_agent("model.zip")
+    assert "playing on the CPU: there is a GPU, but its NVIDIA driver" in capsys.readouterr().err
 
 
 # Scoring

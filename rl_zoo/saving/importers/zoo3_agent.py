@@ -15,6 +15,7 @@ from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.normalization import Statistics
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.run_names import parse_run_name
 from rl_zoo.saving.agent_description import AgentDescription, TrainedAs
 from rl_zoo.saving.importers.zoo3_env_ids import stand_in_wrappers, successor
 from rl_zoo.saving.importers.zoo3_normalizer import read_normalizer
@@ -23,6 +24,15 @@ from rl_zoo.saving.sb3_zip import Sb3Zip
 
 # Up to SB3 1.0, HER was an algorithm that wrapped another one, which `model_class` in `config.yml` names.
 OLD_HER = "her"
+
+
+def is_zoo3_run(folder: RunFolder) -> bool:
+    """Whether RL Zoo has written `folder`."""
+    name = parse_run_name(folder.path.absolute().name)
+    if name is not None and (folder.path / name.env_name).is_dir():  # `ENV_N/ENV`, even if it has lost its config.
+        return True
+    # With no other sign of a run, a `config.yml` may be any project's.
+    return folder.config.is_file() and (folder.flags.is_file() or folder.final_model.is_file())
 
 
 def describe_zoo3_agent(file: Sb3Zip, folder: RunFolder) -> AgentDescription:
@@ -48,7 +58,7 @@ def describe_zoo3_agent(file: Sb3Zip, folder: RunFolder) -> AgentDescription:
         hp["normalize"] = normalizer.kwargs
         statistics = normalizer.statistics
     with trust.fenced():
-        _spell_out_both_frame_skips(hp, env_id, packages)
+        spell_out_both_frame_skips(hp, env_id, packages)
 
     settings = {
         "algo": str(config.get("model_class", trained_as.algo)),
@@ -88,7 +98,7 @@ def _has_dict_observations(file: Sb3Zip) -> bool:
     return "Dict" in str(file.data["observation_space"].get(":type:"))
 
 
-def _spell_out_both_frame_skips(hp: dict[str, Any], env_id: str, packages: Sequence[str]) -> None:
+def spell_out_both_frame_skips(hp: dict[str, Any], env_id: str, packages: Sequence[str]) -> None:
     """Make `hp` ask for the frame skips of both the emulator and `AtariWrapper`.
 
     RL Zoo applies one on top of the other, and we do that only when asked to. A run that goes on from its agent has to.

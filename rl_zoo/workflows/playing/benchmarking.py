@@ -11,7 +11,7 @@ from rl_zoo.errors import HubError, InputError, blame, describe
 from rl_zoo.runs.files import numbered_folders, write_text
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, find_runs
 from rl_zoo.text_tables import csv_text, markdown_table
-from rl_zoo.workflows.playing.loading import load_agent
+from rl_zoo.workflows.playing.loading import load_agent, read_agent
 from rl_zoo.workflows.playing.scoring import score_steps
 from rl_zoo.workflows.playing.sessions import is_deterministic, play_session
 
@@ -104,6 +104,8 @@ def _download_missing_agents(root: Path, spec: PlaySpec) -> None:
 
 
 def _score_agent(spec: PlaySpec, run_name: str) -> _Score:
+    if read_agent(spec).saved_by == "sb3":
+        raise InputError("its model holds no settings, so its env and wrappers are not known; use evaluate with --env")
     agent = load_agent(spec)
     with play_session(agent, spec, spec.n_envs) as env:
         scores = score_steps(agent.model, env, spec.n_timesteps, is_deterministic(agent, spec))

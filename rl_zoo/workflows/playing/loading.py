@@ -4,21 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.build import check_fits
 from rl_zoo.algorithms.registry import algorithm_class, env_spec_for
-from rl_zoo.compute.devices import check_device
+from rl_zoo.compute.devices import check_device, driver_problem, is_better_on_cpu
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import EnvSpec, PlaySpec, RunSpec
+from rl_zoo.console import warn
 from rl_zoo.envs.catalog import find_env, import_package, plays_stochastically
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
 from rl_zoo.saving.agent_description import PlaySetup
+from rl_zoo.saving.importers.sb3_agent import UserHints, playing_notice
 from rl_zoo.saving.importers.zoo3_playing import zoo3_play_setup
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, vetted_settings
@@ -68,24 +71,27 @@ def locate_model(play: PlaySpec) -> Path:
     return find_model(play)
 
 
+def read_agent(play: PlaySpec) -> SavedAgent:
+    """Read the files of the agent that `play` chooses, without building its model."""
+    for package in play.gym_packages:
+        import_package(package)
+    algo = None if play.algo == PlaySpec.algo else play.algo  # The default says nothing about a file.
+    hints = UserHints(algo, play.env, play.gym_packages)
+    return SavedAgent.read(locate_model(play), play.trust_code, hints)
+
+
 def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     """Load the agent that `play` chooses. `overrides` replace saved hyperparameters, such as a live wrapper."""
     check_device(play.device)
-    for package in play.gym_packages:
-        import_package(package)
-    saved = SavedAgent.read(locate_model(play), play.trust_code)
+    saved = read_agent(play)
     spec = _resolve_env_settings(saved, play, overrides)
     deterministic = _plays_deterministically(play, spec)
 
     env_spec = env_spec_for(spec.algo, replace(spec.training_env, training=False))
     setup = PlaySetup(env_spec) if saved.is_ours else zoo3_play_setup(saved, env_spec)
-    with blame(str(saved.path)):
-        model = saved.file.load_model(
-            algorithm_class(spec.algo),
-            play.device,
-            observation_space=setup.observation_space,
-            policy_kwargs=setup.policy_kwargs,
-        )
+    model = _load_model(saved, spec.algo, setup, play.device)
+    if saved.saved_by == "sb3":
+        warn(playing_notice(saved.path, setup.env_spec))
     return Agent(
         model=model,
         path=saved.path,
@@ -96,6 +102,29 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
         _env_spec=setup.env_spec,
         _saved=saved,
     )
+
+
+def _load_model(saved: SavedAgent, algo: str, setup: PlaySetup, device: str) -> BaseAlgorithm:
+    """Build the model on `device`. With `auto`, a small MLP stays on the CPU, which shows only once it is built."""
+
+    def load_on(device: str) -> BaseAlgorithm:
+        with blame(str(saved.path)):
+            return saved.file.load_model(algorithm_class(algo), device, setup.observation_space, setup.policy_kwargs)
+
+    if device != "auto":
+        return load_on(device)
+    model = load_on("cpu")
+    if not isinstance(model.policy, torch.nn.Module):  # SBX's is JAX, which chooses its own device.
+        return model
+    acting_network = getattr(model.policy, "actor", model.policy)  # Critics and their targets do not play.
+    if is_better_on_cpu(acting_network):
+        return model
+    if torch.cuda.is_available():
+        return load_on("cuda")
+    problem = driver_problem()
+    if problem:
+        warn(f"playing on the CPU: {problem}")
+    return model
 
 
 def _resolve_env_settings(saved: SavedAgent, play: PlaySpec, overrides: Sequence[Setting]) -> RunSpec:

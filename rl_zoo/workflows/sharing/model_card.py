@@ -18,6 +18,7 @@ from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.sessions import is_deterministic
 
 _HUB_TASK = "reinforcement-learning"
+_TOOL_NAMES = {"rl_zoo": "rl_zoo", "zoo3": "RL Baselines3 Zoo", "sb3": "Stable-Baselines3"}
 
 
 def hyperparams_file(agent: Agent) -> str:
@@ -29,12 +30,13 @@ def hyperparams_file(agent: Agent) -> str:
 def model_card(agent: Agent, spec: PlaySpec, repo: str, scores: Scores, has_video: bool) -> str:
     """The card in Markdown: the agent's score, and the commands that play it, score it and train it again."""
     algorithm_name = type(agent.model).__name__
-    trained_with = "rl_zoo" if agent._saved.is_ours else "RL Baselines3 Zoo"
+    trained_with = _TOOL_NAMES[agent._saved.saved_by]
+    bare_env_id = agent.env_id.rpartition(":")[2]  # The Hub takes no colon in a dataset's name, as in module:Env-v0.
     reward = f"{scores.mean_reward:.2f} +/- {scores.std_reward:.2f}"
     actions = "deterministic" if is_deterministic(agent, spec) else "stochastic"
     paragraphs = [
-        _front_matter(agent.env_id, algorithm_name, reward),
-        f"# {markdown_text(algorithm_name)} playing {markdown_text(agent.env_id)}",
+        _front_matter(bare_env_id, algorithm_name, reward),
+        f"# {markdown_text(algorithm_name)} playing {markdown_text(bare_env_id)}",
         f"Trained for {agent.timesteps:,} steps with {trained_with}.",
         f"**Mean reward {reward}** (standard deviation) over {scores.episodes} whole episodes, with {actions} actions.",
         markdown_text(describe_protocol(agent._env_spec)),
@@ -125,6 +127,8 @@ def _options_to_repeat(agent: Agent) -> dict[str, object]:
 def _training_caveat(agent: Agent) -> str:
     """What the training command cannot repeat, or nothing if it repeats the whole run."""
     settings = agent._saved.settings
+    if agent._saved.saved_by == "sb3":
+        return "Its model file did not keep its wrappers, its schedules or its number of envs, which this leaves out."
     if settings["live"]:  # These keys held Python objects.
         keys = markdown_text(", ".join(settings["live"]))
         return f"Only descriptions of its {keys} were saved; supply your own."

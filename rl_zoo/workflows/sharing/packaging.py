@@ -16,7 +16,7 @@ from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import describe
 from rl_zoo.runs import repo as layout
-from rl_zoo.runs.files import write_text
+from rl_zoo.runs.files import atomic_write, write_text
 from rl_zoo.runs.folder import RunFolder, zoo3_files
 from rl_zoo.runs.record import now
 from rl_zoo.runs.scores import Scores
@@ -39,13 +39,19 @@ def package_agent(agent: Agent, spec: PlaySpec, repo: str, folder: Path) -> None
         warn(f"the repo gets no video: {describe(error)}")
 
     algo, env_id = agent._saved.trained_as
-    shutil.copyfile(agent.path, folder / f"{hub.model_name(algo, env_id)}.zip")
+    copy_file(agent.path, folder / f"{hub.model_name(algo, env_id)}.zip")
     _write_zoo3_settings(agent, folder)
     write_text(folder / layout.HYPERPARAMS, hyperparams_file(agent))
     _write_normalizer(agent, folder / layout.NORMALIZER)
     _write_training_scores(agent._saved.folder, folder / layout.METRICS)
     _write_results(scores, is_deterministic(agent, spec), folder / layout.RESULTS)
     write_text(folder / layout.CARD, model_card(agent, spec, repo, scores, has_video=video.exists()))
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    """Copy a file, which appears whole or not at all."""
+    with source.open("rb") as original, atomic_write(destination) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def _write_zoo3_settings(agent: Agent, folder: Path) -> None:
@@ -56,12 +62,12 @@ def _write_zoo3_settings(agent: Agent, folder: Path) -> None:
     # The other flags stay out, since they name folders of the machine that trained the agent.
     flags = {key: all_flags[key] for key in ("seed", "gym_packages", "n_timesteps")}
     flags |= {"algo": algo, "env": env_id, "env_kwargs": None}
-    if saved.is_ours:
-        _write_yaml(folder / layout.CONFIG, entry)
-    else:
+    if saved.saved_by == "zoo3":
         # Its model can only be read with the config of its day, which lacks the `env_kwargs` that a flag gave.
-        shutil.copyfile(saved.folder.config, folder / layout.CONFIG)
+        copy_file(saved.folder.config, folder / layout.CONFIG)
         flags["env_kwargs"] = entry.get("env_kwargs")
+    else:
+        _write_yaml(folder / layout.CONFIG, entry)
     _write_yaml(folder / layout.FLAGS, flags)
     _write_yaml(folder / layout.ENV_KWARGS, plain(agent._env_spec.kwargs))
 
@@ -78,12 +84,13 @@ def _write_normalizer(agent: Agent, path: Path) -> None:
             # An env for play leaves rewards as they are, but the file has to describe training.
             normalize_kwargs = dict(agent._env_spec.normalize or {})
             normalizer.norm_reward = normalize_kwargs.get("norm_reward", True)
-            path.write_bytes(pickle.dumps(normalizer))
+            with atomic_write(path) as file:
+                pickle.dump(normalizer, file)
 
 
 def _write_training_scores(run: RunFolder, path: Path) -> None:
     """Zip the run's evaluations and Monitor files."""
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+    with atomic_write(path) as zip_file, zipfile.ZipFile(zip_file, "w", zipfile.ZIP_DEFLATED) as archive:
         if not run.config.is_file():  # The model lies outside a run folder, so any scores beside it are not its own.
             return
         for file in sorted(run.path.iterdir()):

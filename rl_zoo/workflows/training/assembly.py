@@ -24,6 +24,7 @@ from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import inherit_statistics
 from rl_zoo.errors import InputError, blame
+from rl_zoo.saving.importers.sb3_agent import UserHints, warm_start_notice
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.workflows.training.early_stopping import check_early_stopping, give_parent
@@ -81,8 +82,11 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
     spec = _without_state_if_weights_are_hidden(spec, model)
     if spec.trained_agent and warm_start:
         with blame(f"-i: {spec.trained_agent} does not fit this run"):
-            saved = SavedAgent.read(Path(spec.trained_agent), spec.trust_code)
+            hints = UserHints(spec.algo, spec.env, spec.gym_packages)
+            saved = SavedAgent.read(Path(spec.trained_agent), spec.trust_code, hints)
             _warm_start(model, env, saved, spec.truncate_last_trajectory)
+        if saved.saved_by == "sb3":
+            warn(warm_start_notice(saved.path, spec, saved.statistics))
     if warm_start or not spec.trained_agent:  # Or else the model lacks the episodes that `-i` may bring.
         check_her_warm_up(spec, model, env)
 

@@ -16,6 +16,7 @@ from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.saving.importers.sb3_agent import KEYS_OF_THE_WEIGHTS, UserHints
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 
@@ -64,12 +65,14 @@ def _check_can_upload(spec: RunSpec) -> None:
 
 
 def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:
-    """With `-i`, the saved agent's settings take the place of our table."""
+    """With `-i`, the saved agent's settings take the place of our table, if it has any."""
     with blame("-i"):
-        for package in coerce(requested.get("gym_packages", ()), list[str]):
+        packages = coerce(requested.get("gym_packages", ()), list[str])
+        for package in packages:
             import_package(package)
         path = find_model(PlaySpec(path=str(requested["trained_agent"])))
-        saved = SavedAgent.read(path, coerce(requested.get("trust_code", False), bool))
+        hints = UserHints(requested.get("algo"), str(requested.get("env", RunSpec.env)), packages)
+        saved = SavedAgent.read(path, coerce(requested.get("trust_code", False), bool), hints)
         saved_algo = saved.settings["algo"]
         if requested.get("algo", saved_algo) != saved_algo:
             raise InputError(f"{saved.path} was trained with {saved_algo}, not {requested['algo']}")
@@ -77,7 +80,28 @@ def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) 
     if requested.get("env") == saved.trained_as.env_id:  # A retired id means its successor here too.
         settings = _without(settings, "env")
     model_file = Setting(("trained_agent",), saved.path.absolute(), Origin(Source.FLAG, "-i"))
+    if saved.saved_by == "sb3":
+        return _resolve_with_table(inherited, [*settings, model_file])
     return resolve([*settings, model_file], InstalledCatalog, inherited)
+
+
+def _resolve_with_table(inherited: Sequence[Setting], settings: Sequence[Setting]) -> ResolvedRun:
+    """Resolve a run that starts from a plain zip of SB3, as RL Zoo does.
+
+    The table replaces the file's hyperparameters, except those that the weights depend on. The user's replace both.
+    """
+    above_table = []
+    below_table = []
+    for setting in inherited:
+        if setting.path[0] != "hp" or setting.path[1] in KEYS_OF_THE_WEIGHTS:
+            above_table.append(setting)
+        elif setting.path[1] != "n_timesteps":  # How long the agent has trained is no budget.
+            below_table.append(setting)
+
+    from_table = resolve([*above_table, *settings], InstalledCatalog)
+    table_keys = {setting.path[1] for setting in from_table.entry.settings} if from_table.entry else set()
+    left_open = [setting for setting in below_table if setting.path[1] not in table_keys]
+    return resolve([*left_open, *above_table, *settings], InstalledCatalog)
 
 
 def _plan_resume(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:
