@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -13,6 +14,7 @@ COMMIT = "a" * 40  # Every repo is always at this one.
 
 _REPO_INFO = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)/revision/[^/]+")
 _REPO_FILE = re.compile(r"/(?P<repo>[^/]+/[^/]+)/resolve/[^/]+/(?P<name>.+)")
+_REPO_TREE = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)/tree/main")
 _REPO_COMMIT = re.compile(r"/api/models/(?P<repo>.+)/commit/main")
 _LFS_SUFFIXES = (".zip", ".mp4", ".pkl")
 
@@ -27,6 +29,13 @@ class FakeHub(ThreadingHTTPServer):
         self.lfs_blobs: dict[str, bytes] = {}  # Large files by their hash, which are uploaded ahead of a commit.
         self.commit_messages: list[str] = []
         self.broken_file: str | None = None  # A file of this name is listed, but fails to download.
+        self.gated_repos: set[str] = set()  # These are listed, but their files are refused.
+        self.stalls: list[str] = []  # For each, one request whose path contains it gets no answer.
+        self.is_closed = threading.Event()
+
+    def server_close(self):
+        self.is_closed.set()
+        super().server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -35,14 +44,30 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def parse_request(self):
+        """Every request passes through here, and is answered only if this returns true."""
+        if not super().parse_request():
+            return False
+        for text in self.server.stalls:
+            if text in self.path:
+                self.server.stalls.remove(text)
+                self.server.is_closed.wait()
+                return False
+        return True
+
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
         info_request = _REPO_INFO.fullmatch(path)
         file_request = _REPO_FILE.fullmatch(path)
+        tree_request = _REPO_TREE.fullmatch(path)
         if path == "/api/models":
             self._send_json([{"id": repo} for repo in self.server.repos if repo.startswith("sb3/")])
         elif info_request and info_request["repo"] in self.server.repos:
             self._send_repo_info(info_request["repo"])
+        elif tree_request and tree_request["repo"] in self.server.repos:
+            self._send_tree(tree_request["repo"])
+        elif file_request and file_request["repo"] in self.server.gated_repos:
+            self._send_json({"error": "Access is restricted"}, HTTPStatus.FORBIDDEN, {"X-Error-Code": "GatedRepo"})
         elif file_request and file_request["repo"] in self.server.repos:
             self._send_file(file_request["repo"], file_request["name"])
         else:
@@ -76,6 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
         files = [{"rfilename": name} for name in self.server.repos[repo]]
         self._send_json({"id": repo, "sha": COMMIT, "siblings": files})
 
+    def _send_tree(self, repo):
+        files = self.server.repos[repo].items()
+        self._send_json(
+            [{"type": "file", "path": name, "size": len(content), "oid": COMMIT} for name, content in files]
+        )
+
     def _send_file(self, repo, name):
         if name == self.server.broken_file and self.command == "GET":
             self._send_json({"error": "gone away"}, HTTPStatus.GONE)
@@ -103,12 +134,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _commit(self, repo, body):
         """Apply a commit, which comes as JSON lines: a header, and then a line for each file."""
-        header, *files = [json.loads(line)["value"] for line in body.splitlines()]
-        self.server.commit_messages.append(header["summary"])
-        for file in files:
-            is_in_lfs = "oid" in file
-            content = self.server.lfs_blobs[file["oid"]] if is_in_lfs else base64.b64decode(file["content"])
-            self.server.repos[repo][file["path"]] = content
+        header, *operations = [json.loads(line) for line in body.splitlines()]
+        self.server.commit_messages.append(header["value"]["summary"])
+        files = self.server.repos[repo]
+        for operation in operations:
+            file = operation["value"]
+            if operation["key"] == "deletedFile":
+                del files[file["path"]]
+            elif operation["key"] == "lfsFile":
+                files[file["path"]] = self.server.lfs_blobs[file["oid"]]
+            else:
+                files[file["path"]] = base64.b64decode(file["content"])
         self._send_json({"commitUrl": f"{self.server.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT})
 
     def _read_body(self):

@@ -12,6 +12,8 @@ METRICS = "train_eval_metrics.zip"  # An archive of the run's score files.
 RESULTS = "results.json"
 VIDEO = "replay.mp4"
 
+# What not every agent has.
+OPTIONAL = (NORMALIZER, VIDEO)
 # What a download fetches besides the model.
 DOWNLOADED = (CONFIG, FLAGS, NORMALIZER, METRICS)
 

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import json
 import shlex
 import shutil
+import signal
 import threading
 import zipfile
 from contextlib import chdir, redirect_stdout
@@ -16,12 +18,14 @@ import stable_baselines3
 import torch
 import toys
 from fake_hub import TOKEN, FakeHub
-from huggingface_hub import ModelCard
+from huggingface_hub import ModelCard, constants
 from rigs import rewrite
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
+from rl_zoo.errors import Stopped
 from rl_zoo.text_tables import code_block, csv_text, markdown_table
+from rl_zoo.workflows.sharing import pushing
 
 TRAIN = "train --env Pendulum-v1 --seed 5 -n 64 --eval-episodes 1 -params n_envs:1 n_steps:32 normalize:true"
 PUSH = "push_to_hub --env Pendulum-v1 -n 3 --episodes 2"
@@ -118,6 +122,44 @@ def test_a_dry_run_refuses_a_folder_that_has_files(local_run, refused):
     assert "not an empty folder" in refused(f"{PUSH} --dry-run repo")
 
 
+def stop_at_the_second_call(monkeypatch, module, name):
+    """Let the function `name` of `module` do its work once, and then raise as a signal would."""
+    function = getattr(module, name)
+    call_numbers = itertools.count(1)
+
+    def work_or_stop(*arguments):
+        if next(call_numbers) == 2:
+            raise Stopped(signal.SIGTERM)
+        function(*arguments)
+
+    monkeypatch.setattr(module, name, work_or_stop)
+
+
+def test_a_dry_run_that_is_stopped_leaves_no_files(local_run, zoo, monkeypatch):
+    stop_at_the_second_call(monkeypatch, pushing, "copy_file")
+    zoo(f"{PUSH} --dry-run repo", status=128 + signal.SIGTERM)
+    assert list(Path("repo").iterdir()) == []
+
+
+@pytest.fixture(scope="module")
+def bare_run(tmp_path_factory):
+    """A run with no normaliser, on an env that cannot be filmed and whose id names its module."""
+    log_folder = tmp_path_factory.mktemp("logs")
+    return api.train("a2c", "toys:Counter-v0", n_timesteps=10, log_folder=log_folder, eval_freq=-1, verbose=0).path
+
+
+def test_a_second_push_removes_the_video_and_the_statistics_that_its_agent_lacks(bare_run, repo, zoo):
+    repo["notes.txt"] = b"mine"
+    files_before = set(repo)
+    zoo("push_to_hub --episodes 1 -orga me -name ppo-Pendulum-v1", bare_run)
+    assert files_before - set(repo) == {"replay.mp4", "vec_normalize.pkl"}
+
+
+def test_a_second_push_keeps_the_video_and_the_statistics_that_its_agent_has(pushed, repo, local_run, zoo):
+    zoo(f"{PUSH} -orga me")
+    assert sorted(repo) == sorted(pushed.files)
+
+
 # The model card
 
 
@@ -145,6 +187,12 @@ def reward(pushed):
 def test_the_cards_metadata_has_the_score(pushed, reward):
     (result,) = card_of(pushed).data.eval_results
     assert (result.metric_type, result.metric_value, result.dataset_type) == ("mean_reward", reward, "Pendulum-v1")
+
+
+def test_the_cards_metadata_has_the_env_id_without_its_module(bare_run, zoo):
+    zoo("push_to_hub --episodes 1 --dry-run repo", bare_run)
+    metadata = ModelCard.load("repo/README.md").data
+    assert (metadata.tags[0], metadata.eval_results[0].dataset_type) == ("Counter-v0", "Counter-v0")
 
 
 def test_the_card_links_to_the_video(pushed):
@@ -222,6 +270,11 @@ def test_a_missing_repo_is_refused(hub, refused):
     assert not Path("fetched").exists()
 
 
+def test_a_gated_repo_is_called_that(hub, repo, refused):
+    hub.gated_repos.add(REPO)
+    assert f"the repo {REPO} is gated; ask for access" in refused(FETCH)
+
+
 def test_a_missing_agent_comes_with_the_command_that_fetches_it(hub, refused):
     assert "load_from_hub --algo ppo --env CartPole-v1 -f logs -orga sb3" in refused("enjoy")
 
@@ -236,6 +289,17 @@ def test_a_broken_download_leaves_no_half_run(hub, repo, zoo):
     hub.broken_file = "vec_normalize.pkl"
     assert "the Hub answered 410" in zoo(FETCH, status=1).err
     assert not list(Path().glob("fetched/*/*"))
+
+
+def test_a_download_that_is_stopped_leaves_no_files(repo, zoo, monkeypatch):
+    stop_at_the_second_call(monkeypatch, shutil, "copyfile")
+    zoo(FETCH, status=128 + signal.SIGTERM)
+    assert list(FETCHED.parent.iterdir()) == []
+
+
+def test_a_model_that_is_no_zip_is_not_fetched(repo, refused):
+    repo["ppo-Pendulum-v1.zip"] = b"no"
+    assert "not a zip file" in refused(FETCH)
 
 
 def test_each_download_gets_a_new_number(repo, zoo):
@@ -298,6 +362,40 @@ def test_enjoy_fetches_a_published_agent_that_is_missing(published_agent, zoo):
 
 def test_benchmark_fetches_the_published_agents_that_are_missing(published_agent, zoo):
     assert "Scored 1 of 1" in zoo("benchmark --log-dir other/rl-trained-agents -n 5").out
+
+
+# A connection that stalls
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Wait only a moment for the Hub."""
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.5)
+    monkeypatch.setattr("rl_zoo.saving.hub.client._WRITING_PATIENCE", 1)
+
+
+def test_a_download_goes_on_after_a_stall(hub, repo, impatient, zoo):
+    hub.stalls = ["/revision/main"]
+    assert "the Hub did not answer" in zoo(FETCH).err
+    assert (FETCHED / "Pendulum-v1.zip").read_bytes() == repo["ppo-Pendulum-v1.zip"]
+
+
+@pytest.mark.parametrize("request_path", ["/repos/create", "/tree/main", "/commit/main"])
+def test_a_push_goes_on_after_a_stall(hub, bare_run, impatient, zoo, request_path):
+    hub.stalls = [request_path]
+    zoo("push_to_hub --episodes 1 -orga me", bare_run)
+    assert hub.stalls == []
+    assert "a2c-Counter-v0.zip" in hub.repos["me/a2c-Counter-v0"]
+
+
+def test_listing_the_published_agents_goes_on_after_a_stall(hub, published_agent, impatient, zoo):
+    hub.stalls = ["/api/models?"]
+    assert "Scored 1 of 1" in zoo("benchmark --log-dir rl-trained-agents -n 5").out
+
+
+def test_a_hub_that_stays_silent_is_given_up(hub, repo, impatient, zoo):
+    hub.stalls = ["/revision/main"] * 3
+    assert "check the network (ReadTimeout" in zoo(FETCH, status=1).err
 
 
 # The command `benchmark`

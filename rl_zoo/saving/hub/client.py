@@ -1,18 +1,27 @@
 """Names repos on the Hugging Face Hub, and opens its client with failures turned into plain messages."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import ParamSpec, TypeVar
 
-from huggingface_hub import HfApi, errors, get_token
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub import HfApi, constants, errors, get_session, get_token
+from huggingface_hub.utils import httpx, validate_repo_id
 from huggingface_sb3 import EnvironmentName, ModelName, ModelRepoId
 
+from rl_zoo.console import warn
 from rl_zoo.errors import HubError, InputError, blame, describe
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 _NETWORK_PACKAGES = ("httpx", "httpcore", "huggingface_hub")
 _MAX_REASON_LENGTH = 120
+
+_STALLED_OR_CUT = (httpx.TimeoutException, httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
+_MAX_TRIES = 3
+_WRITING_PATIENCE = 6  # The Hub is this many times slower to answer a commit than a question.
 
 
 def model_name(algo: str, env_id: str) -> str:
@@ -42,7 +51,8 @@ def connect(repo: str, for_writing: bool = False) -> Iterator[HfApi]:
     """
     api = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
     try:
-        yield api
+        with _limiting_silence(constants.HF_HUB_DOWNLOAD_TIMEOUT * (_WRITING_PATIENCE if for_writing else 1)):
+            yield api
     except errors.HfHubHTTPError as error:
         raise _explain_refusal(error, repo, for_writing) from error
     except Exception as error:
@@ -52,8 +62,39 @@ def connect(repo: str, for_writing: bool = False) -> Iterator[HfApi]:
         raise HubError(f"cannot reach {api.endpoint}; check the network ({reason})") from error
 
 
+@contextmanager
+def _limiting_silence(seconds: float) -> Iterator[None]:
+    """Give a timeout to each request that has none. The client sets one only for a file's content.
+
+    A default on its session would not do, since several of its calls pass `timeout=None`.
+    """
+
+    def add_timeout(request: httpx.Request) -> None:
+        if request.extensions["timeout"]["read"] is None:
+            request.extensions["timeout"] = httpx.Timeout(seconds).as_dict()
+
+    request_hooks = get_session().event_hooks["request"]
+    request_hooks.append(add_timeout)
+    try:
+        yield
+    finally:
+        request_hooks.remove(add_timeout)  # The whole process shares that session.
+
+
+def retrying(request: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
+    """Call `request`, and again if the connection stalls or is cut. The client does that only for a file's content."""
+    for _ in range(_MAX_TRIES - 1):
+        try:
+            return request(*args, **kwargs)
+        except _STALLED_OR_CUT as error:
+            warn(f"the Hub did not answer ({describe(error)[:_MAX_REASON_LENGTH]}); trying again")
+    return request(*args, **kwargs)
+
+
 def _explain_refusal(error: errors.HfHubHTTPError, repo: str, for_writing: bool) -> InputError | HubError:
     status = error.response.status_code
+    if isinstance(error, errors.GatedRepoError):
+        return InputError(f"the repo {repo} is gated; ask for access on its page, and run `hf auth login`")
     if for_writing and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return InputError(f"the Hub does not let your token write to {repo}; check `hf auth whoami`")
     if isinstance(error, errors.RepositoryNotFoundError):

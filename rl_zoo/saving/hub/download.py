@@ -12,9 +12,10 @@ import yaml
 
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import make_printer
-from rl_zoo.errors import InputError, blame
+from rl_zoo.errors import InputError, WriteError, blame
 from rl_zoo.runs import repo as layout
-from rl_zoo.runs.files import claim_folder, numbered_folders, write_text
+from rl_zoo.runs.files import claim_folder, numbered_folders, write_text, writing
+from rl_zoo.runs.finding import REPLACED_MARK
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import is_alive
 from rl_zoo.runs.safe_zip import open_archive
@@ -53,12 +54,15 @@ def download(spec: PlaySpec) -> Path:
     _check_destination(algo_folder, spec)
 
     with tempfile.TemporaryDirectory() as cache:
-        fetched = _fetch(repo, spec, Path(cache))
+        try:
+            fetched = _fetch(repo, spec, Path(cache))
+        except OSError as error:  # Those of the network have become `HubError` by now.
+            raise WriteError(f"cannot write {repo} to {Path(cache).parent}: {error.strerror or error}") from error
         # The run is put together beside its destination, on the same file system, so that a rename can move it in.
         with blame("--folder"):
             algo_folder.path.mkdir(parents=True, exist_ok=True)
             staging_folder = tempfile.TemporaryDirectory(prefix=".download-", dir=algo_folder.path)
-        with staging_folder as staging_path:
+        with staging_folder as staging_path, writing(algo_folder.path):
             staged_run = RunFolder(Path(staging_path) / "run", algo_folder.env_name)
             _arrange_as_run(fetched, staged_run, spec)
             if spec.force:
@@ -71,7 +75,7 @@ def download(spec: PlaySpec) -> Path:
 def published_agents() -> list[tuple[str, str]]:
     """The algorithm and the env id of each agent that RL Baselines3 Zoo has published."""
     with hub.connect(PUBLISHER) as api:
-        models = list(api.list_models(author=PUBLISHER))
+        models = hub.retrying(lambda: list(api.list_models(author=PUBLISHER)))
     agents = []
     for model in models:
         _, _, repo_name = model.id.partition("/")
@@ -103,7 +107,7 @@ def _fetch(repo: str, spec: PlaySpec, cache: Path) -> _FetchedRepo:
     echo = make_printer(spec.verbose)
     model_file = f"{hub.model_name(spec.algo, spec.env)}.zip"
     with hub.connect(repo) as api:
-        info = api.model_info(repo, revision="main")
+        info = hub.retrying(api.model_info, repo, revision="main")
         available = {file.rfilename for file in info.siblings or ()}
         missing = sorted({model_file, layout.CONFIG} - available)
         if missing:
@@ -144,7 +148,7 @@ def _move_aside(algo_folder: RunFolder, spec: PlaySpec) -> None:
     """Rename what is in the way of the download. Nothing is ever deleted."""
     echo = make_printer(spec.verbose)
     for path in _paths_in_the_way(algo_folder, spec.exp_id):
-        new_path = path.rename(path.with_name(f"{path.name}.replaced-{time.time_ns()}"))
+        new_path = path.rename(path.with_name(f"{path.name}{REPLACED_MARK}{time.time_ns()}"))
         echo(f"Moved {path} to {new_path}")
 
 

@@ -1,16 +1,16 @@
 """Carries out `push_to_hub`: it packages an agent, and uploads it or, in a dry run, copies it to a folder."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer
 from rl_zoo.errors import InputError, blame
+from rl_zoo.runs import repo as layout
 from rl_zoo.saving.hub import client as hub
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import load_agent
-from rl_zoo.workflows.sharing.packaging import package_agent
+from rl_zoo.workflows.sharing.packaging import copy_file, package_agent
 
 # The model card of a dry run names this in place of an organisation, if none was given.
 _PLACEHOLDER_ORGANIZATION = "ORG"
@@ -35,7 +35,8 @@ def push(spec: PlaySpec) -> None:
         package = Path(scratch)
         package_agent(agent, spec, repo, package)
         if dry_run_folder:
-            _copy(package, dry_run_folder)
+            with blame("--dry-run"):
+                _copy(package, dry_run_folder)
             echo(f"Wrote {repo} to {dry_run_folder}")
         else:
             url = _upload(package, repo, spec.commit_message)
@@ -50,15 +51,27 @@ def _check_empty(folder: Path) -> None:
 
 
 def _copy(package: Path, folder: Path) -> None:
-    with blame("--dry-run"):
-        shutil.copytree(package, folder, dirs_exist_ok=True)
-        # The copy has the permissions of a temporary folder, which only its owner may read.
-        folder.chmod(folder.parent.stat().st_mode)
+    """Copy all files of the package into the empty `folder`, or else none."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [file.name for file in package.iterdir()]
+    try:
+        for name in names:
+            copy_file(package / name, folder / name)
+    except BaseException:
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+        raise
 
 
 def _upload(package: Path, repo: str, commit_message: str) -> str:
     """Create the repo if need be, upload the package in one commit, and return the repo's URL."""
     with hub.connect(repo, for_writing=True) as api:
-        url = api.create_repo(repo, exist_ok=True)
-        api.upload_folder(repo_id=repo, folder_path=package, commit_message=commit_message)
+        url = hub.retrying(api.create_repo, repo, exist_ok=True)
+        hub.retrying(
+            api.upload_folder,
+            repo_id=repo,
+            folder_path=package,
+            commit_message=commit_message,
+            delete_patterns=list(layout.OPTIONAL),  # Those of an earlier push would pass for this agent's.
+        )
     return url
