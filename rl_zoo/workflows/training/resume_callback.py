@@ -76,6 +76,7 @@ class ResumeCallback(BaseCallback):
         with blame(f"cannot resume from {saved.path}"):
             obstacle = self._state.restore(saved, seed)
         of_ranks = self._ranks.all_gather([*self._state.unrestored, *self._lost_in_ars_workers()])
+        # The ranks are alike, so each may have lost the same.
         unrestored = list(dict.fromkeys(clause for clauses in of_ranks for clause in clauses))
         self._after_restoring(saved, self._ranks.first_given(obstacle), unrestored)
 
@@ -152,10 +153,7 @@ class SaveStateCallback(ResumeCallback):
 
     def _after_restoring(self, saved: SavedState, obstacle: str | None, unrestored: list[str]) -> None:
         self._schedule_next_save(seconds_to_save=0)
-        for clause in unrestored:
-            warn(f"the run may differ from an unbroken one, because {clause}")
-        self._run.record.resumes[-1]["inexact_because"] += unrestored
-        self._run.after_restoring(saved.data["seconds"], obstacle)
+        self._run.after_restoring(saved.data["seconds"], obstacle, unrestored)
 
     def _wants_to_save(self, is_last_chance: bool) -> bool:
         if not self._saves_state or self.model.num_timesteps == self.saved_timesteps:

@@ -68,8 +68,11 @@ class RunCallback(BaseCallback):
         """The time that the run has trained for, without evaluations and pauses."""
         return time.monotonic() - self._started_at
 
-    def after_restoring(self, training_seconds: float, obstacle: str | None) -> None:
-        """The model is back at a saved step. `obstacle` says why its episodes are not, if they are not."""
+    def after_restoring(self, training_seconds: float, obstacle: str | None, unrestored: list[str]) -> None:
+        """The model is back at a saved step. `obstacle` says why its episodes are not, if they are not.
+
+        `unrestored` has a clause for each other piece of state that could not be put back.
+        """
         timesteps = int(self.model.num_timesteps)
         self._started_at = time.monotonic() - training_seconds
         # Whatever was due up to here has been done.
@@ -79,6 +82,9 @@ class RunCallback(BaseCallback):
         if obstacle:
             self.record.resumes[-1]["inexact_because"].append(f"fresh episodes: {obstacle}")
             warn(f"starting fresh episodes, because {obstacle}; all else goes on as it was")
+        for clause in unrestored:
+            self.record.resumes[-1]["inexact_because"].append(clause)
+            warn(f"the run may differ from an unbroken one, because {clause}")
         self.record.write(self.folder.record)
 
     def _on_step(self) -> bool:
