@@ -1,8 +1,8 @@
 """All that decides how a run trains on from a boundary between two updates.
 
-Each part names its own keys: the core in `algorithms/sb3_core.py`, the vector wrappers in `envs/wrapper_state.py`, the
-wrappers of single envs in `envs/env_wrapper_state.py`, and the generators in `compute/randomness.py`. This module puts
-the parts together. All keys are a stored format.
+Each part names its own keys: the core in `algorithms/sb3_core.py`, the vector wrappers in
+`envs/vector_wrapper_state.py`, the wrappers of single envs in `envs/env_wrapper_state.py`, and the generators in
+`compute/randomness.py`. This module puts the parts together. All keys are a stored format.
 """
 
 import copy
@@ -24,9 +24,9 @@ from rl_zoo.envs.env_wrapper_state import (
 )
 from rl_zoo.envs.episode_recorder import episode_recordings, replay_episodes
 from rl_zoo.envs.normalization import read_normalizer, write_normalizer
-from rl_zoo.envs.wrapper_state import WrapperStates
+from rl_zoo.envs.vector_wrapper_state import VectorWrapperStates
 from rl_zoo.runs.state_file import SavedState
-from rl_zoo.saving.resume_state_v1 import upgrade_from_format_1, upgrade_from_format_2
+from rl_zoo.saving.old_resume_state import upgrade_from_format_1, upgrade_from_format_2
 from rl_zoo.snapshot import AttributeState, Snapshot, capture, restore, unsaved_attributes
 
 # What has been recorded for the logs, but not yet written to them.
@@ -63,7 +63,7 @@ class TrainingState:
         self._env = env
         self._callbacks = [(callback, AttributeState(callback, {})) for callback in callbacks]
         self._ranks = ranks
-        self._wrappers = WrapperStates(env)
+        self._wrappers = VectorWrapperStates(env)
         self._logger_state = AttributeState(core.model.logger, _LOGGER_KEYS, ignored=_LOGGER_SETTINGS)
         self._generators_to_restore: Mapping[str, Snapshot] | None = None
         # Each is a clause that names a piece of state that could not be put back.

@@ -42,7 +42,7 @@ VEC_ENV_ATTRIBUTES = (
 )
 
 
-class WrapperStates:
+class VectorWrapperStates:
     """Saves and restores the wrappers of `env`. Make it before the env has been used."""
 
     def __init__(self, env: VecEnv) -> None:
