@@ -3,6 +3,7 @@
 import csv
 from contextlib import closing
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -159,7 +160,7 @@ def test_truncation_can_be_a_monitor_column(env_id, expected):
 
 @pytest.mark.filterwarnings("error:Training and eval env")
 def test_sb3s_eval_callback_syncs_its_own_normalised_env():
-    evaluation_env = VecNormalize(make_vec_env("Counter-v0"), training=False)
+    evaluation_env = VecNormalize(make_vec_env(lambda: gym.make("Counter-v0")), training=False)
     callback = EvalCallback(evaluation_env, eval_freq=20, n_eval_episodes=1, verbose=0)
     final_scores(n_envs=1, normalize=True, callback=callback)
     assert callback.last_mean_reward == 5
