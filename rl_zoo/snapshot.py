@@ -12,6 +12,7 @@ import json
 import logging
 import random
 import sys
+import threading
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping
@@ -57,6 +58,7 @@ _NOT_STATE = (
     *(gym.Space, gym.envs.registration.EnvSpec, np.dtype, torch.dtype, torch.device),  # Constants.
     *(PurePath, range, slice, frozenset),
     *(io.IOBase, logging.Logger, Logger, KVWriter),  # Output.
+    *(type(threading.Lock()), type(threading.RLock())),
     *(gym.Env, VecEnv, BaseAlgorithm, BaseModel, BaseBuffer),  # Links to other parts of the run.
 )
 _GENERATOR_TAGS = ("generator", "numpy_random_state", "python_random")

@@ -1,4 +1,5 @@
 import json
+import threading
 from collections import deque
 from types import SimpleNamespace
 
@@ -104,5 +105,6 @@ def test_an_object_with_nothing_to_be_restored_onto_is_named():
 
 def test_code_and_constants_are_not_named_as_unsaved():
     callback = toys.Spy(print)
-    vars(callback).update(space=toys.Counter.action_space, hooks=[len, abs], network=torch.nn.Linear(1, 1))
+    vars(callback).update(space=toys.Counter.action_space, hooks=[len, abs], lock=threading.Lock())
+    callback.network = torch.nn.Linear(1, 1)
     assert unsaved_attributes(callback) == ["network"]
