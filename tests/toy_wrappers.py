@@ -38,6 +38,19 @@ class Centre(gym.ObservationWrapper):
         return (self.scale * (observation - self.average.value)).astype(np.float32)
 
 
+class LazyCentre(Centre):
+    """Makes that object only when it sees its first observation."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.average = None
+
+    def observation(self, observation):
+        if self.average is None:
+            self.average = Average(np.zeros_like(observation))
+        return super().observation(observation)
+
+
 class VisitBonus(gym.Wrapper):
     """Pays for rare observations. `padding` makes its table as large as a long run would."""
 

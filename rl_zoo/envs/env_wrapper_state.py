@@ -149,6 +149,10 @@ class WrapperStateKeeper(gym.Wrapper):
         Outside training, the state is frozen as far as that is safe.
         """
         left_out = self._restore(self._changes, snapshots)
+        if left_out:
+            # Many wrappers build their running moments at the first observation, and only then can they be restored.
+            self.env.reset()
+            left_out = self._restore(self._changes, snapshots)
         self._has_agents_state = bool(snapshots)
         if self._is_training:
             return left_out

@@ -83,6 +83,11 @@ class TestAUsersNormalizer:
         averages = [np.mean([*SEEN_IN_TRAINING, *range(count + 1)]) for count in range(5)]
         np.testing.assert_allclose(first_episodes(api.load_agent(run)), [np.arange(5) - averages] * 2, atol=1e-5)
 
+    def test_one_that_builds_its_state_late_gets_it_too(self, run):
+        lazy_run = api.train("ppo", "Counter-v0", hyperparams=wrapped_in("toy_wrappers.LazyCentre"), **QUICK)
+        expected = first_episodes(api.load_agent(run))
+        np.testing.assert_allclose(first_episodes(api.load_agent(lazy_run)), expected, atol=1e-5)
+
     def test_its_settings_are_left_to_play(self, run):
         agent = api.load_agent(run, hyperparams={"env_wrapper": {"toy_wrappers.Centre": {"scale": 2.0}}})
         np.testing.assert_allclose(first_episodes(agent), 2 * first_episodes(api.load_agent(run)))
