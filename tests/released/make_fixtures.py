@@ -4,7 +4,8 @@
     python tests/released/make_fixtures.py ../release tests/fixtures/format_1
 
 `format_1` was made with commit 4059c9a. Never make a release's fixtures again with later code: give a later release
-a folder of its own.
+a folder of its own. `format_2` and `format_3` each have one stopped run, made with `--only` by code that wrote resume
+state of that format.
 
 Each fixture is a user's working directory, plus `expected.json` with the command that was typed there and what the
 release went on to compute. To save room, zips are compressed, databases have small pages, and files that the manual
@@ -63,6 +64,13 @@ WRAPPED_PPO = PPO | {
     "vec_env_wrapper": [{"released.user_code.CentreRewards": {"rate": 0.05}}],
     "callback": [{"released.user_code.RaiseEntropy": {"increment": 0.02}}],
 }
+ENV_WRAPPERS = PPO | {
+    "env_wrapper": [
+        "gymnasium.wrappers.NormalizeObservation",
+        "gymnasium.wrappers.NormalizeReward",
+        "toy_wrappers.Centre",
+    ]
+}
 
 # From a fixture's name to its flags and its entry of hyperparameters.
 STOPPED_RUNS = {
@@ -72,6 +80,7 @@ STOPPED_RUNS = {
     "stopped_her": ("--algo sac --env Bits-v0 --gym-packages toys", HER),
     "stopped_sebulba": ("--algo ppo --env CartPole-v1 --loop sebulba", PPO),
     "stopped_wrapped_ppo": ("--algo ppo --env Pendulum-v1", WRAPPED_PPO),
+    "stopped_env_wrappers": ("--algo ppo --env Pendulum-v1", ENV_WRAPPERS),
 }
 STUDIES = {
     "study_sac": ("--algo sac --env Pendulum-v1", OFF_POLICY),
@@ -105,13 +114,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path, help="a checkout of the release")
     parser.add_argument("output", type=Path, help="the folder for this release's fixtures")
+    parser.add_argument("--only", choices=STOPPED_RUNS, help="make just this stopped run")
     arguments = parser.parse_args()
     output = arguments.output.resolve()
     import_release(arguments.checkout.resolve())
 
     for name, (flags, entry) in STOPPED_RUNS.items():
-        with making(output / name, entry):
-            make_stopped_run(flags)
+        if arguments.only in (None, name):
+            with making(output / name, entry):
+                make_stopped_run(flags)
+    if arguments.only:
+        return
     with making(output / "experiment", A2C):
         make_experiment()
     for name, (flags, entry) in STUDIES.items():
@@ -210,6 +223,8 @@ def keep_newest_state(run):
 def expect_as_unbroken(command, stopped, unbroken):
     from released import stored
 
+    from rl_zoo import api
+
     record = stored.read_record(stopped)
     assert record["status"] == "interrupted"
     assert record["timesteps"] < record["total_timesteps"]
@@ -219,6 +234,7 @@ def expect_as_unbroken(command, stopped, unbroken):
         "run": stopped.as_posix(),
         "core": record["core"],
         "stopped_at": record["timesteps"],
+        "actions": stored.first_actions(api.load_agent(stopped)),
         "counters": stored.final_counters(unbroken),
         "episode_returns": stored.episode_returns(unbroken),
         "evaluation_means": stored.evaluation_means(unbroken),

@@ -15,10 +15,10 @@ FIXTURES = Path(__file__).parents[1] / "fixtures" / "format_1"
 WEIGHT_TOLERANCE = 2e-5
 
 
-def copy_fixture(name, destination="."):
+def copy_fixture(name, destination=".", folder=FIXTURES):
     """Makes `destination` the working directory that the release left, and returns the fixture's `expected.json`."""
-    shutil.copytree(FIXTURES / name, destination, dirs_exist_ok=True)
-    return read_json(FIXTURES / name / "expected.json")
+    shutil.copytree(folder / name, destination, dirs_exist_ok=True)
+    return read_json(folder / name / "expected.json")
 
 
 def read_json(path):
@@ -87,6 +87,6 @@ def _numbers_in(nested):
     return np.ravel(nested).astype(float).tolist()
 
 
-def assert_weights_as_released(run, fixture_name):
-    expected = np.load(FIXTURES / fixture_name / "expected_weights.npy")
+def assert_weights_as_released(run, fixture_name, folder=FIXTURES):
+    expected = np.load(folder / fixture_name / "expected_weights.npy")
     np.testing.assert_allclose(final_weights(run), expected, rtol=0, atol=WEIGHT_TOLERANCE)
