@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -122,11 +123,16 @@ def _read_annotation(function: Callable[..., object], parameter: inspect.Paramet
     """Return the parameter's annotation, evaluated. Where that is impossible, guess from its default."""
     # Each annotation is evaluated alone, since another may name something that was imported only for a type checker.
     with suppress(Exception):
-        holder = SimpleNamespace(__annotations__={"hint": function.__annotations__[parameter.name]})
-        return typing.get_type_hints(holder, inspect.unwrap(function).__globals__)["hint"]
+        return _evaluate_annotation(function, parameter.name)
     if parameter.default is not REQUIRED and inspect.isclass(parameter.default):
         return type
     return Any
+
+
+@lru_cache(maxsize=1024)  # Each job of a sweep reads the same signatures.
+def _evaluate_annotation(function: Callable[..., object], name: str) -> Annotation:
+    holder = SimpleNamespace(__annotations__={"hint": function.__annotations__[name]})
+    return typing.get_type_hints(holder, inspect.unwrap(function).__globals__)["hint"]
 
 
 def _check_value(name: str, value: object, parameter: Parameter) -> object:

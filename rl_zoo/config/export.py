@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import yaml
@@ -144,6 +145,17 @@ def _holds_live_object(value: object) -> bool:
 
 def _inline_yaml(value: object) -> str:
     """Write `value` as YAML on one line."""
+    if isinstance(value, str | int | float | None):
+        return _inline_scalar(value)
+    return _dump_inline(value)
+
+
+@lru_cache(maxsize=1024, typed=True)  # PyYAML is slow, and the jobs of a sweep have most keys and values in common.
+def _inline_scalar(value: str | float | None) -> str:
+    return _dump_inline(value)
+
+
+def _dump_inline(value: object) -> str:
     # Dumped alone, a scalar would be followed by a line that ends the document. In a list it is not.
     in_list = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6, sort_keys=False)
     return in_list.removeprefix("[").removesuffix("]\n")

@@ -14,7 +14,7 @@ from typing import Any
 
 from rl_zoo.config.data import data_folder
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
-from rl_zoo.config.yaml_files import LinedDict, locate_key, read_limited, read_yaml
+from rl_zoo.config.yaml_files import LinedDict, locate_key, read_limited, read_shared_yaml
 from rl_zoo.console import warn_once
 from rl_zoo.errors import InputError, blame, nearest
 
@@ -62,7 +62,7 @@ def read_table(source: str) -> Mapping[Any, Any]:
 
 
 def _read_yaml_table(source: str) -> Mapping[Any, Any]:
-    table = read_yaml(Path(source))
+    table = read_shared_yaml(Path(source))  # Each job of a sweep asks for it.
     if not table:
         raise InputError(f"{source}:1: the file is empty; it needs an env id with settings under it")
     if not isinstance(table, Mapping):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,20 @@ _DumpLoader.add_multi_constructor("tag:yaml.org,2002:python/", _DumpLoader.const
 
 def read_yaml(path: Path, loader: type = _Loader) -> Any:
     """Read a YAML file. Whatever is wrong with it is an `InputError` that names the file and, if known, the line."""
-    text = _read_text(path)
+    return _parse(_read_text(path), path, loader)
+
+
+def read_shared_yaml(path: Path) -> Any:
+    """Do what `read_yaml` does, but parse the same text only once. Callers share the result, and must not change it."""
+    return _parse_once(_read_text(path), path)
+
+
+@lru_cache(maxsize=16)
+def _parse_once(text: str, path: Path) -> Any:
+    return _parse(text, path, _Loader)
+
+
+def _parse(text: str, path: Path, loader: type) -> Any:
     try:
         check_structure(yaml.parse(text, _Loader))
         return yaml.load(text, loader)

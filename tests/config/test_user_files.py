@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 import torch
 import toys
+import yaml
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
@@ -338,3 +339,16 @@ def test_a_net_arch_with_shared_layers_trains_the_networks_that_sb3_builds():
     file = entry("n_steps: 64", "policy_kwargs: dict(net_arch=dict(shared=[32], pi=[8], vf=[4]))")
     networks = api.load_agent(api.train(conf_file=file, eval_freq=-1, verbose=0)).model.policy.mlp_extractor
     assert [networks.policy_net[0].weight.shape, networks.value_net[0].weight.shape] == [(8, 4), (4, 4)]
+
+
+def test_a_file_is_parsed_once_for_all_seeds(zoo):
+    Path("mine.yml").write_text("default: {policy: MlpPolicy, n_timesteps: 4321}")
+    with mock.patch.object(yaml, "load", wraps=yaml.load) as load:
+        zoo("train -conf mine.yml --seeds 1 2 3 --print-config")
+    assert load.call_count == 1
+
+
+def test_a_file_that_has_changed_is_parsed_again(spec_of):
+    for budget in (100, 200):
+        Path("mine.yml").write_text(f"default: {{policy: MlpPolicy, n_timesteps: {budget}}}")
+        assert spec_of("-conf mine.yml").hp.n_timesteps == budget
