@@ -7,8 +7,10 @@ import difflib
 import errno
 import re
 import signal
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 # Every command and `rl_zoo.api` import this module before they need POSIX's signals, file locks or fork server.
 if not hasattr(signal, "SIGUSR1"):
@@ -38,6 +40,8 @@ _MACHINE_ERRNOS = (errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.
 _MACHINE_FAULT_WORDS = re.compile(
     r"MemoryError|out of memory|allocate memory|killed by SIGKILL|disk is full|No space left on device"
 )
+# Our code never raises these to refuse a value. A `TypeError` may come from calling a user's class as they asked.
+_SIGNS_OF_A_BUG = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError)
 _MAX_LISTED_CHOICES = 16
 _MAX_FOREIGN_MESSAGE_LENGTH = 400
 
@@ -67,6 +71,10 @@ class CalledOffError(TrainingError):
 
 class HubError(TrainingError):
     """The Hugging Face Hub could not be reached, or answered with an error."""
+
+
+class BugError(TrainingError):
+    """Our own code has failed on settings that it had accepted."""
 
 
 class Stopped(KeyboardInterrupt):
@@ -137,12 +145,32 @@ def blame(what: str) -> Iterator[None]:
     """
     try:
         yield
+    except BugError:
+        raise
     except Exception as error:
         if not _is_fault_of_the_machine(error):
             raise InputError(f"{what}: {describe(error)}") from error
         if isinstance(error, TrainingError):
             raise
         raise TrainingError(f"{what}: {describe(error)}") from error
+
+
+@contextmanager
+def blame_settings(what: str) -> Iterator[None]:
+    """Do what `blame` does, for a block that builds from checked settings. A slip of our own code is a `BugError`.
+
+    This does not suit a block that reads a file, where a `KeyError` of ours more likely means that the file is damaged.
+    """
+    with blame(what):
+        try:
+            yield
+        except _SIGNS_OF_A_BUG as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            source_file = Path(frame.filename)
+            if not source_file.is_relative_to(Path(__file__).parent):
+                raise
+            advice = f"at {source_file.name}:{frame.lineno}, likely a bug in rl_zoo; --debug shows the traceback"
+            raise BugError(f"{what}: {describe(error)} ({advice})") from error
 
 
 def _is_fault_of_the_machine(error: BaseException | None) -> bool:

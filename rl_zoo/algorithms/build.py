@@ -25,7 +25,7 @@ from rl_zoo.compute.devices import is_better_on_cpu
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.config.spec import Hyperparams, RunSpec
 from rl_zoo.config.values import Decay, thaw
-from rl_zoo.errors import InputError, blame
+from rl_zoo.errors import InputError, blame_settings
 
 
 def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS) -> BaseAlgorithm:
@@ -42,7 +42,7 @@ def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS
             arguments.pop(name, None)
 
     algorithm = choice.algorithm if choice.core == "fast" else announcing_rounds(choice.algorithm)
-    with blame(f"cannot build {spec.algo} with {spec.hp.policy} for {spec.env}"):
+    with blame_settings(f"cannot build {spec.algo} with {spec.hp.policy} for {spec.env}"):
         policy: str | type[BasePolicy] = thaw(spec.hp.policy)
         if isinstance(policy, str) and policy not in algorithm.policy_aliases:
             policy = registered.policy_aliases[policy]  # Stock SB3 does not know our aliases, such as ImpalaPolicy.

@@ -49,7 +49,7 @@ from rl_zoo.envs.episode_recorder import EpisodeRecorder
 from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.observation_spaces import check_batchable
-from rl_zoo.errors import InputError, blame
+from rl_zoo.errors import InputError, blame_settings
 
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
 MAX_SCORED_STEPS = 100_000
@@ -73,7 +73,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
         return _make_groups(spec, seed, n_threads)
     gym_spec = find_env(spec.id, spec.packages)
     protocol = atari_protocol(spec)
-    with blame(f"cannot make {spec.id}"):
+    with blame_settings(f"cannot make {spec.id}"):
         if protocol is not None and protocol.is_native:
             backend = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
         else:

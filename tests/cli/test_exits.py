@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from rl_zoo.cli.exits import command
+from rl_zoo.envs import factory
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import writing
 
@@ -66,6 +67,16 @@ def status_under_blame(body):
 @pytest.mark.parametrize("allocate", [np.empty, torch.empty], ids=["numpy", "torch"])
 def test_running_out_of_memory_is_not_bad_input(allocate):
     assert status_under_blame(lambda: allocate(2**55)) == 1
+
+
+def test_a_bug_of_ours_in_making_an_env_is_not_bad_input(zoo, monkeypatch):
+    monkeypatch.delattr(factory, "_make_single_env")
+    assert "likely a bug in rl_zoo" in zoo("train --env Counter-v0", status=1).err
+
+
+def test_a_slip_in_a_users_wrapper_is_bad_input(refused):
+    Path("slipping.py").write_text("def wrap(env): return env.no_such_attribute")
+    assert "no_such_attribute" in refused("train --env Counter-v0 -params env_wrapper:slipping.wrap")
 
 
 def test_running_out_of_memory_in_an_import_is_not_bad_input(zoo):

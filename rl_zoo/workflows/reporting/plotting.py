@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.console import has_display, warn
-from rl_zoo.errors import InputError, blame, describe
+from rl_zoo.errors import InputError, blame_settings, describe
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.curves import Curve, training_curve
@@ -75,7 +75,7 @@ def _training_curves(group: Group, comparison: Comparison, spec: ReportSpec) -> 
 def _save(figure: Figure, spec: ReportSpec) -> None:
     path = Path(spec.output or Path(spec.folders[0], "training_curves.png")).expanduser()
     file_format = path.suffix.removeprefix(".") or "png"
-    with blame("--output"):
+    with blame_settings("--output"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             figure.savefig(file, format=file_format, dpi=figures.DPI)

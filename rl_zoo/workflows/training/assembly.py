@@ -23,7 +23,7 @@ from rl_zoo.console import warn
 from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import inherit_statistics
-from rl_zoo.errors import InputError, blame
+from rl_zoo.errors import InputError, blame, blame_settings
 from rl_zoo.saving.importers.sb3_agent import UserHints, warm_start_notice
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
@@ -95,7 +95,7 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
         with own_randomness(model, spec.seed):  # So that a seed learns the same with evaluation as without.
             evaluation_env = make_env(env_spec_for(spec.algo, spec.evaluation_env), spec.seed, spec.num_threads)
         stack.callback(evaluation_env.close)
-        with blame("--eval-env-kwargs"):
+        with blame_settings("--eval-env-kwargs"):
             check_fits(model, evaluation_env)
             if spec.eval_env_kwargs:
                 check_vector_env(evaluation_env, spec.seed)
@@ -160,7 +160,7 @@ def _warm_start(model: BaseAlgorithm, env: VecEnv, saved: SavedAgent, truncate_l
 
 
 def _make_callback(component: Component) -> BaseCallback:
-    with blame(f"callback {component.target}"):
+    with blame_settings(f"callback {component.target}"):
         callback = component.target.load()
         if not isinstance(callback, BaseCallback):  # From Python it may be given ready-made.
             callback = callback(**thaw(component.kwargs))

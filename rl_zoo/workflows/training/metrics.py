@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter
 
 from rl_zoo.config.spec import RunSpec
-from rl_zoo.errors import blame
+from rl_zoo.errors import blame, blame_settings
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.record import RunRecord
@@ -75,7 +75,7 @@ class _WandbWriter(KVWriter):
 def _wandb_writer(spec: RunSpec, record: RunRecord) -> Iterator[KVWriter]:
     is_resumed = record.wandb_id is not None
     new_name = f"{spec.env}__{spec.algo}__{spec.seed}__{int(time.time())}"  # As in RL Zoo.
-    with blame("--track"):
+    with blame_settings("--track"):
         import wandb
 
         run = wandb.init(

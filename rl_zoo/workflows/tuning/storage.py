@@ -11,7 +11,7 @@ import sqlalchemy
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 
-from rl_zoo.errors import InputError, blame, hint
+from rl_zoo.errors import InputError, blame_settings, hint
 from rl_zoo.runs.file_locks import lock_file
 from rl_zoo.runs.study_folder import StudyFolder
 
@@ -36,7 +36,7 @@ def open_storage(location: str | None, folder: StudyFolder, create: bool) -> Bas
     Unless `create` is set, a file that is missing is refused.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with blame("--storage"):
+    with blame_settings("--storage"):
         if not location:
             _prepare_file(folder.database, create)
             return _connect(sqlalchemy.URL.create("sqlite", database=str(folder.database.absolute())))
