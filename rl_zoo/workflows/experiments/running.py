@@ -13,7 +13,6 @@ from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.run import train
 
 # The folder of a job's run, or why it failed.
@@ -24,9 +23,7 @@ def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
     """Train `jobs` with `launch`, or else here and `n_jobs` at a time. If any failed, raise an error at the end."""
     distinct_specs = dict.fromkeys(replace(job.resolved.spec, seed=0) for job in jobs)
     for spec in distinct_specs:
-        if not launch:
-            check_devices(spec)
-        check_buildable(spec)
+        check_buildable(spec, trains_here=launch is None)
 
     outcomes = _run_on_cluster(jobs, launch) if launch else _run_here(jobs, min(n_jobs, len(jobs)))
 

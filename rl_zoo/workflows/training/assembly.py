@@ -30,6 +30,7 @@ from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.workflows.training.early_stopping import check_early_stopping, give_parent
 from rl_zoo.workflows.training.her_warm_up import check_her_warm_up
 from rl_zoo.workflows.training.memory import check_memory_before_envs, check_memory_for_buffers
+from rl_zoo.workflows.training.planning import check_devices
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,19 @@ class Assembly:
             self.model.learn(spec.hp.n_timesteps, callbacks, **options)
 
 
-def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGroup = SINGLE_PROCESS) -> Assembly:
+def assemble(
+    spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGroup = SINGLE_PROCESS, check_memory: bool = True
+) -> Assembly:
     """Build it all. The envs are closed when `stack` is. Only with `warm_start` is the agent that `-i` names read."""
     if ranks.size > 1:
         spec = _share_of_rank(spec, ranks)
-    check_memory_before_envs(spec)
+    if check_memory:
+        check_memory_before_envs(spec)
     env = _make_training_env(spec)
     stack.callback(env.close)
     check_vector_env(env, spec.seed)
-    check_memory_for_buffers(spec, env.observation_space, env.action_space)
+    if check_memory:
+        check_memory_for_buffers(spec, env.observation_space, env.action_space)
     with warnings.catch_warnings():
         if ranks.size > 1:  # SB3 compares the whole batch with this rank's share of the rollout.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
@@ -105,10 +110,16 @@ def assemble(spec: RunSpec, stack: ExitStack, warm_start: bool, ranks: ProcessGr
     return Assembly(spec, model, env, evaluation_env, callbacks, ranks)
 
 
-def check_buildable(spec: RunSpec) -> None:
-    """Raise whatever building this run would raise, and keep nothing. Its GPU may be another machine's."""
+def check_buildable(spec: RunSpec, trains_here: bool) -> None:
+    """Raise whatever building this run would raise, and keep nothing.
+
+    This machine's GPUs and memory count only if the run `trains_here`, and is not handed to a cluster.
+    """
+    if trains_here:
+        check_devices(spec)
+    cpu_spec = replace(spec, vec_env="dummy", device="cpu", learner_device=None)
     with ExitStack() as stack:
-        assemble(replace(spec, vec_env="dummy", device="cpu", learner_device=None), stack, warm_start=False)
+        assemble(cpu_spec, stack, warm_start=False, check_memory=trains_here)
 
 
 def _make_training_env(spec: RunSpec) -> VecEnv:

@@ -26,7 +26,7 @@ def run_workers(tune: Tune, settings: Sequence[Setting], options: TuneSpec, laun
     """Launch jobs that each call `tune`, and return why any failed. Together they run `options.n_trials` trials."""
     if not options.storage:
         raise InputError("workers on a cluster share a --storage: a database URL, or a *.log on a shared file system")
-    task = Task(settings, options)
+    task = Task(settings, options, trains_here=False)
     study, _ = open_study(task)
 
     # The workers stop at a total for the study, since a job that is requeued would start its own count again.

@@ -16,7 +16,6 @@ from rl_zoo.errors import TrainingError
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.launching.cluster import Launch
 from rl_zoo.workflows.launching.pool import run_side_by_side
-from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.signals import raising_signals
 from rl_zoo.workflows.tuning.cluster_workers import run_workers
 from rl_zoo.workflows.tuning.confirming import Confirmations, check_confirmed
@@ -51,9 +50,7 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
         options = replace(options, n_trials=0, n_jobs=1, confirm_seeds=0)  # All that is left here is to report.
 
     deadline = time.time() + (options.timeout or math.inf)
-    task = Task(settings, options)
-    if not launch:
-        check_devices(task.spec)
+    task = Task(settings, options, trains_here=launch is None)
     study, header = open_study(task)
     queue = TrialQueue(study, task.folder, max_total=options.max_total_trials)
 

@@ -46,7 +46,7 @@ class Task:
 
     space: list[Dimension]
 
-    def __init__(self, settings: Sequence[Setting], options: TuneSpec) -> None:
+    def __init__(self, settings: Sequence[Setting], options: TuneSpec, trains_here: bool = True) -> None:
         if any(setting.path in [("resume",), ("upload_to",)] for setting in settings):
             raise InputError("a study takes neither --resume nor --upload-to; the same command continues it")
         self.options = options
@@ -66,7 +66,7 @@ class Task:
 
         self.use_space(search.read_space(self._space_file()))
         for spec in self.entries.values():
-            check_buildable(spec)
+            check_buildable(spec, trains_here)
 
     @property
     def folder(self) -> StudyFolder:
