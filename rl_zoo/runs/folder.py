@@ -35,6 +35,11 @@ def folder_name(env_id: str) -> str:
     return re.sub(r"[/:]", "-", env_id)
 
 
+def has_env_version(name: str) -> bool:
+    """Whether `name` ends as most env ids do, such as in `-v1`."""
+    return _ENV_VERSION.search(name) is not None
+
+
 @dataclass(frozen=True)
 class RunFolder:
     """The paths of a run's files, whether or not they exist. `env_name` is the `folder_name` of its env."""
@@ -227,7 +232,7 @@ def _guess_env_name(path: Path) -> str:
     if configs:
         return configs[0].parent.name
     for model in sorted(path.glob("*.zip")):
-        if _ENV_VERSION.search(model.stem):
+        if has_env_version(model.stem):
             return model.stem
     run_name = parse_run_name(path.name)
     if run_name is not None:

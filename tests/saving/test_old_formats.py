@@ -122,6 +122,12 @@ def test_an_agent_without_its_config_is_refused(cartpole_run, refused):
     assert "its wrappers are unknown" in refused("enjoy", cartpole_run)
 
 
+def test_a_renamed_run_with_only_its_best_model_keeps_its_settings():
+    run = save_old_run("a2c", "Pendulum-v1", sb3.A2C("MlpPolicy", "Pendulum-v1"))
+    (run / "Pendulum-v1.zip").rename(run / "best_model.zip")
+    assert api.load_agent(run.rename("a2c")).env_id == "Pendulum-v1"
+
+
 def test_layers_that_both_networks_shared_compute_the_same():
     shared_layer = torch.nn.Linear(4, 6)
     policy_layer = torch.nn.Linear(6, 5)

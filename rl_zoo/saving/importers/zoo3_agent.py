@@ -14,7 +14,7 @@ from rl_zoo.envs.atari_protocol import STANDARD_FRAME_SKIP
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.normalization import Statistics
 from rl_zoo.errors import InputError
-from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.folder import RunFolder, has_env_version
 from rl_zoo.runs.run_names import parse_run_name
 from rl_zoo.saving.agent_description import AgentDescription, TrainedAs
 from rl_zoo.saving.importers.zoo3_env_ids import stand_in_wrappers, successor
@@ -32,7 +32,8 @@ def is_zoo3_run(folder: RunFolder) -> bool:
     if name is not None and (folder.path / name.env_name).is_dir():  # `ENV_N/ENV`, even if it has lost its config.
         return True
     # With no other sign of a run, a `config.yml` may be any project's.
-    return folder.config.is_file() and (folder.flags.is_file() or folder.final_model.is_file())
+    is_named_after_an_env = has_env_version(folder.env_name)
+    return folder.config.is_file() and (is_named_after_an_env or folder.flags.is_file() or folder.final_model.is_file())
 
 
 def describe_zoo3_agent(file: Sb3Zip, folder: RunFolder) -> AgentDescription:
