@@ -82,6 +82,8 @@ def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str
         run = RunFolder.at(run_path)
         if run.record.is_file():
             return run
+    if RunFolder.at(algo_folder.parent).record.is_file():
+        raise InputError(f"-f names a run, and not the folder above the runs; use --resume {log_folder}")
     raise InputError(f"no run of {env_id} in {algo_folder}; give its folder, or its --algo, --env and -f")
 
 
@@ -92,6 +94,9 @@ def find_model(spec: PlaySpec) -> Path:
         return _choose_model(_find_run(spec), spec)
     if path.is_dir():
         return _choose_model(RunFolder.at(path), spec)
+    with_suffix = Path(f"{path}.zip")
+    if not path.exists() and with_suffix.is_file():  # SB3's `save` and `load` add the suffix too.
+        path = with_suffix
     if not path.is_file():
         raise InputError(f"{path}: no such run folder or model file")
     if spec.load_best or _wants_checkpoint(spec):
@@ -137,6 +142,9 @@ def _agent_named_by_folder_flag(spec: PlaySpec) -> Path | None:
     env_name = RunFolder.at(path).env_name
     if spec.env != PlaySpec.env and folder_name(spec.env) != env_name:
         raise InputError(f"-f: {path} is a run of {env_name}, not of {spec.env}")
+    name = parse_run_name(path.resolve().name)
+    if name is not None and spec.exp_id not in (_LATEST_RUN, _UNNUMBERED_RUN, name.number):
+        raise InputError(f"-f: {path} is run {name.number}, not run {spec.exp_id}")
     return path
 
 
@@ -162,8 +170,17 @@ def _algo_folders(spec: PlaySpec) -> list[Path]:
 
 
 def _advice_for_no_agent(spec: PlaySpec, algo_folders: Sequence[Path]) -> str:
-    """Name envs that do have runs, if one is similar or `-f` points at them, or else the command that fetches one."""
+    """Say what the user may have meant: another algorithm, another env, or else an agent from the Hub."""
     env_name = folder_name(spec.env)
+    other_algos = set()
+    for algo_folder in algo_folders:
+        for sibling in algo_folder.parent.glob("*/"):
+            runs = [RunFolder(path, env_name) for _, path in numbered_folders(sibling, env_name)]
+            if sibling != algo_folder and any(run.newest_model() for run in runs):
+                other_algos.add(sibling.name)
+    if other_algos:
+        return f"choose with --algo among {', '.join(sorted(other_algos))}"
+
     trained_envs = set()
     for algo_folder in algo_folders:
         names = (parse_run_name(path.name) for path in algo_folder.glob("*_*"))
@@ -173,6 +190,7 @@ def _advice_for_no_agent(spec: PlaySpec, algo_folders: Sequence[Path]) -> str:
         return f"there are runs of {similar_env}"
     if trained_envs and spec.folder and algo_folders == [Path(spec.folder).expanduser()]:
         return f"choose with --env among {', '.join(sorted(trained_envs))}"
+
     flags = shlex.join(["--algo", spec.algo, "--env", spec.env, "-f", str(algo_folders[0].parent)])
     return f"to fetch one: python -m rl_zoo.load_from_hub {flags} -orga sb3"
 
@@ -191,7 +209,7 @@ def _choose_model(run: RunFolder, spec: PlaySpec) -> Path:
         return _choose_checkpoint(run, spec.load_checkpoint)
     newest = run.newest_model()
     if newest is None:
-        raise InputError(f"{run.path} holds no model")
+        raise InputError(f"{run.path} holds no model; give a run's folder or a .zip, or search a folder with -f")
     return newest
 
 

@@ -73,6 +73,8 @@ def model_loaded_by(zoo, flags):
         ("-f logs/a2c", "CartPole-v1.zip"),
         ("--load-best", "best_model.zip"),
         (f"{RUN}/best_model.zip", "best_model.zip"),
+        (f"{RUN}/best_model", "best_model.zip"),
+        (f"-f {RUN} --exp-id 1", "CartPole-v1.zip"),
         ("--load-checkpoint 90", "rl_model_90_steps.zip"),
         ("--load-last-checkpoint", "rl_model_100_steps.zip"),
     ],
@@ -90,6 +92,9 @@ def test_flags_choose_the_model(copied_run, zoo, flags, model):
         ("", "no saved agent for CartPole-v1 in logs/ppo or rl-trained-agents/ppo"),
         ("--algo a2c --env cartpole-v1", "there are runs of CartPole-v1"),
         (f"-f {RUN} --env Acrobot-v1", "is a run of CartPole-v1, not of Acrobot-v1"),
+        (f"-f {RUN} --exp-id 2", "is run 1, not run 2"),
+        ("-f logs", "choose with --algo among a2c"),
+        ("logs", "logs holds no model; give a run's folder"),
         ("-f logs/a2c --env Humanoid-v5", "choose with --env among CartPole-v1"),
         ("-f logs/a2c --algo sac", "no saved agent for CartPole-v1 in logs/a2c/sac"),
     ],
@@ -110,6 +115,10 @@ def test_a_model_may_lie_straight_in_the_algorithms_folder(cartpole_run, zoo, fl
 )
 def test_a_run_after_f_needs_no_algorithm_and_no_env(lamp_run, zoo, command):
     assert f"Loaded {lamp_run.path / 'Lamp-v0.zip'}: a2c on Lamp-v0" in zoo(command, "-f", lamp_run.path).out
+
+
+def test_resuming_with_a_run_after_f_gives_the_command_that_works(copied_run, refused):
+    assert f"use --resume {RUN}" in refused(f"train --resume -f {RUN}")
 
 
 def test_the_latest_run_is_the_newest_that_has_a_model(copied_run):
