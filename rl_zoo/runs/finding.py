@@ -1,5 +1,16 @@
-"""Finds the runs under a folder, the run to resume, and the model that a command's flags choose."""
+"""Finds the runs under a folder, the run to resume, and the model that a command's flags choose.
 
+The folders are laid out as in RL Baselines3 Zoo ("RL Zoo"), and this module calls them by these names:
+
+    logs/                        the log folder, which `-f` names
+      ppo/                       an algorithm's folder, which `--algo` names
+        CartPole-v1_3/           a run: `--env`, and then its number, which is `--exp-id`
+          CartPole-v1.zip        the final model, beside best_model.zip and the checkpoints
+          CartPole-v1/           the run's settings, in RL Zoo's form
+          run.json               our record of the run, which RL Zoo's runs lack
+"""
+
+import glob
 import os
 import re
 import shlex
@@ -13,16 +24,16 @@ from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.run_names import parse_run_name
 from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM
 
-PUBLISHED_FOLDER = "rl-trained-agents"
+PUBLISHED_FOLDER = "rl-trained-agents"  # The log folder of the agents that RL Zoo has published.
 REPLACED_MARK = ".replaced-"  # `load_from_hub --force` adds this, and the time, to the name of a run that it replaces.
 
-_DEFAULT_FOLDERS = (RunSpec.log_folder, PUBLISHED_FOLDER)
+_DEFAULT_LOG_FOLDERS = (RunSpec.log_folder, PUBLISHED_FOLDER)
 
 # The two values of `--exp-id` that are not a run's number, as in RL Zoo.
 _LATEST_RUN = 0
-_UNNUMBERED_RUN = -1  # The agent lies in the algorithm's folder itself.
+_UNNUMBERED_RUN = -1  # The model is in the algorithm's folder itself, as in logs/ppo/CartPole-v1.zip.
 
-_NUMBERS_SHOWN_AT_EACH_END = 10
+_NUMBERS_SHOWN_AT_EACH_END = 10  # When an error lists the runs or the checkpoints that there are.
 
 
 class NoAgentError(InputError):
@@ -34,7 +45,7 @@ def find_runs(root: Path) -> list[RunFolder]:
     runs = []
     for path, subfolders, files in os.walk(root):
         run = _as_run(Path(path), subfolders, files)
-        # `os.walk` goes on into whatever is left in `subfolders`.
+        # `os.walk` enters only the folders that are left in this list, so it has to be changed in place.
         if run is None:
             subfolders[:] = filter(_may_hold_runs, subfolders)
         else:
@@ -44,12 +55,13 @@ def find_runs(root: Path) -> list[RunFolder]:
 
 
 def _as_run(path: Path, subfolders: Sequence[str], files: Sequence[str]) -> RunFolder | None:
-    """Return the run at `path`, if what it holds makes it one. RL Zoo's runs have no `run.json`."""
+    """Return the folder at `path` as a run, or None if it is not one."""
     name = parse_run_name(path.name)
-    if name is not None and name.env_name in subfolders:  # The settings are in a subfolder named after the env.
+    if name is not None and name.env_name in subfolders:  # As in CartPole-v1_3/CartPole-v1/.
         return RunFolder(path, name.env_name)
     if "run.json" in files:
         return RunFolder.at(path)
+    # Without either, it takes a run's name and a run's files. The `trial_N` folders of a study have both, though.
     if name is not None and name.env_name != ZOO3_TRIAL_STEM and any(map(_is_model_or_scores, files)):
         return RunFolder.at(path)
     return None
@@ -60,7 +72,7 @@ def _is_model_or_scores(file_name: str) -> bool:
 
 
 def _may_hold_runs(name: str) -> bool:
-    """Rule out studies, hidden folders, and runs that a download has set aside."""
+    """Whether to search a folder of this name. Studies, hidden folders and replaced runs are skipped."""
     return name != STUDIES and not name.startswith(".") and REPLACED_MARK not in name
 
 
@@ -89,9 +101,16 @@ def find_run_to_resume(path: str | None, log_folder: str, algo: str, env_id: str
 
 def find_model(spec: PlaySpec) -> Path:
     """Return the model file that `spec` names: by its path, by its run's folder, or by algorithm and env."""
-    path = Path(spec.path).expanduser() if spec.path else _agent_named_by_folder_flag(spec)
-    if path is None:
-        return _choose_model(_find_run(spec), spec)
+    if spec.path:
+        return _model_at(Path(spec.path).expanduser(), spec)
+    path = _run_or_model_given_as_folder(spec)
+    if path is not None:
+        return _model_at(path, spec)
+    return _choose_model(_find_run(spec), spec)
+
+
+def _model_at(path: Path, spec: PlaySpec) -> Path:
+    """Return `path` if it is a model file, or the model that `spec` chooses if it is a run."""
     if path.is_dir():
         return _choose_model(RunFolder.at(path), spec)
     with_suffix = Path(f"{path}.zip")
@@ -130,15 +149,18 @@ def _find_run(spec: PlaySpec) -> RunFolder:
     raise NoAgentError(f"no saved agent for {spec.env} in {where}; {_advice_for_no_agent(spec, algo_folders)}")
 
 
-def _agent_named_by_folder_flag(spec: PlaySpec) -> Path | None:
-    """Return `-f` if it is itself a model file or a run folder. It then means the same as RUN."""
+def _run_or_model_given_as_folder(spec: PlaySpec) -> Path | None:
+    """Return the path after `-f` if it is a run or a model file, and None if it is a folder of runs."""
     if not spec.folder:
         return None
     path = Path(spec.folder).expanduser()
     if path.is_file():
         return path
-    if (path / spec.algo).is_dir() or not _is_run_with_a_model(path):
+    is_log_folder = (path / spec.algo).is_dir()
+    if is_log_folder or not _is_run_with_a_model(path):
         return None
+
+    # The other flags must not ask for a different run. The default env does not count as asking.
     env_name = RunFolder.at(path).env_name
     if spec.env != PlaySpec.env and folder_name(spec.env) != env_name:
         raise InputError(f"-f: {path} is a run of {env_name}, not of {spec.env}")
@@ -149,22 +171,22 @@ def _agent_named_by_folder_flag(spec: PlaySpec) -> Path | None:
 
 
 def _is_run_with_a_model(path: Path) -> bool:
-    """A model alone does not make a run: a log folder may have a stray one, as may an algorithm's folder."""
+    """Whether `path` is a run that can be played. A model alone does not show that, since any folder may hold one."""
     run = RunFolder.at(path)
     is_run = run.is_repo or run.record.is_file() or parse_run_name(path.resolve().name) is not None
     return is_run and run.newest_model() is not None
 
 
 def _algo_folders(spec: PlaySpec) -> list[Path]:
-    """Return the folders whose runs to choose from. `-f` is normally their parent, but may be such a folder itself."""
+    """Return where to look for runs. That is logs/ppo for both `-f logs --algo ppo` and `-f logs/ppo`."""
     if not spec.folder:
-        return [Path(root, spec.algo) for root in _DEFAULT_FOLDERS]
+        return [Path(root, spec.algo) for root in _DEFAULT_LOG_FOLDERS]
     folder = Path(spec.folder).expanduser()
     if (folder / spec.algo).is_dir() or not folder.is_dir():
         return [folder / spec.algo]
-    # The default algorithm may stand for no choice at all, as in `enjoy -f logs/sac --env Pendulum-v1`.
-    may_be_meant = spec.algo in (folder.resolve().name, PlaySpec.algo)
-    if may_be_meant and any(_is_run_with_a_model(path) for path in folder.glob("*_*/")):
+    # `enjoy -f logs/sac` leaves `--algo` at its default, so the default agrees with a folder of any name.
+    agrees_with_algo = spec.algo in (folder.resolve().name, PlaySpec.algo)
+    if agrees_with_algo and any(_is_run_with_a_model(path) for path in folder.glob("*_*/")):
         return [folder]
     return [folder / spec.algo]
 
@@ -172,27 +194,41 @@ def _algo_folders(spec: PlaySpec) -> list[Path]:
 def _advice_for_no_agent(spec: PlaySpec, algo_folders: Sequence[Path]) -> str:
     """Say what the user may have meant: another algorithm, another env, or else an agent from the Hub."""
     env_name = folder_name(spec.env)
-    other_algos = set()
-    for algo_folder in algo_folders:
-        for sibling in algo_folder.parent.glob("*/"):
-            runs = [RunFolder(path, env_name) for _, path in numbered_folders(sibling, env_name)]
-            if sibling != algo_folder and any(run.newest_model() for run in runs):
-                other_algos.add(sibling.name)
+    other_algos = _other_algos_with_a_model(algo_folders, env_name)
     if other_algos:
         return f"choose with --algo among {', '.join(sorted(other_algos))}"
 
-    trained_envs = set()
-    for algo_folder in algo_folders:
-        names = (parse_run_name(path.name) for path in algo_folder.glob("*_*"))
-        trained_envs |= {name.env_name for name in names if name is not None}
+    trained_envs = _envs_with_runs(algo_folders)
     similar_env = nearest(env_name, trained_envs - {env_name})
     if similar_env:
         return f"there are runs of {similar_env}"
-    if trained_envs and spec.folder and algo_folders == [Path(spec.folder).expanduser()]:
+    user_gave_algo_folder = spec.folder is not None and algo_folders == [Path(spec.folder).expanduser()]
+    if trained_envs and user_gave_algo_folder:
         return f"choose with --env among {', '.join(sorted(trained_envs))}"
 
     flags = shlex.join(["--algo", spec.algo, "--env", spec.env, "-f", str(algo_folders[0].parent)])
     return f"to fetch one: python -m rl_zoo.load_from_hub {flags} -orga sb3"
+
+
+def _other_algos_with_a_model(algo_folders: Sequence[Path], env_name: str) -> set[str]:
+    """Return the names of the folders beside `algo_folders` in which a run of the env has a model."""
+    algos = set()
+    for algo_folder in algo_folders:
+        for path in algo_folder.parent.glob(f"*/{glob.escape(env_name)}_*/"):
+            if path.parent != algo_folder and RunFolder(path, env_name).newest_model() is not None:
+                algos.add(path.parent.name)
+    return algos
+
+
+def _envs_with_runs(algo_folders: Sequence[Path]) -> set[str]:
+    """Return the ENV of every run `ENV_N` in `algo_folders`."""
+    env_names = set()
+    for algo_folder in algo_folders:
+        for path in algo_folder.glob("*_*"):
+            run_name = parse_run_name(path.name)
+            if run_name is not None:
+                env_names.add(run_name.env_name)
+    return env_names
 
 
 def _wants_checkpoint(spec: PlaySpec) -> bool:
@@ -214,7 +250,7 @@ def _choose_model(run: RunFolder, spec: PlaySpec) -> Path:
 
 
 def _choose_checkpoint(run: RunFolder, steps: int | None) -> Path:
-    """Return the checkpoint at `steps`, or with None the last one."""
+    """Return the checkpoint at `steps`, or the last one if `steps` is None."""
     saved_steps = run.checkpoint_steps()
     if not saved_steps:
         raise InputError(f"{run.path} has no checkpoints; train with --save-freq to get them")
@@ -226,7 +262,7 @@ def _choose_checkpoint(run: RunFolder, steps: int | None) -> Path:
 
 
 def _list_numbers(numbers: Sequence[int]) -> str:
-    """Join the numbers in order, without the middle of a long list."""
+    """Write the numbers in order, as in "1, 2, 3". The middle of a long list becomes "..."."""
     words = [str(number) for number in sorted(numbers)]
     if len(words) > 2 * _NUMBERS_SHOWN_AT_EACH_END:
         words[_NUMBERS_SHOWN_AT_EACH_END:-_NUMBERS_SHOWN_AT_EACH_END] = ["..."]

@@ -1,9 +1,12 @@
 """This module reads a pickle without importing or calling anything that it names.
 
-A pickle is a program: it names classes and functions, and calls them. Reading one here takes two steps.
+A pickle is a small program. A pickled `Discrete(3)` says: "import gymnasium.spaces.discrete.Discrete, make one, and set
+its attributes to {n: 3, ...}". It could as well name any other function, so `pickle.load` is not safe on an agent that
+someone else has saved. Reading one here takes two steps instead.
 
-1. `read_inert` runs that program with a blank stand-in for every name. A stand-in only notes how it was used.
-2. `to_data` builds real values for the few calls that a saved agent needs, by our own code, and refuses all others.
+1. `read_stand_ins` follows the program, but imports nothing. In the place of each object it puts a `StandIn`, which
+   only records the name, the arguments and the attributes.
+2. `to_data` turns the stand-ins for arrays and spaces into real ones, with our own code, and refuses all others.
 """
 
 import io
@@ -19,24 +22,25 @@ from gymnasium import spaces
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.errors import InputError, UntrustedError
 
-# In a pickle, a few references to references can stand for far more values than fit in memory.
+# A pickle stores a repeated list only once, so a tiny file of nested lists can expand to more than fits in memory.
 _MAX_VALUES = 20_000_000
 
-# Each captures the last word of a name, whichever version of the package has written it.
+# These pick the last word out of a full name. The modules before it differ between versions of the package.
 _SPACE_NAME = re.compile(r"gym(?:nasium)?\.spaces\.(?:\w+\.)?(\w+)")  # gym.spaces.box.Box
 _NUMPY_NAME = re.compile(r"numpy\.(?:_?core\.\w+\.)?(\w+)")  # numpy._core.multiarray._reconstruct
 
-# Booleans, integers, floats and objects, with their size in bytes. Strings and records are refused.
+# A kind and a size in bytes, such as "f4" for float32. The kinds are bool, int, unsigned int, float and object.
 _PLAIN_DTYPE_CODE = re.compile(r"[biufO]\d")
 
 
-class Inert:
-    """An instance stands for the object that the pickle would have made by calling `name` with `arguments`.
+class StandIn:
+    """A record of an object that the pickle would have made, by calling `name` with `arguments`.
 
-    Each name in a pickle becomes a subclass. The methods are those that the unpickler calls on what it builds.
+    Each class or function that a pickle names becomes a subclass, and each call of it an instance. The unpickler fills
+    in an object through the methods below, which here only store what they are given.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # Such as "gymnasium.spaces.box.Box".
     arguments: tuple[Any, ...]
     items: list[object]  # What was appended to the object, or the (key, value) pairs that were set on it.
     state: Any = None  # What its `__setstate__` would have got; for most classes, the dict of its attributes.
@@ -65,37 +69,41 @@ class Inert:
         self.items.append(value)
 
 
-class _InertUnpickler(pickle._Unpickler):
-    """Builds on the unpickler that is written in Python. Five bytes can make the one in C allocate gigabytes."""
+class _StandInUnpickler(pickle._Unpickler):
+    """An unpickler that gives stand-ins for all names.
 
-    def find_class(self, module: str, name: str) -> type[Inert]:
+    Its base is the unpickler that is written in Python, since a file of five bytes can make the usual one, which is
+    written in C, allocate gigabytes.
+    """
+
+    def find_class(self, module: str, name: str) -> type[StandIn]:
         """Every name in a pickle goes through this method, which would normally import it."""
-        return type("Inert", (Inert,), {"name": f"{module}.{name}"})
+        return type("StandIn", (StandIn,), {"name": f"{module}.{name}"})
 
 
-def read_inert(source: bytes | IO[bytes]) -> object:
-    """Read a pickle into plain containers, numbers and strings, with an `Inert` in the place of all else."""
+def read_stand_ins(source: bytes | IO[bytes]) -> object:
+    """Read a pickle into plain containers, numbers and strings, with a `StandIn` for every other object."""
     file = io.BytesIO(source) if isinstance(source, bytes) else source
-    return _InertUnpickler(file).load()
+    return _StandInUnpickler(file).load()
 
 
-def state_of(inert: object, *class_names: str) -> dict[str, Any]:
-    """Return the attributes of what has to be an instance of one of `class_names`. They are still inert."""
-    if not isinstance(inert, Inert):
+def state_of(stand_in: object, *class_names: str) -> dict[str, Any]:
+    """Return the attributes of a stand-in, whose class must be one of `class_names`. Pass each to `to_data`."""
+    if not isinstance(stand_in, StandIn):
         raise InputError(f"holds no {class_names[0]}")
-    class_name = inert.name.rpartition(".")[2]
-    if class_name not in class_names or not isinstance(inert.state, dict):
-        raise UntrustedError(f"calls {inert.name} where a {class_names[0]} belongs")
-    return inert.state
+    class_name = stand_in.name.rpartition(".")[2]
+    if class_name not in class_names or not isinstance(stand_in.state, dict):
+        raise UntrustedError(f"calls {stand_in.name} where a {class_names[0]} belongs")
+    return stand_in.state
 
 
-def to_data(inert: object) -> Any:
-    """Turn what `read_inert` gave into containers, numbers, arrays and spaces, and refuse any other object.
+def to_data(value: object) -> Any:
+    """Turn what `read_stand_ins` gave into containers, numbers, arrays and spaces, and refuse any other object.
 
     A class or function that is only named, and not called, becomes its `ImportPath`. Whether that may be imported is
     for `Trust` to say.
     """
-    return _DataBuilder().build(inert)
+    return _DataBuilder().build(value)
 
 
 class _DataBuilder:
@@ -105,12 +113,13 @@ class _DataBuilder:
         self._n_values = 0
 
     def build(self, value: object) -> Any:
+        """Return `value`, with every stand-in inside it replaced by the real thing."""
         self._n_values += 1
         if self._n_values > _MAX_VALUES:
             raise InputError("expands to too many values")
-        if isinstance(value, type) and issubclass(value, Inert):
+        if isinstance(value, type) and issubclass(value, StandIn):  # Named, but not called.
             return ImportPath.parse(value.name)
-        if isinstance(value, Inert):
+        if isinstance(value, StandIn):
             return self._build_call(value)
         if isinstance(value, dict):
             return {self.build(key): self.build(item) for key, item in value.items()}
@@ -120,8 +129,8 @@ class _DataBuilder:
             return tuple(self.build(item) for item in value)
         return value
 
-    def _build_call(self, call: Inert) -> object:
-        """Build what a call would have given, if it is one of those that are known here."""
+    def _build_call(self, call: StandIn) -> object:
+        """Build the object that `call` stands for, or refuse it if it is not one of the kinds below."""
         space_name = _SPACE_NAME.fullmatch(call.name)
         if space_name:
             return self._build_space(space_name[1], call)
@@ -138,15 +147,17 @@ class _DataBuilder:
             raise UntrustedError("holds a pickled function or class")
         raise UntrustedError(f"calls {call.name}")
 
-    def _build_space(self, class_name: str, call: Inert) -> spaces.Space:
+    def _build_space(self, class_name: str, call: StandIn) -> spaces.Space:
         """Build a Gymnasium space from one of Gymnasium or of the older `gym`, without its random generator."""
-        # Versions differ in which attributes have a leading underscore.
-        inert_state = {name.lstrip("_"): value for name, value in call.state.items() if not name.endswith("np_random")}
-        state = self.build(inert_state)
+        state = {}
+        for name, value in call.state.items():
+            if not name.endswith("np_random"):
+                state[name.lstrip("_")] = self.build(value)  # Versions differ in which names start with an underscore.
+
         match class_name:
             case "Box":
                 return spaces.Box(state["low"], state["high"], dtype=state["dtype"])
-            case "Discrete" if state["dtype"] == np.int64:  # Gymnasium 1.2.0 has no other, and no argument for it.
+            case "Discrete" if state["dtype"] == np.int64:  # Gymnasium 1.2.0's `Discrete` takes no `dtype`.
                 return spaces.Discrete(state["n"], start=state.get("start", 0))
             case "Discrete":
                 return spaces.Discrete(state["n"], start=state["start"], dtype=state["dtype"])
@@ -160,33 +171,48 @@ class _DataBuilder:
                 return spaces.Tuple(state["spaces"])
         raise UntrustedError(f"calls {call.name}")
 
-    def _build_numpy_value(self, function: str, call: Inert) -> object:
-        """Build a dtype, a scalar or an array from the arguments and the state that numpy pickles it with.
+    def _build_numpy_value(self, function: str, call: StandIn) -> object:
+        """Build a dtype, a scalar or an array. `function` is the one that numpy would have called to do so.
 
         Bytes become values only through `np.frombuffer`, which refuses to read them as pointers to objects.
         """
-        # numpy pickles a value as `function(*arguments)`, on which it may then set a state. Each case is one form of
-        # those three. In a pattern, a bare name takes whatever is in its place, `str(code)` and `list(objects)` take
-        # only that type, and `_` and `*_` skip values. A call that fits no case is refused at the end.
-        match function, call.arguments, call.state:
-            # For float32, this is dtype("f4", False, True) with the state (3, "<", ...).
-            case "dtype", (str(code), *_), (_version, "<" | ">" | "|" | "=" as byte_order, *_):
-                if _PLAIN_DTYPE_CODE.fullmatch(code):
-                    return np.dtype(byte_order + code)
-            case "scalar", (dtype, content), _:
+        match function:
+            case "dtype":
+                return _build_dtype(call)
+            case "scalar":
+                dtype, content = call.arguments
                 return np.frombuffer(content, self.build(dtype))[0]
-            # An array of objects has a list where any other has its bytes.
-            case "_reconstruct", _, (_version, shape, _dtype, _is_fortran, list(objects)):
-                return np.fromiter(self.build(objects), dtype=object, count=len(objects)).reshape(shape)
-            case "_reconstruct", _, (_version, shape, dtype, is_fortran, content):
-                flat = np.frombuffer(content, self.build(dtype))
-                return flat.reshape(shape, order="F" if is_fortran else "C").copy()
-            # These two are arrays under pickle protocol 5. They are copied only if their bytes are read-only.
-            # "K" means that the axes lie in memory in an order that is neither C's nor Fortran's.
-            case "_frombuffer", (content, dtype, shape_in_memory, "K", axis_order), _:
-                flat = np.frombuffer(content, self.build(dtype))
-                return np.require(flat.reshape(shape_in_memory).transpose(axis_order), requirements="W")
-            case "_frombuffer", (content, dtype, shape, order, *_), _:
-                flat = np.frombuffer(content, self.build(dtype))
-                return np.require(flat.reshape(shape, order=order), requirements="W")
+            case "_reconstruct":
+                return self._build_array_from_state(call)
+            case "_frombuffer":
+                return self._build_array_from_arguments(call)
         raise UntrustedError(f"calls {call.name}")
+
+    def _build_array_from_state(self, call: StandIn) -> np.ndarray:
+        """Build an array that numpy has pickled as an empty one, plus a state that holds its shape and content."""
+        _version, shape, dtype, is_fortran, content = call.state
+        if isinstance(content, list):  # An array of objects has a list where any other has its bytes.
+            return np.fromiter(self.build(content), dtype=object, count=len(content)).reshape(shape)
+        flat = np.frombuffer(content, self.build(dtype))
+        return flat.reshape(shape, order="F" if is_fortran else "C").copy()
+
+    def _build_array_from_arguments(self, call: StandIn) -> np.ndarray:
+        """Build an array that numpy has pickled under protocol 5, where its content is an argument of the call."""
+        content, dtype, shape, order = call.arguments[:4]
+        flat = np.frombuffer(content, self.build(dtype))
+        if order == "K":
+            # The array was transposed. `shape` is then the shape that it has in memory.
+            axis_order = call.arguments[4]
+            array = flat.reshape(shape).transpose(axis_order)
+        else:
+            array = flat.reshape(shape, order=order)
+        return np.require(array, requirements="W")  # This copies it only if its bytes are read-only.
+
+
+def _build_dtype(call: StandIn) -> np.dtype:
+    """Build a dtype. numpy pickles float32 as `dtype("f4", False, True)`, with the state `(3, "<", ...)`."""
+    code = call.arguments[0]
+    byte_order = call.state[1]
+    if byte_order not in ("<", ">", "|", "=") or not _PLAIN_DTYPE_CODE.fullmatch(code):
+        raise UntrustedError(f"calls {call.name}")
+    return np.dtype(byte_order + code)

@@ -26,7 +26,7 @@ from rl_zoo.config.values import freeze, thaw
 from rl_zoo.errors import InputError, UntrustedError, blame
 from rl_zoo.runs.safe_zip import open_archive
 from rl_zoo.saving.importers.sb3_old_policies import SavedPolicy, upgrade_policy
-from rl_zoo.saving.pickles import read_inert, to_data
+from rl_zoo.saving.pickles import read_stand_ins, to_data
 from rl_zoo.saving.trust import Trust
 
 # A model that only plays gets these attributes, whatever was saved.
@@ -145,7 +145,7 @@ class Sb3Zip:
         content = base64.b64decode(value[":serialized:"])
         with blame(name):
             try:
-                return to_data(read_inert(content))
+                return to_data(read_stand_ins(content))
             except UntrustedError:
                 if self.trust.trust_code:
                     return pickle.loads(content)

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from rl_zoo.errors import InputError, blame
-from rl_zoo.saving.pickles import read_inert, state_of, to_data
+from rl_zoo.saving.pickles import read_stand_ins, state_of, to_data
 
 # The attributes that say how the transitions lie in the arrays.
 _LAYOUT_ATTRIBUTES = ("buffer_size", "pos", "full", "optimize_memory_usage")
@@ -22,7 +22,7 @@ def load_replay_buffer(buffer: ReplayBuffer, path: Path, truncate_last_trajector
     """
     with blame(path.name), path.open("rb") as file:
         # A plain buffer and an n-step one store the same arrays, so either can be read into the other.
-        state = state_of(read_inert(file), type(buffer).__name__, "ReplayBuffer", "NStepReplayBuffer")
+        state = state_of(read_stand_ins(file), type(buffer).__name__, "ReplayBuffer", "NStepReplayBuffer")
         if state["n_envs"] != buffer.n_envs:
             raise InputError(f"needs n_envs: {state['n_envs']}")
         attributes = _take_attributes(state, buffer)
@@ -36,7 +36,7 @@ def load_replay_buffer(buffer: ReplayBuffer, path: Path, truncate_last_trajector
 
 
 def _take_attributes(state: dict[str, Any], buffer: ReplayBuffer) -> dict[str, Any]:
-    """Build the arrays and the layout that `buffer` needs from the inert `state` of the saved one."""
+    """Build the arrays and the layout that `buffer` needs from the stand-ins in the saved one's `state`."""
     names = [name for name, value in vars(buffer).items() if isinstance(value, np.ndarray | dict) and name in state]
     # A buffer that was built with `optimize_memory_usage` lacks this array, but it takes on the saved layout.
     if "next_observations" in state and "next_observations" not in names:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_zoo.envs.normalization import MOMENTS, Statistics, name_trackers
 from rl_zoo.errors import InputError, blame
-from rl_zoo.saving.pickles import read_inert, state_of, to_data
+from rl_zoo.saving.pickles import read_stand_ins, state_of, to_data
 
 _ARGUMENT_NAMES = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "epsilon", "norm_obs_keys")
 
@@ -24,7 +24,7 @@ def read_normalizer(path: Path) -> SavedNormalizer:
     if not path.is_file():
         raise InputError(f"the agent is normalised, but its statistics are missing: there is no {path}")
     with blame(path.name), path.open("rb") as file:
-        state = state_of(read_inert(file), "VecNormalize")
+        state = state_of(read_stand_ins(file), "VecNormalize")
         kwargs = {name: to_data(state[name]) for name in _ARGUMENT_NAMES if state.get(name) is not None}
         statistics = {}
         for name, tracker in name_trackers(state["ret_rms"], state.get("obs_rms")).items():
