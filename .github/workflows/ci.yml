@@ -25,12 +25,8 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      # PyPI's torch for Linux brings gigabytes of CUDA libraries. scripts/setup.sh keeps the one that it finds in
-      # .venv, and takes torch's dependencies from PyPI with everything else.
-      - name: Install torch for the CPU
-        run: |
-          python -m venv .venv
-          .venv/bin/pip install --no-deps --constraint constraints.txt \
-            --index-url https://download.pytorch.org/whl/cpu torch
       - name: Lint, check types and test
+        env:
+          # Read by scripts/setup.sh. PyPI's torch for Linux brings gigabytes of CUDA libraries.
+          TORCH_INDEX: https://download.pytorch.org/whl/cpu
         run: .ci/run
