@@ -35,6 +35,7 @@ class RunsOnTwoRanks:
 @pytest.fixture(scope="module", params=["sync", "sebulba"])
 def runs(request, in_new_folder):
     line = f"--env toys:Gate-v0 --seed 1 -n 320 --loop {request.param} {SMALL} normalize:true"
+    line += " env_wrapper:gymnasium.wrappers.NormalizeReward"  # Each env of each rank then has state to be restored.
     with in_new_folder() as folder:
         with two_ranks(line) as ranks:
             wait_for(lambda: len(toys.pids_at_the_gate()) == 2, ranks[0])
