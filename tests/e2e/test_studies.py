@@ -124,7 +124,7 @@ class StudyWithAKilledWorker:
         assert len(study.completed) == study.trials_wanted
 
     def test_no_value_is_completed_twice(self, study):
-        values = [trial.params["env_kwargs.pay"] for trial in study.completed]
+        values = [trial.params.get("env_kwargs.pay") for trial in study.completed]  # The entry sets none.
         assert len(set(values)) == len(values)
 
     def test_the_tables_entry_is_tried_once(self, study):
