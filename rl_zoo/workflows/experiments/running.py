@@ -17,11 +17,15 @@ from rl_zoo.workflows.training.run import train
 
 # The folder of a job's run, or why it failed.
 _Outcome = Path | str
+# Checking a job builds its envs and its model, so many of them take a while.
+_MAX_SILENT_CHECKS = 20
 
 
 def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
     """Train `jobs` with `launch`, or else here and `n_jobs` at a time. If any failed, raise an error at the end."""
     distinct_specs = dict.fromkeys(replace(job.resolved.spec, seed=0) for job in jobs)
+    if len(distinct_specs) > _MAX_SILENT_CHECKS:
+        make_printer(jobs[0].resolved.spec.verbose)(f"Checking {len(distinct_specs):,} combinations of settings")
     for spec in distinct_specs:
         check_buildable(spec, trains_here=launch is None)
 
