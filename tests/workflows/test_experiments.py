@@ -229,6 +229,12 @@ def test_each_job_of_a_named_sweep_gets_a_run_and_finds_it_again(sweep, zoo):
     assert [line.split()[0][-2:] for line in finished] == ["_1", "_2"]
 
 
+def test_the_summary_of_a_sweep_keeps_its_values_apart(zoo):
+    summary = zoo(f"{TINY} --seed 1 -m cuda_graphs=true,false").out
+    assert "(cuda_graphs=True)" in summary
+    assert "(cuda_graphs=False)" in summary
+
+
 def test_a_named_run_is_still_found_with_other_rounding(zoo):
     zoo(f"{TINY} --name x")
     assert "finished already" in zoo(f"{TINY} --name x --no-kernels").out

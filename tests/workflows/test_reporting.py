@@ -24,8 +24,10 @@ from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import Scores, write_evaluations
 from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.curves import training_curve
+from rl_zoo.workflows.reporting.grouping import FoundRun, group_runs
 from rl_zoo.workflows.reporting.reading import read_run
 from rl_zoo.workflows.reporting.results import compute_results
+from rl_zoo.workflows.reporting.run_data import RunData
 
 PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()
 needs_published_agents = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs RL_ZOO_PUBLISHED_AGENTS")
@@ -192,6 +194,32 @@ def test_a_group_without_scores_has_no_mean_rather_than_zero(flawed_runs):
 )
 def test_what_is_missing_or_left_out_is_noted(flawed_runs, what, why):
     assert flawed_runs.notes[what] == why
+
+
+@pytest.mark.parametrize(
+    ("starts", "labels"),
+    [
+        ([(1, "a.zip"), (2, "b.zip")], ["ppo"]),
+        ([(1, "a.zip"), (1, "b.zip")], ["ppo (trained_agent=a.zip)", "ppo (trained_agent=b.zip)"]),
+    ],
+    ids=["a model for each seed", "one seed from two models"],
+)
+def test_first_weights_part_runs_only_where_a_seed_repeats(starts, labels):
+    runs = [
+        RunData(
+            folder=RunFolder(Path("run"), "CartPole-v1"),
+            algo="ppo",
+            env="CartPole-v1",
+            seed=seed,
+            status="finished",
+            budget=100,
+            settings={},
+            overridden=set(),
+            free_options={"trained_agent": model},
+        )
+        for seed, model in starts
+    ]
+    assert [group.label for group in group_runs(map(FoundRun, runs))] == labels
 
 
 def test_an_unreadable_run_is_noted(flawed_runs):

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rl_zoo.workflows.reporting.run_data import RunData
@@ -68,11 +68,30 @@ def group_runs(runs: Iterable[FoundRun]) -> list[Group]:
         if key not in groups_by_key:
             groups_by_key[key] = Group(run.algo, run.env, folder_label, run.settings)
         groups_by_key[key].runs.append(run)
-    groups = sorted(groups_by_key.values(), key=lambda group: (group.env, group.algo, group.folder_label))
+    groups = [variant for group in groups_by_key.values() for variant in _split_by_compared_options(group)]
+    groups.sort(key=lambda group: (group.env, group.algo, group.folder_label))
 
     for algo in {group.algo for group in groups}:
         _label_groups([group for group in groups if group.algo == algo])
     return groups
+
+
+def _split_by_compared_options(group: Group) -> list[Group]:
+    """Part the runs by the free options that they were made to compare, as with `-m kernels=true,false`."""
+    names = {name for run in group.runs for name in run.swept}
+    # Each seed may start from a model of its own, and that is one method. One seed from two models is two.
+    starts = {(run.seed, run.free_options.get("trained_agent")) for run in group.runs}
+    if len(starts) > len({run.seed for run in group.runs}):
+        names.add("trained_agent")
+
+    variants: dict[str, Group] = {}
+    for run in group.runs:
+        options = {name: run.free_options.get(name) for name in sorted(names)}
+        key = json.dumps(options)
+        if key not in variants:
+            variants[key] = replace(group, settings={**group.settings, **options}, runs=[], scored_runs=[], scores=[])
+        variants[key].runs.append(run)
+    return list(variants.values()) if len(variants) > 1 else [group]
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:

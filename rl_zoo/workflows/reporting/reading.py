@@ -17,6 +17,7 @@ _COMPARED_OPTIONS = {
 }
 # These are saved as we resolved them, so a value other than the default does not show that the user asked for it.
 _RESOLVED_OPTIONS = ("core", "env_groups")
+_FREE_OPTIONS = (*options_with_role(Role.ROUNDING, Role.HARDWARE), "trained_agent")
 
 
 def read_run(folder: RunFolder) -> RunData:
@@ -46,6 +47,8 @@ def read_run(folder: RunFolder) -> RunData:
         budget=record.total_timesteps,
         settings=record.settings["hp"] | options,
         overridden=overridden,
+        free_options={name: record.requested.get(name, record.settings.get(name)) for name in _FREE_OPTIONS},
+        swept=record.requested.keys() & _FREE_OPTIONS,
         name=record.name,
         error=record.error,
         recorded_steps=record.timesteps,

@@ -1,7 +1,7 @@
 """Defines what a report knows of one run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,9 @@ class RunData:
     budget: int | None  # The timesteps that it was asked to train for.
     settings: Mapping[str, object]  # Two runs are pooled only if all of these agree.
     overridden: set[str]  # The keys of `settings` that the user set, as opposed to a table or a default.
+    # Options such as `kernels` or `trained_agent`, in which pooled runs may differ unless that is what they compare.
+    free_options: Mapping[str, object] = field(default_factory=dict)
+    swept: set[str] = field(default_factory=set)  # The keys of `free_options` that the run's command swept.
     name: str | None = None
     error: str | None = None
     recorded_steps: int = 0  # The timesteps that `run.json` states.
