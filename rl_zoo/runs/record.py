@@ -62,6 +62,8 @@ class RunRecord:
     device: str
     num_threads: int
     ranks: int = 1
+    # The class that a script had registered under the name `algo`, if any.
+    registered_class: str | None = None
     # How an Atari game was preprocessed and scored.
     atari: dict[str, Any] | None = None
     timesteps: int = 0

@@ -1,8 +1,10 @@
 """Classes that a user registers, through `rl_zoo.ALGOS` as in RL Zoo."""
 
+import json
 import sys
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -14,6 +16,8 @@ import rl_zoo
 import rl_zoo.train
 from rl_zoo import api
 from rl_zoo.algorithms import registry
+from rl_zoo.cli.train_flags import parse_train
+from rl_zoo.workflows.experiments import dispatch
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +84,42 @@ def test_assigning_our_class_back_restores_its_core():
 def test_the_rest_of_exp_manager_names_its_successor():
     with pytest.raises(AttributeError, match=r"use rl_zoo\.api"):
         rl_zoo.exp_manager.ExperimentManager  # noqa: B018
+
+
+class MySAC(stable_baselines3.SAC):
+    pass
+
+
+FEW_STEPS = "--algo sac --env Pendulum-v1 -n 4 --eval-freq -1 -params buffer_size:10"
+
+
+def recorded_classes():
+    return [json.loads(path.read_bytes())["registered_class"] for path in Path("logs").rglob("run.json")]
+
+
+def test_a_pools_workers_train_the_registered_class(zoo):
+    rl_zoo.ALGOS["sac"] = type("ScriptSAC", (stable_baselines3.SAC,), {"__module__": "__main__"})
+    zoo(f"train {FEW_STEPS} --seeds 1 2 --n-jobs 2")
+    assert recorded_classes() == ["__main__.ScriptSAC"] * 2
+
+
+def test_a_launchers_jobs_train_the_registered_class():
+    def launch_without_the_script(tasks, log_folder):
+        pickled_tasks = cloudpickle.dumps(tasks)
+        rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+        return [task() for task in cloudpickle.loads(pickled_tasks)]
+
+    rl_zoo.ALGOS["sac"] = MySAC
+    request = parse_train(FEW_STEPS.split())
+    dispatch.train(request.settings_per_job, request.tuning, launch_without_the_script, print_config=False)
+    assert recorded_classes() == [f"{__name__}.MySAC"]
+
+
+def test_a_run_is_not_resumed_without_its_registered_class(zoo, refused):
+    rl_zoo.ALGOS["sac"] = MySAC
+    zoo(f"train {FEW_STEPS}")
+    rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+    assert "MySAC as sac; pass --resume to the script" in refused("train -n 8 --resume logs/sac/Pendulum-v1_1")
 
 
 class OneDoor(toys.Lamp):

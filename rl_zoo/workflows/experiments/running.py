@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import TrainingError, describe
 from rl_zoo.workflows.experiments.jobs import Job
@@ -47,7 +48,10 @@ def _run_on_cluster(jobs: Sequence[Job], launch: Launch) -> list[_Outcome]:
         make_printer(spec.verbose)(
             f"This experiment is named {name}; with --name {name}, the same command continues it"
         )
-    tasks = [partial(saving_before_requeue, partial(_attempt, job, train)) for job in jobs]
+    tasks = []
+    for job in jobs:
+        attempt = with_registration(job.resolved.spec.algo, partial(_attempt, job, train))
+        tasks.append(partial(saving_before_requeue, attempt))
     return launch(tasks, Path(spec.log_folder).expanduser())
 
 

@@ -27,6 +27,7 @@ from typing import NamedTuple, TypeVar
 
 import cloudpickle
 
+from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.workers import describe_exit
@@ -50,7 +51,7 @@ class WorkerDiedError(TrainingError):
 
 
 class _Job(NamedTuple):
-    # By cloudpickle, since a spec may hold a user's lambdas and classes.
+    # A `Trainer` and its `ResolvedRun`. By cloudpickle, since they may hold a user's lambdas and classes.
     pickled_run: bytes
     deadline: float
 
@@ -185,7 +186,8 @@ class _Worker:
     def _run_in_process(self, resolved: ResolvedRun, hooks: RunHooks) -> Run | _Failure:
         """Follow the run to its last message. If the hook raises, the run fails with the hook's error."""
         hook_failure = None
-        self._pipe.send(_Job(cloudpickle.dumps(resolved), hooks.deadline))
+        trainer = with_registration(resolved.spec.algo, _train_and_free_memory)
+        self._pipe.send(_Job(cloudpickle.dumps((trainer, resolved)), hooks.deadline))
         message: _Evaluation | Run | _Failure = self._pipe.recv()
         while isinstance(message, _Evaluation):
             answer: _Verdict | _Failure
@@ -237,9 +239,9 @@ def _serve(pipe: Connection, worker_index: int) -> None:
         while True:
             job: _Job = pipe.recv()
             try:
-                resolved = cloudpickle.loads(job.pickled_run)
+                trainer, resolved = cloudpickle.loads(job.pickled_run)
                 take_share_of_gpus(resolved.spec, worker_index)
-                pipe.send(_train_and_free_memory(resolved, RunHooks(on_evaluation=ask_parent, deadline=job.deadline)))
+                pipe.send(trainer(resolved, RunHooks(on_evaluation=ask_parent, deadline=job.deadline)))
             except Stopped as stop:
                 pipe.send(_Failure(stop))
                 return

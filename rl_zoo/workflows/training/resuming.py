@@ -52,6 +52,11 @@ class Resumption:
             raise InputError(
                 f"{self.folder.path} was trained by {old.ranks} ranks of torchrun, and needs as many again"
             )
+        if old.registered_class and not new.registered_class:
+            raise InputError(
+                f"{self.folder.path} was trained with {old.registered_class} as {old.algo}; "
+                "pass --resume to the script that registers that class"
+            )
         changed = _changes_to_rounding(old, new)
         if changed:
             warn(f"rounding may differ from that of an unbroken run, since {' and '.join(changed)} changed")

@@ -13,6 +13,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
+from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun
@@ -142,6 +143,7 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
         env=spec.env,
         seed=spec.seed,
         core=assembly.core.name,
+        registered_class=registered_class_name(spec.algo),
         name=spec.name,
         ranks=assembly.ranks.size,
         overridden=resolved.overridden,
