@@ -149,6 +149,11 @@ def test_too_many_envs_are_refused_before_one_is_made(one_gigabyte, refused, mon
     assert Heavy.n_made == 0
 
 
+def test_even_the_smallest_envs_are_counted(one_gigabyte, spec_of):
+    with pytest.raises(api.InputError, match=r"the envs would take at least .* lower n_envs \(1,000,000\)"):
+        memory.check_memory_before_envs(spec_of("--env CartPole-v1 -params n_envs:1e6 n_steps:2"))
+
+
 @pytest.mark.parametrize(
     ("cgroup", "limit_file"),
     [("0::/jobs/mine", "jobs/memory.max"), ("4:memory:/jobs/mine", "memory/jobs/memory.limit_in_bytes")],

@@ -7,6 +7,8 @@ import math
 import os
 import resource
 import sys
+import time
+import tracemalloc
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -32,6 +34,7 @@ from rl_zoo.errors import InputError
 # Fewer envs than this are simply made. For more, a sample is measured first.
 _MANY_ENVS = 256
 _SAMPLE_SIZE = 16
+_QUICK_ENV_SECONDS = 0.1
 # Making this many takes so long that the user is told what is going on.
 _ENVS_WORTH_A_WARNING = 10_000
 _BYTES_PER_WORKER = 10_000_000  # What a forked Python process does not share with the others.
@@ -68,7 +71,8 @@ def check_memory_before_envs(spec: RunSpec) -> None:
     _refuse_excess(needs)
     if n_envs >= _ENVS_WORTH_A_WARNING:
         total = sum(need.n_bytes for need in needs)
-        warn(f"n_envs is {n_envs:,}: making so many envs is slow, and the run needs at least {_gigabytes(total)}")
+        memory = f"needs at least {_gigabytes(total)}" if sample else "may run out of memory"
+        warn(f"n_envs is {n_envs:,}: making so many envs is slow, and the run {memory}")
 
 
 def check_memory_for_buffers(spec: RunSpec, observation_space: spaces.Space, action_space: spaces.Space) -> None:
@@ -170,13 +174,25 @@ def _bytes_of(space: spaces.Space, max_item_bytes: int = 8) -> int:
 
 
 def _measure_envs(env_spec: EnvSpec) -> _EnvSample:
-    """Make a few envs and see how the process grows. They are never closed, so call this in isolation."""
+    """Make a few envs and see what they take. They are never closed, so call this in isolation."""
     env_spec = replace(env_spec, backend="dummy", groups=1)
     first = make_env(replace(env_spec, n_envs=1), seed=0, n_threads=1)  # This one also pays for the imports.
-    before = _peak_memory()
-    make_env(replace(env_spec, n_envs=_SAMPLE_SIZE), seed=0, n_threads=1)
-    bytes_per_env = (_peak_memory() - before) // _SAMPLE_SIZE
+    started_at = time.monotonic()
+    bytes_per_env = _bytes_per_env(replace(env_spec, n_envs=1))
+    if time.monotonic() - started_at < _QUICK_ENV_SECONDS:  # It may be so small that its vector env outweighs it.
+        bytes_per_env = _bytes_per_env(replace(env_spec, n_envs=_SAMPLE_SIZE))
     return _EnvSample(bytes_per_env, first.observation_space, first.action_space)
+
+
+def _bytes_per_env(env_spec: EnvSpec) -> int:
+    """The process's growth shows a simulator's own memory, but misses small envs, which fit in what it has freed."""
+    before = _peak_memory()
+    tracemalloc.start()
+    env = make_env(env_spec, seed=0, n_threads=1)
+    growth = _peak_memory() - before - tracemalloc.get_tracemalloc_memory()
+    python_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return max(growth, python_bytes) // env.num_envs
 
 
 def _peak_memory() -> int:
