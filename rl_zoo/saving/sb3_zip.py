@@ -67,12 +67,13 @@ class Sb3Zip:
     @cached_property
     def policy(self) -> SavedPolicy:
         """The `policy_kwargs` and the weights, as today's SB3 takes them."""
-        if self._is_policy_pickled:
+        if self.is_policy_pickled:
             raise InputError("holds its policy as a pickle, as SBX saves it; such an agent can only be played")
         return upgrade_policy(self._read_attribute("policy_kwargs") or {}, self._read_tensors("policy"))
 
     @property
-    def _is_policy_pickled(self) -> bool:
+    def is_policy_pickled(self) -> bool:
+        """Whether the file holds its whole policy as a pickle and no weights for torch, as SBX saves it."""
         with open_archive(self.path) as archive:
             has_weights = "policy.pth" in archive.namelist()
         return "policy" in self.data and not has_weights
@@ -100,7 +101,7 @@ class Sb3Zip:
         policy_kwargs: Mapping[str, object] | None = None,
     ) -> BaseAlgorithm:
         """Build a model for playing. An `observation_space` or `policy_kwargs` is used in place of the saved one."""
-        if self._is_policy_pickled:
+        if self.is_policy_pickled:
             if not self.trust.trust_code:
                 raise UntrustedError("holds its policy as a pickle, as SBX saves it")
             return algorithm.load(self.path, device=device, custom_objects=_ATTRIBUTES_FOR_PLAYING)

@@ -35,7 +35,10 @@ class PicklingSAC(stable_baselines3.SAC):
         return [name for name in super()._excluded_save_params() if name != "policy"]
 
     def _setup_model(self):
-        if not hasattr(self, "policy"):
+        if hasattr(self, "policy"):  # It has been loaded.
+            del self.policy.actor
+            self.policy.actor = "not a torch module"
+        else:
             super()._setup_model()
 
     def learn(self, *args, **kwargs):
@@ -61,6 +64,11 @@ def test_rl_zoos_script_trains_the_class_that_it_assigns(sbx_run):
 
 def test_a_pickled_policy_is_played_only_if_trusted(sbx_run, refused):
     assert "--trust-code" in refused("enjoy --no-render", sbx_run)
+
+
+def test_a_pickled_policy_is_not_played_by_the_built_in_class(sbx_run, refused):
+    rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+    assert "assigns its class to rl_zoo.ALGOS['sac']" in refused("enjoy --no-render --trust-code", sbx_run)
 
 
 def test_a_run_whose_weights_torch_cannot_see_is_not_resumed_without_them(sbx_run, refused):

@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.build import check_fits
-from rl_zoo.algorithms.registry import algorithm_class, env_spec_for
+from rl_zoo.algorithms.registry import algorithm_class, env_spec_for, is_built_in
 from rl_zoo.compute.devices import check_device, driver_problem, is_better_on_cpu
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
@@ -111,6 +111,13 @@ def _load_model(saved: SavedAgent, algo: str, setup: PlaySetup, device: str) -> 
         with blame(str(saved.path)):
             return saved.file.load_model(algorithm_class(algo), device, setup.observation_space, setup.policy_kwargs)
 
+    if saved.file.is_policy_pickled:  # Another library computes it, and chooses its device.
+        if is_built_in(algo):
+            raise InputError(
+                f"{saved.path} was saved by another library, such as SBX; "
+                f"play it from a script that assigns its class to rl_zoo.ALGOS[{algo!r}]"
+            )
+        return load_on("cpu" if device == "auto" else device)
     if device != "auto":
         return load_on(device)
     model = load_on("cpu")

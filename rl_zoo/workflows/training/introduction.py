@@ -6,6 +6,7 @@ import torch
 
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
+from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.envs.atari_protocol import describe_protocol
@@ -16,7 +17,9 @@ def introduction(resolved: ResolvedRun, core: Core, folder: RunFolder) -> Iterat
     """The lines that say what will be trained and how, and each choice that was made for the user."""
     spec = resolved.spec
     device = core.model.device
-    trainer = f"the fast {type(core.model).__name__} core" if core.name == "fast" else "SB3"
+    trainer = registered_class_name(spec.algo) or "SB3"
+    if core.name == "fast":
+        trainer = f"the fast {type(core.model).__name__} core"
     budget = f"{spec.hp.n_timesteps:,} steps"
     yield f"Training {spec.algo} on {spec.env} for {budget} with {trainer}: seed {spec.seed}, {device}"
 
