@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.values import thaw
 from rl_zoo.envs.observation_spaces import FLATTEN, wrapper_for
 from rl_zoo.errors import InputError
 
@@ -21,6 +23,7 @@ def check_spaces(spec: RunSpec, env: VecEnv) -> None:
     _check_action_space(spec.algo, spec.env, env.action_space)
     _check_observation_space(spec, env.observation_space)
     _check_action_masks(spec, env)
+    _check_goals(spec, env)
 
 
 def _check_action_space(algo: str, env_id: str, space: spaces.Space) -> None:
@@ -98,6 +101,17 @@ def _check_action_masks(spec: RunSpec, env: VecEnv) -> None:
             f"{spec.algo} needs action masks, but {spec.env} has no method action_masks; "
             "add one, or the env_wrapper sb3_contrib.common.wrappers.ActionMasker"
         )
+
+
+def _check_goals(spec: RunSpec, env: VecEnv) -> None:
+    """HER would miss these only at its first update. A subclass of its buffer may do without them."""
+    if thaw(spec.hp.arguments.get("replay_buffer_class")) is not HerReplayBuffer:
+        return
+    space = env.observation_space
+    if not isinstance(space, spaces.Dict) or not {"achieved_goal", "desired_goal"} <= space.keys():
+        raise InputError(f"HER needs Dict observations with achieved_goal and desired_goal, but {spec.env} has {space}")
+    if not env.has_attr("compute_reward"):
+        raise InputError(f"HER needs the method compute_reward(achieved_goal, desired_goal, info); {spec.env} has none")
 
 
 def _can_be_encoded(space: spaces.Space) -> bool:

@@ -1,7 +1,7 @@
 """Checks that an env returns what training needs, by a reset and a few steps.
 
 It refuses only what would fail or mislead. Gymnasium's and SB3's `check_env` also refuse much that trains well, such as
-float64 for a float32 space, or a value out of bounds.
+float64 for a float32 space, or a value outside a Box's bounds.
 """
 
 import copy
@@ -257,6 +257,8 @@ def _observation_problem(observation: Any, space: spaces.Space, name: str = "obs
                 return problem
     elif space.shape is not None and not _fits(observation, space.shape):
         return f"returned {_summary(observation)} as the {name}, but observation_space has the shape {space.shape}"
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and not _is_a_category(observation, space):
+        return f"returned {observation} as the {name}, which is not in {space}"
     return None
 
 
@@ -268,6 +270,13 @@ def _fits(value: Any, shape: tuple[int, ...]) -> bool:
     except (TypeError, ValueError):
         return False
     return np.asarray(value).size == batch.size
+
+
+def _is_a_category(value: Any, space: spaces.Discrete | spaces.MultiDiscrete) -> bool:
+    """Unlike a Box's bounds, these have to hold, since the value picks an entry of a one-hot vector."""
+    n_categories = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    index = np.asarray(value).reshape(np.shape(n_categories)) - space.start
+    return bool(np.all((index >= 0) & (index < n_categories)))
 
 
 def _summary(value: object) -> str:

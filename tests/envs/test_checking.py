@@ -81,6 +81,10 @@ WRONG = {
     "too long": (stepping(np.zeros(4)), "Scripted.step returned an array of shape (4,) as the observation"),
     "a part": (Scripted(reset=({"a": 0.5}, {}), space=DICT_SPACE), "a single float as the observation['a']"),
     "a missing key": (Scripted(reset=({"b": ZEROS}, {}), space=DICT_SPACE), "observation_space has the key 'a'"),
+    "no such category": (
+        Scripted(reset=(3, {}), space=spaces.Discrete(3)),
+        "returned 3 as the observation, which is not",
+    ),
     "old step": (Scripted(step=(ZEROS, 1.0, False, {})), "Scripted.step returned a tuple of length 4, but Gymnasium"),
     "old reset": (Scripted(reset=ZEROS), "Scripted.reset returned an array of shape (3,), but Gymnasium"),
     "old reset that unpacks": (
@@ -113,6 +117,7 @@ HARMLESS = {
     "out of bounds": stepping(ZEROS + 9),
     "a leading axis": stepping(ZEROS[None]),
     "a number for one": Scripted(reset=(0.5, {}), step=(0.5, *GOOD_STEP[1:]), space=spaces.Box(-1, 1, (1,))),
+    "a category as a float": Scripted(reset=(2.0, {}), step=(0.0, *GOOD_STEP[1:]), space=spaces.Discrete(3)),
     "a 0-d reward": stepping(reward=np.array(1.0)),
     "a tensor as the reward": stepping(reward=torch.tensor(1.0)),
     "a number as a flag": stepping(terminated=0),

@@ -95,6 +95,17 @@ def test_her_trains_whenever_an_episode_ends_in_time(settings):
     assert train_her(**settings).timesteps >= 5
 
 
+def test_her_is_refused_for_an_env_without_goals():
+    with pytest.raises(api.InputError, match="achieved_goal and desired_goal, but Pendulum-v1 has Box"):
+        train_her("Pendulum-v1", policy="MlpPolicy")
+
+
+def test_her_is_refused_for_an_env_that_cannot_compute_rewards(monkeypatch):
+    monkeypatch.delattr(toys.Goal, "compute_reward")
+    with pytest.raises(api.InputError, match="HER needs the method compute_reward"):
+        train_her()
+
+
 def test_her_is_refused_where_episodes_never_end(monkeypatch):
     monkeypatch.setitem(gym.registry, "EndlessGoal-v0", gym.envs.registration.EnvSpec("EndlessGoal-v0", toys.Goal))
     monkeypatch.setattr("rl_zoo.workflows.training.her_warm_up._MAX_EXTRA_STEPS", 20)
