@@ -75,15 +75,19 @@ class FastModel(BaseAlgorithm):
     def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:
         """Why the core would ignore something that the user wrote, given the constructor's `arguments`, if it would."""
         for method in cls._methods_of_sb3s_loop:
-            if getattr(cls, method) is not getattr(cls._stock_class, method):
+            if getattr(cls, method) is not getattr(cls._our_class(), method):
                 return f"{cls.__name__} overrides {method}, which the core does not call"
         return None
 
     @classmethod
+    def _our_class(cls) -> type["FastModel"]:
+        """This class if it is one of ours, and otherwise the one of ours from which a user has derived it."""
+        return next(base for base in cls.__mro__ if "_stock_class" in vars(base))
+
+    @classmethod
     def _core_only_arguments(cls) -> dict[str, object]:
         """The constructor's arguments that SB3 does not have, with their defaults. They are its keyword-only ones."""
-        our_class = next(base for base in cls.__mro__ if "_stock_class" in vars(base))
-        defaults = our_class.__init__.__kwdefaults__ or {}  # type: ignore[misc]
+        defaults = cls._our_class().__init__.__kwdefaults__ or {}
         return {name: default for name, default in defaults.items() if not name.startswith("_")}
 
     @classmethod

@@ -14,26 +14,31 @@ _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_ba
 
 
 class ModuleWatch:
-    """Watches `root`, all modules within it, and its `optimizer`. The checks are quick enough for every update."""
+    """Watches `root`, all modules within it, and their `optimizers`. The checks are quick enough for every update."""
 
-    def __init__(self, root: nn.Module, optimizer: Optimizer) -> None:
+    def __init__(self, root: nn.Module, *optimizers: Optimizer) -> None:
         self._modules = list(root.modules())
         self._parameters = list(root.parameters())
         # torch adds to these very dicts, so it is enough to look at them again.
         self._hook_tables = [getattr(module, name) for module in self._modules for name in _MODULE_HOOKS]
-        self._hook_tables += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
+        for optimizer in optimizers:
+            self._hook_tables += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
         self._member_tables = [table for module in self._modules for table in (module._modules, module._parameters)]
         # The members themselves are kept, so that no new object can take the id of one.
         self._first_members = self._members()
         self._first_member_ids = list(map(id, self._first_members))
 
     def has_hooks(self) -> bool:
-        """Whether any module, any parameter or the optimiser has a hook."""
+        """Whether any module, any parameter or any optimiser has a hook."""
         return any(self._hook_tables) or any(parameter._backward_hooks for parameter in self._parameters)
 
     def was_rebuilt(self) -> bool:
         """Whether a layer or a parameter has been added, removed or replaced by another object."""
         return list(map(id, self._members())) != self._first_member_ids
+
+    def is_unchanged(self) -> bool:
+        """Whether there is no hook, and nothing was rebuilt."""
+        return not (self.has_hooks() or self.was_rebuilt())
 
     def constants(self) -> list[Hashable]:
         """What a graph would bake in: the address of each tensor, and each attribute that is a plain number or text."""

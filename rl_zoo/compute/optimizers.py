@@ -43,7 +43,8 @@ class PlainOptimizer(ABC):
 
     def has_stepped_all_alike(self) -> bool:
         """Whether `steps_taken` holds for every weight. It does not if a layer was frozen for a while."""
-        return len({int(self.state_of(weight)["step"]) for weight in self.group["params"]}) == 1
+        states = [self.optimizer.state.get(weight, {}) for weight in self.group["params"]]
+        return len({int(state.get("step", 0)) for state in states}) == 1
 
     def count_steps(self, count: int) -> None:
         """Note that `count` steps were taken in the optimiser's stead, on the weights that have a gradient."""

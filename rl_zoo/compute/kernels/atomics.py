@@ -43,6 +43,18 @@ def load_counter(_: Context, counters: types.Array, index: types.Integer) -> _In
     return types.int64(counters, types.int64), emit
 
 
+@intrinsic
+def store_counter(_: Context, counters: types.Array, index: types.Integer, value: types.Integer) -> _Intrinsic:
+    """Set `counters[index]`. A thread that then loads it also sees all that this thread wrote before."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+        address = _address_of_counter(context, builder, signature, values)
+        builder.store_atomic(values[2], address, "release", align=8)
+        return context.get_dummy_value()
+
+    return types.void(counters, types.int64, types.int64), emit
+
+
 def _address_of_counter(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
 ) -> ir.Value:

@@ -3,13 +3,11 @@
 from collections.abc import Iterable
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
 from torch import Tensor, nn
 
-from rl_zoo.compute.batches import ArrayBatch, map_batch
+from rl_zoo.compute.flat_features import feature_function
 from rl_zoo.compute.kernels.dense import Network
 from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.parameters import Arrange, FlatParameters, aligned_zeros
@@ -25,9 +23,7 @@ class ActorCritic:
         self.capacity = capacity
         self._policy = policy
         self._learns = learns
-        space = policy.observation_space
-        is_numbers = isinstance(space, spaces.Box | spaces.MultiBinary)
-        self._observations_are_features = is_numbers and not is_image_space(space)
+        self.flatten = feature_function(policy)
 
         log_std = policy.log_std if isinstance(policy.action_space, spaces.Box) else None
         policy_flat, policy_network = self._network([*policy.mlp_extractor.policy_net, policy.action_net], log_std)
@@ -35,16 +31,6 @@ class ActorCritic:
         self.flats = [policy_flat, value_flat]
         self.networks = (policy_network, value_network)
         self.head = ActionHead(_logit_bounds(policy.action_space), bool(policy.use_sde))
-
-    def flatten(self, observations: ArrayBatch) -> np.ndarray:
-        """The features, (batch, features), for a policy whose extractor has no weights."""
-        if self._observations_are_features:
-            return np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
-        # One-hot encoding, scaling pixels and joining the keys of a dict are left to SB3.
-        policy = self._policy
-        tensors = map_batch(torch.as_tensor, observations)
-        preprocessed = preprocess_obs(tensors, policy.observation_space, policy.normalize_images)
-        return policy.features_extractor(preprocessed).contiguous().numpy()
 
     def _network(self, modules: Iterable[nn.Module], log_std: Tensor | None) -> tuple[FlatParameters, Network]:
         layers = [module for module in modules if isinstance(module, nn.Linear)]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
 from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of, steppable_optimizer
-from rl_zoo.algorithms.on_policy.kernels.minibatches import COUNTERS_SIZE, REPORT_COLUMNS, Samples, TrainingJob
+from rl_zoo.algorithms.on_policy.kernels.minibatches import REPORT_COLUMNS, Samples, TrainingJob
 from rl_zoo.algorithms.on_policy.learner import Backend, UpdateSettings
 from rl_zoo.algorithms.on_policy.objective import Losses
 from rl_zoo.algorithms.on_policy.rollout import Rollout
@@ -19,6 +19,7 @@ from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
 from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf, values_of
 from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
+from rl_zoo.compute.kernels.turns import new_counters
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import as_plain
 
@@ -153,7 +154,7 @@ class KernelBackend(Backend):
             takes_steps=takes_steps,
             backward_to_features=self._cnn is not None,
             reports=np.zeros((len(batch_bounds) - 1, REPORT_COLUMNS)),
-            counters=np.zeros(COUNTERS_SIZE, np.int64),
+            counters=new_counters(n_parts=2),
         )
 
     def _run(self, job: TrainingJob) -> int:
@@ -176,10 +177,10 @@ class KernelBackend(Backend):
 
     def _moments(self) -> dict[int, TensorOf]:
         """For each row of the flat state that holds a moment, where torch keeps that moment."""
-        state = self._policy.optimizer.state
+        state_of = self._optimizer.state_of
 
         def moment_named(name: str) -> TensorOf:
-            return lambda weight: state[weight][name]
+            return lambda weight: state_of(weight)[name]
 
         return {MOMENT_ROWS[name]: moment_named(name) for name in self._optimizer.moment_names}
 

@@ -14,9 +14,10 @@ from stable_baselines3.common.distributions import (
 )
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor, NatureCNN
+from stable_baselines3.common.torch_layers import MlpExtractor, NatureCNN
 from torch import nn
 
+from rl_zoo.compute.flat_features import only_flattens
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
 
@@ -32,7 +33,7 @@ def kernel_obstacle(policy: ActorCriticPolicy) -> str | None:
         return "they run on a CPU"
     if type(policy) not in _POLICIES:
         return f"they do not cover {type(policy).__name__}"
-    if not (nature_cnn_of(policy) or _only_flattens(policy.features_extractor)):
+    if not (nature_cnn_of(policy) or only_flattens(policy.features_extractor)):
         return f"they do not cover this {type(policy.features_extractor).__name__}"
     if not _is_plain_mlp(policy):
         return "they cover only linear layers with tanh or ReLU"
@@ -72,10 +73,6 @@ def nature_cnn_of(policy: ActorCriticPolicy) -> NatureCNN | None:
 
 def _types(layers: Iterable[nn.Module]) -> list[type]:
     return [type(layer) for layer in layers]
-
-
-def _only_flattens(extractor: nn.Module) -> bool:
-    return type(extractor) in (FlattenExtractor, CombinedExtractor) and not list(extractor.parameters())
 
 
 def _is_plain_mlp(policy: ActorCriticPolicy) -> bool:

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rl_zoo.compute.kernels import distributions
-from rl_zoo.compute.kernels.atomics import increment_if, load_counter, yield_core
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.dense import Network, backward, depth, forward, grads_at
 from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.optimizers import OptimizerConfig, optimizer_step, squared_norm
 from rl_zoo.compute.kernels.parameters import GRADIENT
+from rl_zoo.compute.kernels.turns import claim_turn, finish_turn, wait_for_end_of_round
 
 LossConfig = TypeVar("LossConfig")
 
@@ -32,9 +32,6 @@ REPORT_COLUMNS = 8
 
 _POLICY_NETWORK = 0
 _VALUE_NETWORK = 1
-# Each network's counter has a cache line to itself, or each write would stall the other core.
-_COUNTER_STRIDE = 16
-COUNTERS_SIZE = 2 * _COUNTER_STRIDE
 
 
 class Samples(NamedTuple):
@@ -64,7 +61,7 @@ class TrainingJob(NamedTuple):
     takes_steps: bool  # If not, there is one minibatch, and its gradient is left for the caller.
     backward_to_features: bool  # For a CNN below the two networks.
     reports: np.ndarray  # (minibatches, REPORT_COLUMNS), zeros to be filled
-    counters: np.ndarray  # (COUNTERS_SIZE,), int64 zeros
+    counters: np.ndarray  # From `turns.new_counters`, with a part for each network.
 
 
 # An algorithm's kernel with its loss settings bound: (thread, job) -> the result of `train_minibatches`.
@@ -91,13 +88,13 @@ def train_minibatches(
     for i in range(n_rounds):
         for attempt in range(2):
             which = (thread + attempt) % 2  # Each thread tries its own network first.
-            if _claim_turn(job.counters, which, i):
+            if claim_turn(job.counters, which, i):
                 if i > 0:
                     _step(job, job.networks[which], i - 1)
                 if i < n_minibatches:
                     _gradient(job, which, i, config, policy_loss, value_loss)
-                _finish_turn(job.counters, which, i)
-        _wait_for_both_networks(job.counters, i)
+                finish_turn(job.counters, which, i)
+        wait_for_end_of_round(job.counters, i)
 
         if i < n_minibatches:
             report = job.reports[i]
@@ -108,31 +105,6 @@ def train_minibatches(
             if report[APPROX_KL] > job.max_kl:
                 return i
     return n_minibatches
-
-
-@kernel_part
-def _claim_turn(counters: np.ndarray, which: int, i: int) -> bool:
-    """Whether this thread gets that network's turn in round i.
-
-    A network's counter is 2i before the turn, 2i + 1 during it, and 2i + 2 afterwards.
-    """
-    return increment_if(counters, which * _COUNTER_STRIDE, 2 * i)
-
-
-@kernel_part
-def _finish_turn(counters: np.ndarray, which: int, i: int) -> None:
-    increment_if(counters, which * _COUNTER_STRIDE, 2 * i + 1)
-
-
-@kernel_part
-def _wait_for_both_networks(counters: np.ndarray, i: int) -> None:
-    """Spin, since the other thread is usually microseconds from done, and sleeping would take longer than that.
-
-    If it has lost its core to another run, though, it may be long. So any thread that wants this core can have it.
-    """
-    for which in range(2):
-        while load_counter(counters, which * _COUNTER_STRIDE) < 2 * i + 2:
-            yield_core()
 
 
 @kernel_part
