@@ -27,6 +27,13 @@ _WAITING_SHARE_WHEN_CROWDED = 0.1
 # Sleeping threads wait less, so a neighbour is harder to see then. Spinning starts again only after this long.
 _CALM_SECONDS = 2.0
 
+_crowded = threading.Event()
+
+
+def cores_are_crowded() -> bool:
+    """Whether other work wants the cores that this process is using. Outside `sharing_cores`, this is never known."""
+    return _crowded.is_set()
+
 
 @contextmanager
 def sharing_cores() -> Iterator[None]:
@@ -51,6 +58,8 @@ def _watch(finished: threading.Event) -> None:
             if waiting_share > _WAITING_SHARE_WHEN_CROWDED:
                 if last_crowded_at is None:
                     spare_team.enter_context(_no_spinning())
+                    _crowded.set()
+                    spare_team.callback(_crowded.clear)
                 last_crowded_at = time.monotonic()
             elif last_crowded_at is not None and time.monotonic() > last_crowded_at + _CALM_SECONDS:
                 spare_team.close()

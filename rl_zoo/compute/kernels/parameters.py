@@ -12,6 +12,7 @@ WEIGHTS = 0
 GRADIENT = 1
 FIRST_MOMENT = 2
 SECOND_MOMENT = 3
+TARGET = 4  # The weights of a target network, which only `SharedParameters` has.
 
 _FLOATS_PER_CACHE_LINE = 16
 

@@ -1,0 +1,203 @@
+"""The three matrix products of a linear layer, on weights in torch's layout and with a column for each sample.
+
+With samples as columns, the weights are always the left operand, which is read one number at a time and so may have any
+shape and strides. Nothing has to be packed or padded but the batch, and torch can go on using the very same memory.
+
+Arrays with a column for each sample are (units, width), where the width is a multiple of `TILE_WIDTH`. The columns from
+`batch_size` on hold meaningless numbers, which reach no result.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature
+from numba.extending import intrinsic
+
+from rl_zoo.compute.kernels.compiling import kernel_part
+from rl_zoo.compute.kernels.vector_code import (
+    FLOATS_PER_CACHE_LINE,
+    HAS_AVX512,
+    TILE_HEIGHT,
+    Emitter,
+    Matrix,
+    broadcast,
+    tile_rows,
+    tile_sums,
+    zeros,
+)
+
+# Two vector registers for each row of a tile.
+TILE_WIDTH = 32 if HAS_AVX512 else 16
+# A transposition moves squares of this many rows and columns.
+_SQUARE = 8
+
+
+def padded_width(n_columns: int) -> int:
+    """Room for `n_columns` in whole tiles, and in an odd number of cache lines.
+
+    A tile walks down a column. With an even number, the rows would compete for a few of the cache's sets.
+    """
+    width = n_columns + -n_columns % TILE_WIDTH
+    n_lines = width // FLOATS_PER_CACHE_LINE
+    return (n_lines | 1) * FLOATS_PER_CACHE_LINE
+
+
+@kernel_part
+def layer_forward(
+    outputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, inputs: np.ndarray, batch_size: int, apply_relu: bool
+) -> None:
+    """Z = W X + b, or relu(Z). `weights` is (n_outputs, n_inputs), and `bias` is (n_outputs, 1)."""
+    for column in range(0, batch_size, TILE_WIDTH):
+        for row in range(0, len(outputs), TILE_HEIGHT):
+            _forward_tile(outputs, weights, inputs, bias, row, column, apply_relu)
+
+
+@kernel_part
+def layer_input_grads(
+    d_inputs: np.ndarray,
+    weights: np.ndarray,
+    d_outputs: np.ndarray,
+    inputs: np.ndarray,
+    batch_size: int,
+    through_relu: bool,
+) -> None:
+    """dL/dX = W^T dL/dZ. With `through_relu`, it is set to 0 where X is, so that it holds for the Z below."""
+    transposed_weights = weights.T
+    for column in range(0, batch_size, TILE_WIDTH):
+        for row in range(0, len(d_inputs), TILE_HEIGHT):
+            _input_grad_tile(d_inputs, transposed_weights, d_outputs, inputs, row, column, through_relu)
+
+
+@kernel_part
+def layer_weight_grads(
+    d_weights: np.ndarray, d_outputs: np.ndarray, inputs: np.ndarray, batch_size: int, scratch: np.ndarray
+) -> None:
+    """dL/dW = dL/dZ X^T. `scratch` is room for X^T, as (width, `padded_width(n_inputs)`)."""
+    n_outputs, n_inputs = d_weights.shape
+    for row in range(0, n_inputs, _SQUARE):
+        for column in range(0, batch_size, _SQUARE):
+            _transpose_square(scratch, inputs, row, column)
+    d_outputs_of_batch = d_outputs[:, :batch_size]
+    for column in range(0, n_inputs, TILE_WIDTH):
+        for row in range(0, n_outputs, TILE_HEIGHT):
+            _weight_grad_tile(d_weights, d_outputs_of_batch, scratch, row, column)
+
+
+# Each of these computes the tile of `out` whose corner is `out[first_row, column]`, from the product `left @ right`.
+
+
+@intrinsic
+def _forward_tile(
+    _: TypingContext,
+    out: types.Array,
+    left: types.Array,
+    right: types.Array,
+    bias: types.Array,
+    first_row: types.Integer,
+    column: types.Integer,
+    apply_relu: types.Boolean,
+) -> tuple[Signature, Emitter]:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        out, left, right, bias = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
+        first_row, column, apply_relu = arguments[4:]
+        rows = tile_rows(builder, first_row, out.n_rows)
+        biases = [broadcast(builder, bias.load(row, cgutils.intp_t(0), 1), TILE_WIDTH) for row in rows]
+        totals = tile_sums(builder, biases, left, rows, right, column)
+
+        minus_infinity = ir.Constant(totals[0].type, [-np.inf] * TILE_WIDTH)
+        floor = builder.select(apply_relu, zeros(TILE_WIDTH), minus_infinity)
+        for row, total in zip(rows, totals, strict=True):
+            is_below = builder.fcmp_ordered("<", total, floor)  # NaN is not, and so stays NaN.
+            out.store(row, column, builder.select(is_below, floor, total))
+
+    return types.void(out, left, right, bias, types.intp, types.intp, types.boolean), emit
+
+
+@intrinsic
+def _input_grad_tile(
+    _: TypingContext,
+    out: types.Array,
+    left: types.Array,
+    right: types.Array,
+    inputs: types.Array,
+    first_row: types.Integer,
+    column: types.Integer,
+    through_relu: types.Boolean,
+) -> tuple[Signature, Emitter]:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        out, left, right, inputs = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
+        first_row, column, through_relu = arguments[4:]
+        rows = tile_rows(builder, first_row, out.n_rows)
+        zero = zeros(TILE_WIDTH)
+        totals = tile_sums(builder, [zero] * len(rows), left, rows, right, column)
+
+        with builder.if_else(through_relu) as (with_relu, without_relu):
+            with with_relu:
+                for row, total in zip(rows, totals, strict=True):
+                    is_active = builder.fcmp_ordered(">", inputs.load(row, column, TILE_WIDTH), zero)
+                    out.store(row, column, builder.select(is_active, total, zero))
+            with without_relu:
+                for row, total in zip(rows, totals, strict=True):
+                    out.store(row, column, total)
+
+    return types.void(out, left, right, inputs, types.intp, types.intp, types.boolean), emit
+
+
+@intrinsic
+def _weight_grad_tile(
+    _: TypingContext,
+    out: types.Array,
+    left: types.Array,
+    right: types.Array,
+    first_row: types.Integer,
+    column: types.Integer,
+) -> tuple[Signature, Emitter]:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        out, left, right = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(3))
+        first_row, column = arguments[3:]
+        rows = tile_rows(builder, first_row, out.n_rows)
+        totals = tile_sums(builder, [zeros(TILE_WIDTH)] * len(rows), left, rows, right, column)
+
+        # A gradient has torch's shape, with no padding, so the last tile of a row may overhang it.
+        overhangs = builder.icmp_signed(">", builder.add(column, cgutils.intp_t(TILE_WIDTH)), out.n_columns)
+        with builder.if_else(overhangs, likely=False) as (overhanging, whole):
+            with overhanging:
+                for row, total in zip(rows, totals, strict=True):
+                    out.store_within_row(row, column, total)
+            with whole:
+                for row, total in zip(rows, totals, strict=True):
+                    out.store(row, column, total)
+
+    return types.void(out, left, right, types.intp, types.intp), emit
+
+
+@intrinsic
+def _transpose_square(
+    _: TypingContext, target: types.Array, source: types.Array, first_row: types.Integer, column: types.Integer
+) -> tuple[Signature, Emitter]:
+    """Copies the square of `source` whose corner is `source[first_row, column]` to its place in `target = source.T`."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
+        target, source = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(2))
+        first_row, column = arguments[2:]
+        vectors = [source.load(row, column, _SQUARE) for row in tile_rows(builder, first_row, source.n_rows, _SQUARE)]
+
+        # Shuffle the vectors like cards: interleave each one of the first half with its partner in the second.
+        # Done three times, that transposes 8 x 8 numbers.
+        half = _SQUARE // 2
+        lane_type = ir.VectorType(ir.IntType(32), _SQUARE)
+        interleaved = [lane + offset for lane in range(_SQUARE) for offset in (0, _SQUARE)]
+        lane_choices = [ir.Constant(lane_type, interleaved[:_SQUARE]), ir.Constant(lane_type, interleaved[_SQUARE:])]
+        for _ in range(3):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, lanes) for pair in pairs for lanes in lane_choices]
+
+        for index, vector in enumerate(vectors):
+            target.store(builder.add(column, cgutils.intp_t(index)), first_row, vector)
+
+    return types.void(target, source, types.intp, types.intp), emit
