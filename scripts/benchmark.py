@@ -6,7 +6,8 @@
     python scripts/benchmark.py --neighbours    # two runs at once, for each algorithm or for those named
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
-of the second rollout to the end of training. If sbx-rl is installed, it joins in for PPO on MLPs.
+of the second rollout, or from just after `learning_starts`, to the end of training. If sbx-rl or rltools is installed,
+it joins in where it can do the same work.
 Run nothing else meanwhile.
 """
 
@@ -24,6 +25,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import timing_file
+
 SCRIPTS = Path(__file__).resolve().parent
 
 
@@ -31,17 +34,31 @@ class Work(NamedTuple):
     algo: str
     env: str
     steps: int  # A whole number of rollouts.
+    changes: tuple[str, ...] = ()  # To RL Zoo's entry, as its -params takes them.
+    peers: tuple[str, ...] = ()  # Beside RL Zoo.
+
+
+# The module that has to be installed for each peer, and the script that trains with it.
+PEERS = {"SBX": ("sbx", "sbx_train"), "RLtools": ("rltools", "rltools_train")}
+SMALL_SAC = ("policy_kwargs:dict(net_arch=[64,64])", "batch_size:100")
 
 
 WORK = {
     "alien": Work("ppo", "Alien-v5", 9 * 1024),
     "breakout": Work("ppo", "Breakout-v5", 9 * 1024),
-    "cartpole": Work("ppo", "CartPole-v1", 200 * 256),
-    "pendulum": Work("ppo", "Pendulum-v1", 8 * 4096),
-    "halfcheetah": Work("ppo", "HalfCheetah-v4", 20 * 512),
-    "lunarlander": Work("ppo", "LunarLander-v3", 4 * 16384),
+    "cartpole": Work("ppo", "CartPole-v1", 200 * 256, peers=("SBX",)),
+    "pendulum": Work("ppo", "Pendulum-v1", 8 * 4096, peers=("SBX",)),
+    "halfcheetah": Work("ppo", "HalfCheetah-v4", 20 * 512, peers=("SBX",)),
+    "lunarlander": Work("ppo", "LunarLander-v3", 4 * 16384, peers=("SBX",)),
     "a2c-cartpole": Work("a2c", "CartPole-v1", 2000 * 40),
     "a2c-breakout": Work("a2c", "Breakout-v5", 100 * 80),
+    "sac-halfcheetah": Work("sac", "HalfCheetah-v4", 11_000, peers=("SBX",)),
+    "sac-pendulum": Work("sac", "Pendulum-v1", 3000, SMALL_SAC, peers=("SBX", "RLtools")),
+    "td3-halfcheetah": Work("td3", "HalfCheetah-v4", 11_000, peers=("SBX",)),
+    "tqc-halfcheetah": Work("tqc", "HalfCheetah-v4", 10_700, peers=("SBX",)),
+    "dqn-cartpole": Work("dqn", "CartPole-v1", 40 * 256),
+    # The entry plays 100,000 random steps first, which are not timed.
+    "dqn-spaceinvaders": Work("dqn", "SpaceInvaders-v5", 6500, ("learning_starts:5000",)),
 }
 
 
@@ -83,9 +100,12 @@ NO_EVALUATION = ["--eval-freq", "-1"]
 def measure(arguments: Sequence[str], timeout: float | None = None) -> tuple[Measurement, list[str]]:
     """Time a module that trains, given with its flags. Also returns the warnings of any fallback, and prints them."""
     with tempfile.TemporaryDirectory() as folder:
-        timing = Path(folder) / "timing.json"
+        timing = Path(folder) / timing_file.NAME
+        # RL Zoo keeps only the last -params, so the callback has to join those that the arguments have.
         command = [sys.executable, "-m", *arguments, "--verbose", "0"]
-        command += ["-params", f"callback:[{{'stopwatch.Stopwatch': {{'path': {str(timing)!r}}}}}]"]
+        if "-params" not in command:
+            command.append("-params")
+        command.insert(command.index("-params") + 1, "callback:'stopwatch.Stopwatch'")
         paths = [str(SCRIPTS), str(SCRIPTS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         started = time.perf_counter()
@@ -121,15 +141,18 @@ def compare(trainers: Mapping[str, Sequence[str]], turns: int, n_copies: int = 1
 def row(work: Work, tables: Path, turns: int) -> str:
     """One line of the table. `tables` is the folder of RL Zoo's hyperparameter files."""
     flags = ["--algo", work.algo, "-conf", str(tables / f"{work.algo}.yml"), "-n", str(work.steps), "--device", "cpu"]
+    if work.changes:
+        flags += ["-params", *work.changes]
     # This is RL Zoo's id for a game with 4 frames a step and no sticky actions.
     zoo3_env = work.env.replace("-v5", "NoFrameskip-v4")
     trainers = {
         "ours": ["rl_zoo.train", *flags, "--env", work.env],
         "RL Zoo": ["rl_zoo3.train", *flags, "--env", zoo3_env],
     }
-    is_atari = zoo3_env != work.env
-    if work.algo == "ppo" and not is_atari and importlib.util.find_spec("sbx"):
-        trainers["SBX"] = ["sbx_train", *flags, "--env", work.env]
+    for peer in work.peers:
+        package, script = PEERS[peer]
+        if importlib.util.find_spec(package):
+            trainers[peer] = [script, *flags, "--env", work.env]
     title = f"{work.algo.upper()} on {work.env}"
     print(title, file=sys.stderr)
     results = compare(trainers, turns)
@@ -188,7 +211,7 @@ def main() -> None:
     peer = importlib.util.find_spec("rl_zoo3")
     if peer is None or peer.origin is None:
         parser.error('rl_zoo3 is not installed; run: pip install -e ".[dev]"')
-    print("Ours / RL Zoo / SBX\n\n| Work | Ratio | Steps/s | Peak MB | Steps | Whole process, s |")
+    print("Ours / RL Zoo / SBX / RLtools\n\n| Work | Ratio | Steps/s | Peak MB | Steps | Whole process, s |")
     print("|---|---|---|---|---|---|")
     for name in names:
         print(row(WORK[name], Path(peer.origin).parent / "hyperparams", arguments.turns), flush=True)

@@ -1,4 +1,4 @@
-"""RL Zoo's `train` with SBX's PPO, which is written in JAX, for `benchmark.py`."""
+"""RL Zoo's `train` with SBX's algorithms, which are written in JAX, for `benchmark.py`."""
 
 from typing import Any
 
@@ -15,5 +15,5 @@ class PPO(sbx.PPO):
 
 
 if __name__ == "__main__":
-    rl_zoo3.ALGOS["ppo"] = PPO
+    rl_zoo3.ALGOS.update(ppo=PPO, sac=sbx.SAC, td3=sbx.TD3, tqc=sbx.TQC)
     rl_zoo3.train.train()

@@ -1,34 +1,37 @@
 """The callback with which `benchmark.py` times any trainer that takes SB3 callbacks."""
 
-import json
-import resource
-import sys
 import time
-from pathlib import Path
 
 from stable_baselines3.common.callbacks import BaseCallback
+from timing_file import write_timing
+
+# Enough for an off-policy trainer to have compiled each phase of its update.
+_STEPS_AFTER_WARM_UP = 20
 
 
 class Stopwatch(BaseCallback):
-    """Writes the steps per second of whole rollouts and updates, leaving out the first, which warms up,
-    and the peak of resident memory.
-    """
+    """Times whole rollouts and updates, from when the trainer has reached its steady state."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._path = Path(path)
-        self._rollout_starts: list[tuple[float, int]] = []
+        self._start: tuple[float, int] | None = None
+        self._has_ended = False
 
     def _on_rollout_start(self) -> None:
-        self._rollout_starts.append((time.perf_counter(), self.model.num_timesteps))
+        if self._start:
+            return
+        learning_starts = getattr(self.model, "learning_starts", None)
+        last_untimed_step = 0 if learning_starts is None else learning_starts + _STEPS_AFTER_WARM_UP
+        if self.model.num_timesteps > last_untimed_step:
+            self._start = (time.perf_counter(), self.model.num_timesteps)
 
     def _on_step(self) -> bool:
         return True
 
     def _on_training_end(self) -> None:
-        started, steps = self._rollout_starts[1]
-        speed = (self.model.num_timesteps - steps) / (time.perf_counter() - started)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
-        # RL Zoo ends its callbacks a second time, later.
-        if not self._path.exists():
-            self._path.write_text(json.dumps({"steps_per_second": speed, "peak_megabytes": peak}), encoding="utf-8")
+        if self._has_ended:  # RL Zoo ends its callbacks a second time, later.
+            return
+        self._has_ended = True
+        assert self._start, "the run was too short to time"
+        started_at, steps_before = self._start
+        write_timing((self.model.num_timesteps - steps_before) / (time.perf_counter() - started_at))
