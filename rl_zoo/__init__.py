@@ -10,10 +10,17 @@ from rl_zoo.version import __version__
 
 if TYPE_CHECKING:
     from rl_zoo.algorithms.a2c.model import A2C
+    from rl_zoo.algorithms.crossq.model import CrossQ
+    from rl_zoo.algorithms.ddpg.model import DDPG
+    from rl_zoo.algorithms.dqn.model import DQN
     from rl_zoo.algorithms.ppo.model import PPO
+    from rl_zoo.algorithms.qrdqn.model import QRDQN
     from rl_zoo.algorithms.registry import ALGOS
+    from rl_zoo.algorithms.sac.model import SAC
+    from rl_zoo.algorithms.td3.model import TD3
+    from rl_zoo.algorithms.tqc.model import TQC
 
-__all__ = ["A2C", "ALGOS", "PPO", "__version__"]
+__all__ = ["A2C", "ALGOS", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC", "CrossQ", "__version__"]
 
 
 def __getattr__(name: str) -> object:

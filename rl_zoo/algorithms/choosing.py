@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from rl_zoo.algorithms.core import CoreName, CoreOptions
 from rl_zoo.algorithms.fast_model import FastModel
@@ -22,6 +23,11 @@ class CoreChoice:
     obstacle: str | None = None
 
     @property
+    def is_on_policy_core(self) -> bool:
+        """Only that core shares its envs out, among groups or among ranks."""
+        return self.core == "fast" and issubclass(self.algorithm, OnPolicyAlgorithm)
+
+    @property
     def why_not_fast(self) -> str:
         """The end of a sentence such as "--compile needs our core, but ..."."""
         return self.obstacle or "this run uses SB3"
@@ -33,7 +39,7 @@ def choose_core(spec: RunSpec) -> CoreChoice:
     if not issubclass(algorithm, FastModel):
         if spec.core == "fast":
             raise InputError(
-                f"--core fast: only {' and '.join(names_with_a_core())} can train on our core, not {spec.algo}"
+                f"--core fast: only {', '.join(names_with_a_core())} can train on our core, not {spec.algo}"
             )
         return CoreChoice("sb3", algorithm)
 
@@ -41,7 +47,7 @@ def choose_core(spec: RunSpec) -> CoreChoice:
     if obstacle and spec.core == "fast":
         raise InputError(f"--core fast: {obstacle}")
     # A user's subclass of ours cannot be swapped for SB3's class, or its code would be dropped.
-    is_users_subclass = "_stock_class" not in vars(algorithm)
+    is_users_subclass = algorithm is not algorithm._our_class()
     if is_users_subclass:
         return CoreChoice("sb3" if obstacle else "fast", algorithm, obstacle)
     if obstacle or spec.core == "sb3":
@@ -56,6 +62,8 @@ def check_core_options(spec: RunSpec) -> None:
     if choice.core == "fast":
         assert issubclass(algorithm, FastModel)
         algorithm._check_core_options(CoreOptions.of(spec), "--learner-device")
+        if (spec.env_groups or 1) > 1 and not choice.is_on_policy_core:
+            raise InputError(f"--env-groups is for ppo and a2c; {spec.algo} steps all its envs at once")
         return
     for name in core_only_options(RunSpec):
         # `resolve` turns the default of `env_groups`, which is None, into a number.

@@ -36,15 +36,15 @@ class _Algorithm:
 _BUILT_IN = {
     "a2c": _Algorithm("rl_zoo.algorithms.a2c.model.A2C", _ANY),
     "ars": _Algorithm("sb3_contrib.ARS", _CONTINUOUS + _DISCRETE),
-    "crossq": _Algorithm("sb3_contrib.CrossQ", _CONTINUOUS),
-    "ddpg": _Algorithm("stable_baselines3.DDPG", _CONTINUOUS),
-    "dqn": _Algorithm("stable_baselines3.DQN", _DISCRETE),
+    "crossq": _Algorithm("rl_zoo.algorithms.crossq.model.CrossQ", _CONTINUOUS),
+    "ddpg": _Algorithm("rl_zoo.algorithms.ddpg.model.DDPG", _CONTINUOUS),
+    "dqn": _Algorithm("rl_zoo.algorithms.dqn.model.DQN", _DISCRETE),
     "ppo": _Algorithm("rl_zoo.algorithms.ppo.model.PPO", _ANY),
     "ppo_lstm": _Algorithm("sb3_contrib.RecurrentPPO", _ANY_FLAT),
-    "qrdqn": _Algorithm("sb3_contrib.QRDQN", _DISCRETE),
-    "sac": _Algorithm("stable_baselines3.SAC", _CONTINUOUS),
-    "td3": _Algorithm("stable_baselines3.TD3", _CONTINUOUS),
-    "tqc": _Algorithm("sb3_contrib.TQC", _CONTINUOUS),
+    "qrdqn": _Algorithm("rl_zoo.algorithms.qrdqn.model.QRDQN", _DISCRETE),
+    "sac": _Algorithm("rl_zoo.algorithms.sac.model.SAC", _CONTINUOUS),
+    "td3": _Algorithm("rl_zoo.algorithms.td3.model.TD3", _CONTINUOUS),
+    "tqc": _Algorithm("rl_zoo.algorithms.tqc.model.TQC", _CONTINUOUS),
     "trpo": _Algorithm("sb3_contrib.TRPO", _ANY_FLAT),
 }
 _ALGORITHMS = dict(_BUILT_IN)  # With what users have registered.

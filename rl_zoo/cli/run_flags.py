@@ -98,8 +98,8 @@ _ENVS = [
 _HARDWARE = [
     Flag(
         "--core",
-        "Which implementation trains. `fast` is our core, for ppo and a2c. `sb3` is stock Stable-Baselines3. `auto` "
-        "takes our core wherever it can, and SB3 otherwise.",
+        "Which implementation trains. `fast` is our core, for all but ars, ppo_lstm and trpo. `sb3` is stock "
+        "Stable-Baselines3. `auto` takes our core wherever it can, and SB3 otherwise.",
         metavar="KIND",
     ),
     Flag(
@@ -127,8 +127,16 @@ _OUR_CORE = [
         path=("cuda_graphs",),
         switch_value=False,
     ),
-    Flag("--compile", "Run the update through `torch.compile`. This turns the CPU kernels off.", kind="switch"),
-    Flag("--bfloat16", "Run the feature extractor in bfloat16. This turns the CPU kernels off.", kind="switch"),
+    Flag(
+        "--compile",
+        "For ppo and a2c, run the update through `torch.compile`. This turns the CPU kernels off.",
+        kind="switch",
+    ),
+    Flag(
+        "--bfloat16",
+        "For ppo and a2c, run the feature extractor in bfloat16. This turns the CPU kernels off.",
+        kind="switch",
+    ),
     Flag(
         "--loop",
         "`sync` collects a rollout and then learns from it. `sebulba`, for ppo only, collects the next rollout during "
@@ -192,7 +200,7 @@ RUN_FLAGS: Mapping[str, Sequence[Flag]] = {
     "many runs": _MANY_RUNS,
     "envs": _ENVS,
     "hardware": _HARDWARE,
-    "our core, for ppo and a2c": _OUR_CORE,
+    "our core": _OUR_CORE,
     "evaluating and saving": _EVALUATING_AND_SAVING,
     "logging": _LOGGING,
 }

@@ -43,7 +43,7 @@ def test_training_changes_the_weights(trained):
 
 def test_our_core_is_the_default_where_there_is_one(trained):
     core = json.loads((trained.run.path / "run.json").read_text())["core"]
-    assert core == ("fast" if trained.algo in ("a2c", "ppo") else "sb3")
+    assert core == ("sb3" if trained.algo in ("ars", "ppo_lstm", "trpo") else "fast")
 
 
 def test_the_loaded_agent_is_the_trained_one(trained):
@@ -78,7 +78,7 @@ def test_atari_is_native_for_every_algorithm_that_can_play_it(algo):
         eval_episodes=1,
         verbose=0,
     )
-    assert set(spy.seen) == {"NativeAtariEnv"}
+    assert set(spy.seen) == {"_NativeAtariBackend"}
     assert run.path.name == "ALE-Pong-v5_1"
     record = json.loads((run.path / "run.json").read_text())
     assert (record["atari"]["frame_skip"], record["atari"]["sticky_actions"]) == (4, 0.25)

@@ -76,6 +76,31 @@ def test_five_seeds_agree_with_sb3(env, steps):
     assert our_training.overlaps(sb3_training)
 
 
+def areas_under_the_curve(algo, env, steps, **options):
+    """For five seeds, the mean over all steps of the score of the episode under way."""
+    areas = []
+    for seed in range(1, 6):
+        run = api.train(algo, env, seed=seed, n_timesteps=steps, eval_freq=-1, verbose=0, **options)
+        _json_header, *rows = (run.path / "0.monitor.csv").read_text().splitlines()
+        episodes = list(csv.DictReader(rows))
+        areas.append(statistics.fmean([float(row["r"]) for row in episodes], [int(row["l"]) for row in episodes]))
+    return areas
+
+
+@pytest.mark.parametrize(
+    ("algo", "env", "steps"),
+    [("sac", "Pendulum-v1", 6000), ("td3", "Pendulum-v1", 17_000), ("dqn", "CartPole-v1", 50_000)],
+)
+def test_off_policy_learning_curves_agree_with_sb3s(algo, env, steps):
+    """An update whose target networks stand still shows that the comparison can fail."""
+    ours = Interval.of(areas_under_the_curve(algo, env, steps, core="fast"))
+    sb3s = Interval.of(areas_under_the_curve(algo, env, steps, core="sb3"))
+    broken = Interval.of(areas_under_the_curve(algo, env, steps, core="fast", hyperparams={"tau": 1e-9}))
+    print(algo, env, "ours:", ours, "SB3's:", sb3s, "broken:", broken)
+    assert ours.overlaps(sb3s)
+    assert not broken.overlaps(sb3s)
+
+
 def test_breakout_learns_in_250k_steps_of_the_full_schedule():
     means = []
     for seed in (1, 2, 3):

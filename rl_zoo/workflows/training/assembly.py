@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.build import build_model, check_fits, core_of
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
-from rl_zoo.algorithms.registry import env_spec_for, names_with_a_core
+from rl_zoo.algorithms.fitting import check_spaces
+from rl_zoo.algorithms.registry import env_spec_for
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.config.spec import RunSpec
@@ -78,6 +79,7 @@ def assemble(
     env = _make_training_env(spec)
     stack.callback(env.close)
     check_vector_env(env, spec.seed)
+    check_spaces(spec, env)  # First, since a buffer's size is beside the point for an algorithm that does not fit.
     if check_memory:
         check_memory_for_buffers(spec, env.observation_space, env.action_space)
     with warnings.catch_warnings():
@@ -140,10 +142,9 @@ def _without_state_if_weights_are_hidden(spec: RunSpec, model: BaseAlgorithm) ->
 
 def _share_of_rank(spec: RunSpec, ranks: ProcessGroup) -> RunSpec:
     """The spec for one rank's envs, which get the seeds that they would have in a single process."""
-    if choose_core(spec).core != "fast":
+    if not choose_core(spec).is_on_policy_core:
         raise InputError(
-            f"only our core, for {', '.join(names_with_a_core())}, trains over several ranks; "
-            f"start {spec.algo} without torchrun"
+            f"only our core, for a2c and ppo, trains over several ranks; start {spec.algo} without torchrun"
         )
     totals = {"n_envs": spec.hp.n_envs, "batch_size": spec.hp.arguments.get("batch_size")}
     for name, total in totals.items():

@@ -1,0 +1,84 @@
+"""A network in the form that the kernels take: for learning on the memory that torch uses too, and for acting."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
+from rl_zoo.compute.batches import ArrayBatch
+from rl_zoo.compute.flat_features import feature_function
+from rl_zoo.compute.kernels.ensembles import Ensemble, outputs_for
+from rl_zoo.compute.kernels.layer_products import padded_width
+from rl_zoo.compute.kernels.parameters import aligned_zeros
+from rl_zoo.compute.kernels.shared_parameters import SharedParameters
+from rl_zoo.compute.module_watch import ModuleWatch
+from rl_zoo.compute.optimizers import as_plain
+
+# (the acting network's outputs as (envs, outputs), the number of actions or their size, deterministic) -> actions
+ChooseActions = Callable[[np.ndarray, int, bool], np.ndarray]
+
+
+class SharedNetwork:
+    """Moves a network's weights into an `ensemble`, with room for batches that are cut at `part_bounds`."""
+
+    def __init__(self, layout: Layout, part_bounds: np.ndarray) -> None:
+        module, target, optimizer = layout.network
+        plain_optimizer = as_plain(optimizer)
+        assert plain_optimizer is not None
+        self.parameters = SharedParameters(
+            [weight for mlp in layout.members for weight in mlp.parameters],
+            [weight for mlp in layout.target_members for weight in mlp.parameters],
+            plain_optimizer,
+        )
+        self._watch = ModuleWatch(module, optimizer)
+        self._target_watch = ModuleWatch(target) if target else None
+
+        sizes = layout.members[0].sizes
+        n_parts = len(part_bounds) - 1
+        width = padded_width(int(np.diff(part_bounds).max()))
+        activations_shape = (n_parts, len(layout.members), sum(sizes), width)
+        self.ensemble = Ensemble(
+            sizes=np.array(sizes),
+            uses_relu=layout.members[0].uses_relu,
+            state=self.parameters.state,
+            optimizer=self.parameters.optimizer_cell,
+            other_gradients=aligned_zeros(n_parts - 1, self.parameters.state.shape[1]),
+            activations=_zeros(activations_shape),
+            activation_grads=_zeros(activations_shape),
+            scratch=_zeros((n_parts, width, padded_width(max(sizes)))),
+        )
+
+    def can_act(self) -> bool:
+        """Whether the kernels' forward pass is still the module's."""
+        return self._watch.is_unchanged() and self.parameters.has_the_weights()
+
+    def can_learn(self) -> bool:
+        """Whether the same holds for the target network and for the optimiser's step."""
+        if self._target_watch and not self._target_watch.is_unchanged():
+            return False
+        return self._watch.is_unchanged() and self.parameters.can_be_stepped()
+
+
+class KernelPolicy:
+    """Acts with `weights`, which are the flat weights of the network that `layout` describes."""
+
+    def __init__(self, layout: Layout, weights: np.ndarray, choose_actions: ChooseActions) -> None:
+        module = layout.network.module
+        self._weights = weights
+        self._sizes = np.array(layout.members[0].sizes)
+        self._uses_relu = layout.members[0].uses_relu
+        self._features_of = feature_function(module)
+        self._choose_actions = choose_actions
+        self._action_shape = (-1, *(module.action_space.shape or ()))
+        self._n_actions = int(getattr(module.action_space, "n", np.prod(self._action_shape[1:])))
+
+    def act(self, observations: ArrayBatch, deterministic: bool) -> np.ndarray:
+        """The actions, (envs, *action shape), in [-1, 1] where they are continuous."""
+        outputs = outputs_for(self._weights, self._sizes, self._uses_relu, self._features_of(observations))
+        return self._choose_actions(outputs, self._n_actions, deterministic).reshape(self._action_shape)
+
+
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Unlike NumPy's, torch's memory starts on a cache line."""
+    return torch.zeros(shape, dtype=torch.float32).numpy()
