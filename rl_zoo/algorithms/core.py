@@ -12,6 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.runs.state_file import Bulk
 from rl_zoo.snapshot import Snapshot
 
 CoreName = Literal["fast", "sb3"]
@@ -66,7 +67,7 @@ class Core(Protocol):
     def load_state_dict(self, state: CoreState) -> None:
         """Take back what `state_dict` gave. Call this from a callback, as training starts."""
 
-    def replay_arrays(self) -> dict[str, np.ndarray]:
+    def replay_arrays(self) -> Bulk:
         """Views of the filled part of the replay buffer, which is too large to copy. Empty if there is none."""
 
     def start_fresh_episodes(self, observations: Any) -> None:

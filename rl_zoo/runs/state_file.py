@@ -1,4 +1,4 @@
-"""Resume state on disk: a zip of `state.json` and `.npy` arrays. Nothing in it is pickled.
+"""Resume state on disk: a zip of `state.json`, `.npy` arrays and a stream of replay frames. Nothing in it is pickled.
 
 `saving/resume_state.py` says what the JSON holds.
 """
@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.lib import format as npy
@@ -26,6 +26,18 @@ _ARRAY_TAG = "$array"
 _CHUNK_BYTES = 1 << 22
 
 
+class Stream(Protocol):
+    """Large data that is not an array, and has a layout of its own."""
+
+    def write_to(self, file: IO[bytes]) -> None: ...
+
+    def read_from(self, file: IO[bytes]) -> None: ...
+
+
+# By name, what is too large to hold twice. The arrays are contiguous.
+Bulk = Mapping[str, np.ndarray | Stream]
+
+
 @dataclass(frozen=True)
 class SavedState:
     """A state file whose checksums are right. `data` is its JSON, as it was written in that `format`."""
@@ -35,38 +47,35 @@ class SavedState:
     format: int
     data: Mapping[str, Any]
 
-    def read_bulk(self, targets: Mapping[str, np.ndarray]) -> None:
+    def read_bulk(self, targets: Bulk) -> None:
         """Read the large arrays straight into `targets`, piece by piece, so that none is in memory twice."""
         with zipfile.ZipFile(self.path) as archive:
             for name, target in targets.items():
-                with archive.open(f"bulk/{name}.npy") as member:
-                    npy.read_magic(member)
-                    shape, _, dtype = npy.read_array_header_1_0(member)
-                    if shape != target.shape or dtype != target.dtype:
-                        raise InputError(f"its {name} are {dtype} {shape}, not {target.dtype} {target.shape}")
-                    target_bytes = target.reshape(-1).view(np.uint8)
-                    for start in range(0, len(target_bytes), _CHUNK_BYTES):
-                        target_bytes[start : start + _CHUNK_BYTES] = np.frombuffer(member.read(_CHUNK_BYTES), np.uint8)
+                with archive.open(_bulk_member(name, target)) as member:
+                    if isinstance(target, np.ndarray):
+                        _read_into(target, member, name)
+                    else:
+                        target.read_from(member)
 
 
-def write_state(folder: RunFolder, timesteps: int, data: Mapping[str, Any], bulk: Mapping[str, np.ndarray]) -> None:
-    """Write the state for `timesteps`, and then remove old ones.
-
-    `data` is JSON with arrays among its leaves. `bulk` is for contiguous arrays that are too large to hold twice.
-    """
-    arrays = {f"bulk/{name}.npy": array for name, array in bulk.items()}
+def write_state(folder: RunFolder, timesteps: int, data: Mapping[str, Any], bulk: Bulk) -> None:
+    """Write the state for `timesteps`, and then remove old ones. `data` is JSON with arrays among its leaves."""
+    members = {_bulk_member(name, content): content for name, content in bulk.items()}
 
     def move_to_member(array: np.ndarray) -> dict[str, str]:
-        name = f"arrays/{len(arrays)}.npy"
-        arrays[name] = array
+        name = f"arrays/{len(members)}.npy"
+        members[name] = array
         return {_ARRAY_TAG: name}
 
     text = json.dumps({"format": FORMAT, "data": data}, default=move_to_member)
     with atomic_write(folder.state(timesteps)) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_JSON_MEMBER, text)
-        for name, array in arrays.items():
+        for name, content in members.items():
             with archive.open(name, "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+                if isinstance(content, np.ndarray):
+                    npy.write_array(member, content, version=(1, 0), allow_pickle=False)
+                else:
+                    content.write_to(member)
     _remove_stale_states(folder, timesteps)
 
 
@@ -87,6 +96,21 @@ def newest_whole_state(folder: RunFolder, warn: Callable[[str], None]) -> SavedS
     if problems:
         raise InputError(f"{problems[0]}, and there is no earlier whole state; -i starts a new run from a model")
     return None
+
+
+def _bulk_member(name: str, content: np.ndarray | Stream) -> str:
+    suffix = "npy" if isinstance(content, np.ndarray) else "bin"
+    return f"bulk/{name}.{suffix}"
+
+
+def _read_into(target: np.ndarray, member: IO[bytes], name: str) -> None:
+    npy.read_magic(member)
+    shape, _, dtype = npy.read_array_header_1_0(member)
+    if shape != target.shape or dtype != target.dtype:
+        raise InputError(f"its {name} are {dtype} {shape}, not {target.dtype} {target.shape}")
+    target_bytes = target.reshape(-1).view(np.uint8)
+    for start in range(0, len(target_bytes), _CHUNK_BYTES):
+        target_bytes[start : start + _CHUNK_BYTES] = np.frombuffer(member.read(_CHUNK_BYTES), np.uint8)
 
 
 def _remove_stale_states(folder: RunFolder, newest: int) -> None:
