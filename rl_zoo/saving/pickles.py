@@ -13,7 +13,7 @@ import io
 import pickle
 import re
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO, Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ from rl_zoo.errors import InputError, UntrustedError
 
 # A pickle stores a repeated list only once, so a tiny file of nested lists can expand to more than fits in memory.
 _MAX_VALUES = 20_000_000
+# From this size on, Python writes an array's bytes to the file in one piece, outside any of the pickle's frames.
+_MIN_MAPPED_BYTES = 1 << 16
 
 # These pick the last word out of a full name. The modules before it differ between versions of the package.
 _SPACE_NAME = re.compile(r"gym(?:nasium)?\.spaces\.(?:\w+\.)?(\w+)")  # gym.spaces.box.Box
@@ -79,6 +81,34 @@ class _StandInUnpickler(pickle._Unpickler):
     def find_class(self, module: str, name: str) -> type[StandIn]:
         """Every name in a pickle goes through this method, which would normally import it."""
         return type("StandIn", (StandIn,), {"name": f"{module}.{name}"})
+
+
+class _MappingUnpickler(_StandInUnpickler):
+    """Leaves the bytes of large arrays in the file, and gives a read-only `np.memmap` of them."""
+
+    # The base class sets these two up as it starts to load.
+    read: Callable[[int], bytes]
+    append: Callable[[object], None]
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._file = file
+
+    def _load_bytearray(self) -> None:
+        length = int.from_bytes(self.read(8), "little")
+        if length < _MIN_MAPPED_BYTES:
+            self.append(bytearray(self.read(length)))
+            return
+        start = self._file.tell()
+        self.append(np.memmap(self._file, np.uint8, "r", offset=start, shape=length))
+        self._file.seek(start + length)
+
+    dispatch = _StandInUnpickler.dispatch | {pickle.BYTEARRAY8[0]: _load_bytearray}  # type: ignore[assignment]
+
+
+def read_mapped_stand_ins(file: IO[bytes]) -> object:
+    """As `read_stand_ins`, for a file on disk whose arrays may not fit in memory. `to_data` reads an array in."""
+    return _MappingUnpickler(file).load()
 
 
 def read_stand_ins(source: bytes | IO[bytes]) -> object:
