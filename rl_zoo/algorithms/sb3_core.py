@@ -11,7 +11,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from rl_zoo.algorithms.core import CoreName, CoreOptions, CoreState, Predictor
+from rl_zoo.algorithms.replay_frames import share_frames, shares_frames
+from rl_zoo.compute.frame_stream import FrameStream
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
+from rl_zoo.compute.shared_frames import SharedFrames
+from rl_zoo.runs.state_file import Bulk
 from rl_zoo.snapshot import AttributeState, capture, restore
 
 # The key in resume state, and SB3's attribute. Each model has only some of these.
@@ -95,15 +99,22 @@ class Sb3Core:
             # A buffer that came with `-i` kept its own capacity, which need not be that of the settings.
             if buffer.buffer_size != built_capacity:
                 _reallocate(buffer, built_columns)
+            if shares_frames(buffer):
+                share_frames(buffer)  # Its `optimize_memory_usage` need not be that of the settings either.
 
-    def replay_arrays(self) -> dict[str, np.ndarray]:
+    def replay_arrays(self) -> Bulk:
         buffer = self._buffer
         if buffer is None:
             return {}
         filled = buffer.size()
         if buffer.optimize_memory_usage:
             filled += 1  # The last transition's next observation lies one further.
-        return {column.name: column.array[:filled] for column in _columns(buffer)}
+        columns = {column.name: column.array for column in _columns(buffer)}
+        plain = {name: array[:filled] for name, array in columns.items() if isinstance(array, np.ndarray)}
+        shared = [array for _, array in sorted(columns.items()) if isinstance(array, SharedFrames)]
+        if shared:
+            return {**plain, "frames": FrameStream(shared, filled)}
+        return plain
 
     def start_fresh_episodes(self, observations: Any) -> None:
         model = self.model
@@ -165,7 +176,7 @@ class _Column(NamedTuple):
 
     attribute: str
     name: str  # The attribute, followed by the key where it is a dict of arrays.
-    array: np.ndarray
+    array: np.ndarray | SharedFrames
 
 
 def _columns(buffer: ReplayBuffer) -> Iterator[_Column]:
@@ -175,7 +186,7 @@ def _columns(buffer: ReplayBuffer) -> Iterator[_Column]:
         if isinstance(value, dict):
             arrays = {f"{attribute}.{key}": array for key, array in value.items()}
         for name, array in arrays.items():
-            is_numbers = isinstance(array, np.ndarray) and not array.dtype.hasobject
+            is_numbers = isinstance(array, np.ndarray | SharedFrames) and not array.dtype.hasobject
             if is_numbers and array.shape[:2] == (buffer.buffer_size, buffer.n_envs):
                 yield _Column(attribute, name, array)
 
@@ -188,10 +199,19 @@ def _bulk_attributes(buffer: ReplayBuffer) -> set[str]:
     return attributes
 
 
+def resize_empty_buffer(buffer: ReplayBuffer, capacity: int) -> None:
+    """Give `buffer` room for `capacity` transitions, as if it had been built with that."""
+    attributes = {column.attribute for column in _columns(buffer)}
+    buffer.buffer_size = max(capacity // buffer.n_envs, 1)
+    _reallocate(buffer, attributes)
+
+
 def _reallocate(buffer: ReplayBuffer, attributes: set[str]) -> None:
     """Replace these arrays, or dicts of arrays, by empty ones that are as long as `buffer_size` now says."""
 
-    def resized(array: np.ndarray) -> np.ndarray:
+    def resized(array: np.ndarray | SharedFrames) -> np.ndarray | SharedFrames:
+        if isinstance(array, SharedFrames):
+            return array.blank_like(buffer.buffer_size)
         return np.zeros((buffer.buffer_size, *array.shape[1:]), array.dtype)
 
     if buffer.optimize_memory_usage:  # It does not use this array, and the state has none.

@@ -17,7 +17,7 @@ from rl_zoo.errors import InputError, describe
 from rl_zoo.runs.files import atomic_write, check_format
 from rl_zoo.runs.folder import RunFolder
 
-FORMAT = 3
+FORMAT = 4
 
 _STATES_KEPT = 2
 _JSON_MEMBER = "state.json"

@@ -4,8 +4,8 @@
     python tests/released/make_fixtures.py ../release tests/fixtures/format_1
 
 `format_1` was made with commit 4059c9a. Never make a release's fixtures again with later code: give a later release
-a folder of its own. `format_2` and `format_3` each have one stopped run, made with `--only` by code that wrote resume
-state of that format.
+a folder of its own. `format_2` and the later ones each have one stopped run, made with `--only` by code that wrote
+resume state of that format.
 
 Each fixture is a user's working directory, plus `expected.json` with the command that was typed there and what the
 release went on to compute. To save room, zips are compressed, databases have small pages, and files that the manual
@@ -71,6 +71,7 @@ ENV_WRAPPERS = PPO | {
         "toy_wrappers.Centre",
     ]
 }
+FRAMES = DQN | {"env_wrapper": ["released.user_code.DrawPole"], "frame_stack": 2, "policy_kwargs": {"net_arch": []}}
 
 # From a fixture's name to its flags and its entry of hyperparameters.
 STOPPED_RUNS = {
@@ -81,6 +82,7 @@ STOPPED_RUNS = {
     "stopped_sebulba": ("--algo ppo --env CartPole-v1 --loop sebulba", PPO),
     "stopped_wrapped_ppo": ("--algo ppo --env Pendulum-v1", WRAPPED_PPO),
     "stopped_env_wrappers": ("--algo ppo --env Pendulum-v1", ENV_WRAPPERS),
+    "stopped_frames": ("--algo dqn --env CartPole-v1 --save-replay-buffer", FRAMES),
 }
 STUDIES = {
     "study_sac": ("--algo sac --env Pendulum-v1", OFF_POLICY),

@@ -1,9 +1,10 @@
-"""A user's own vector wrapper and callback, as the stored runs name them.
+"""A user's own wrappers and callback, as the stored runs name them.
 
 This module's path, its classes, their arguments, their attributes and what they compute are frozen: the fixtures
 hold those names, and weights that depend on them. Add a new class instead of changing one.
 """
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
@@ -43,3 +44,16 @@ class RaiseEntropy(BaseCallback):
     def _on_rollout_end(self):
         self.rollouts += 1
         self.model.ent_coef += self.increment * self.rollouts
+
+
+class DrawPole(gym.ObservationWrapper):
+    """Shows CartPole's angle as a line on a black screen."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = gym.spaces.Box(0, 255, (1, 32, 32), np.uint8)
+
+    def observation(self, observation):
+        screen = np.zeros((1, 32, 32), np.uint8)
+        screen[0, :, int(np.clip(16 + 100 * observation[2], 0, 31))] = 255
+        return screen

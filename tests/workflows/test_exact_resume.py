@@ -16,6 +16,9 @@ from rl_zoo.runs.state_file import newest_whole_state
 
 RMSPROP_TF_LIKE = "stable_baselines3.common.sb2_compat.rmsprop_tf_like.RMSpropTFLike"
 HER = {"policy": "MultiInputPolicy", "replay_buffer_class": "HerReplayBuffer", "learning_starts": 30}
+FRAMES = OFF_POLICY | {"env_kwargs": {"observations": "channels_first"}, "gradient_steps": 1}
+FRAMES |= {"policy_kwargs": {"net_arch": [4]}}
+DICT = {"policy": "MultiInputPolicy", "n_envs": 2}
 
 CASES = {
     **{algo: (algo, env, hyperparams, {}) for algo, (env, hyperparams) in SMALL.items()},
@@ -38,6 +41,8 @@ CASES = {
     "dict actions": ("ppo", "Noise-v0", SMALL_PPO | {"env_kwargs": {"actions": "parts"}}, {"loop": "sebulba"}),
     "her": ("sac", "Bits-v0", OFF_POLICY | HER | {"replay_buffer_kwargs": {"copy_info_dict": True}}, {}),
     "gsde and n steps": ("sac", "Pendulum-v1", OFF_POLICY | {"use_sde": True, "n_steps": 3, "n_envs": 2}, {}),
+    "shared frames": ("dqn", "Noise-v0", FRAMES | {"frame_stack": 2}, {}),
+    "shared frames of a dict": ("dqn", "Noise-v0", FRAMES | {"env_kwargs": {"observations": "dict"}} | DICT, {}),
     "noise in two envs": ("ddpg", SMALL["ddpg"][0], SMALL["ddpg"][1] | {"n_envs": 2}, {}),
 }
 

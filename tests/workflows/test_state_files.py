@@ -77,8 +77,8 @@ def test_a_state_holds_no_pickle(zoo):
 def test_a_newer_format_is_refused(zoo, refused):
     zoo(LINE)
     with zipfile.ZipFile(RUN / "resume/state_256.zip", "w") as archive:
-        archive.writestr("state.json", '{"format": 4}')
-    assert "has format 4, but this rl_zoo reads up to 3" in refused("train --resume -n 512")
+        archive.writestr("state.json", '{"format": 5}')
+    assert "has format 5, but this rl_zoo reads up to 4" in refused("train --resume -n 512")
 
 
 HER = {"policy": "MultiInputPolicy", "replay_buffer_class": "HerReplayBuffer", "learning_starts": 30}

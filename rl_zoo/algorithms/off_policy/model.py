@@ -1,13 +1,17 @@
 """SB3's face for the off-policy core. The policy, the optimisers and the replay buffer are SB3's own."""
 
+import io
 import warnings
 from abc import abstractmethod
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import open_path
 from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -16,6 +20,8 @@ from rl_zoo.algorithms.fast_model import FastModel
 from rl_zoo.algorithms.off_policy.core import OffPolicyCore
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout, NotCoveredError
 from rl_zoo.algorithms.off_policy.update import Update
+from rl_zoo.algorithms.replay_frames import can_share_frames, share_frames, shares_frames, unpickle_sharing_frames
+from rl_zoo.algorithms.sb3_core import resize_empty_buffer
 from rl_zoo.compute.optimizers import portable_optimizer_state
 from rl_zoo.errors import InputError
 
@@ -60,6 +66,39 @@ class OffPolicyModel(FastModel, OffPolicyAlgorithm):
         if options.compile or options.bfloat16:
             raise InputError(f"compile and bfloat16 are for ppo and a2c, not for {name}")
         super()._check_core_options(options, learner_device_label)
+
+    def _setup_model(self) -> None:
+        """As SB3's, except that a replay buffer of images holds each frame once."""
+        is_shareable = can_share_frames(self.replay_buffer_class, self.observation_space)
+        if not is_shareable or self.replay_buffer is not None or self._core_obstacle(vars(self)):
+            super()._setup_model()
+            return
+        # SB3 builds the smallest buffer, since the system may refuse even to reserve plain arrays of the full size.
+        capacity = self.buffer_size
+        self.buffer_size = self.n_envs
+        try:
+            super()._setup_model()
+        finally:
+            self.buffer_size = capacity
+        assert self.replay_buffer is not None
+        share_frames(self.replay_buffer)
+        resize_empty_buffer(self.replay_buffer, capacity)
+
+    def load_replay_buffer(self, path: str | Path | io.BufferedIOBase, truncate_last_traj: bool = True) -> None:
+        """Replace the replay buffer by a pickled one, as SB3 does. If frames were shared, they are in that one too."""
+        if not shares_frames(self.replay_buffer):
+            super().load_replay_buffer(path, truncate_last_traj)
+            return
+        with ExitStack() as stack:
+            file = open_path(path, "r", self.verbose, suffix="pkl")
+            if file is not path:
+                stack.enter_context(file)
+            buffer = unpickle_sharing_frames(file)
+        if not isinstance(buffer, ReplayBuffer):
+            raise InputError(f"{path} holds no replay buffer")
+        share_frames(buffer)
+        buffer.device = self.device
+        self.replay_buffer = buffer
 
     def learn(
         self,

@@ -23,7 +23,9 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.registry import algorithm_class
+from rl_zoo.algorithms.replay_frames import can_share_frames
 from rl_zoo.config.spec import EnvSpec, RunSpec
 from rl_zoo.config.values import thaw
 from rl_zoo.console import warn
@@ -39,6 +41,7 @@ _QUICK_ENV_SECONDS = 0.1
 _ENVS_WORTH_A_WARNING = 10_000
 _BYTES_PER_WORKER = 10_000_000  # What a forked Python process does not share with the others.
 _FLOAT32_BYTES = 4
+_REFERENCE_BYTES = 8
 _SB3_REPLAY_BUFFERS = (None, ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
 
 
@@ -84,16 +87,20 @@ def check_memory_for_buffers(spec: RunSpec, observation_space: spaces.Space, act
     if full_size <= limit:
         return
     excess = f"a full replay buffer would take {_gigabytes(full_size)}, and this run can have {_gigabytes(limit)}"
-    if not _can_reserve(capacity * _bytes_of_largest_part(observation_space)):
+    if not _can_reserve(capacity * _bytes_of_largest_array(spec, observation_space)):
         raise InputError(f"{excess}; lower buffer_size ({capacity:,})")
     warn(f"{excess}; buffer_size ({capacity:,}) fits only because {spec.hp.n_timesteps:,} steps do not fill it")
 
 
 def replay_transition_bytes(spec: RunSpec, observation_space: spaces.Space, action_space: spaces.Space) -> int:
     """The memory that one transition takes in the run's replay buffer."""
-    n_observations = 1 if spec.hp.arguments.get("optimize_memory_usage") else 2
     # The three are the reward, whether the episode ended, and whether a time limit ended it.
-    return n_observations * _bytes_of(observation_space) + _bytes_of(action_space, _FLOAT32_BYTES) + 3 * _FLOAT32_BYTES
+    n_bytes = _bytes_of(action_space, _FLOAT32_BYTES) + 3 * _FLOAT32_BYTES
+    for space in _parts_of(observation_space):
+        n_bytes += _observations_per_transition(spec) * _bytes_in_array(spec, space)
+        if _shares_frames(spec, space):
+            n_bytes += _bytes_of_new_frames(spec, space)
+    return n_bytes
 
 
 def memory_limit(root: Path = Path("/")) -> int:
@@ -136,6 +143,10 @@ def _buffer_needs(spec: RunSpec, observation_space: spaces.Space, action_space: 
         n_bytes = min(capacity, hp.n_timesteps) * replay_transition_bytes(spec, observation_space, action_space)
         if thaw(arguments.get("replay_buffer_class")) is HerReplayBuffer:
             n_bytes += capacity * sys.getsizeof({})  # It makes an info for every place at once.
+        n_unfilled = max(capacity - hp.n_timesteps, 0)
+        for space in _parts_of(observation_space):
+            if _shares_frames(spec, space):  # Its references are all written at once.
+                n_bytes += n_unfilled * _observations_per_transition(spec) * _bytes_in_array(spec, space)
         yield _Need(n_bytes, "the replay buffer", f"buffer_size ({capacity:,})")
 
 
@@ -158,10 +169,36 @@ def _can_reserve(n_bytes: int) -> bool:
     return True
 
 
-def _bytes_of_largest_part(space: spaces.Space) -> int:
+def _observations_per_transition(spec: RunSpec) -> int:
+    return 1 if spec.hp.arguments.get("optimize_memory_usage") else 2
+
+
+def _parts_of(space: spaces.Space) -> list[spaces.Space]:
     """A buffer has an array for each key of a Dict."""
-    subspaces = space.values() if isinstance(space, spaces.Dict) else [space]
-    return max(map(_bytes_of, subspaces), default=0)
+    return list(space.values()) if isinstance(space, spaces.Dict) else [space]
+
+
+def _bytes_of_largest_array(spec: RunSpec, observation_space: spaces.Space) -> int:
+    return max((_bytes_in_array(spec, space) for space in _parts_of(observation_space)), default=0)
+
+
+def _shares_frames(spec: RunSpec, space: spaces.Space) -> bool:
+    buffer_class = thaw(spec.hp.arguments.get("replay_buffer_class"))
+    return can_share_frames(buffer_class, space) and choose_core(spec).core == "fast"
+
+
+def _bytes_in_array(spec: RunSpec, space: spaces.Space) -> int:
+    """What one value of `space` takes in a replay buffer's array. Shared frames lie outside it."""
+    if _shares_frames(spec, space):
+        assert space.shape is not None
+        return space.shape[0] * _REFERENCE_BYTES
+    return _bytes_of(space)
+
+
+def _bytes_of_new_frames(spec: RunSpec, space: spaces.Space) -> int:
+    """What a step adds to the shared frames. Without `frame_stack`, a wrapper may still stack, so one is assumed."""
+    assert space.shape is not None
+    return _bytes_of(space) // (spec.hp.frame_stack or space.shape[0])
 
 
 def _bytes_of(space: spaces.Space, max_item_bytes: int = 8) -> int:
