@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+# Most of a module's attributes are torch's bookkeeping, which `constants` need not look at.
+_ATTRIBUTES_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
 
 class ModuleWatch:
@@ -45,6 +47,8 @@ class ModuleWatch:
         constants: list[Hashable] = []
         for module in self._modules:
             for name, value in chain(vars(module).items(), module._parameters.items(), module._buffers.items()):
+                if name in _ATTRIBUTES_OF_EVERY_MODULE:
+                    continue
                 if isinstance(value, Tensor):
                     constants.append(value.data_ptr())
                 elif is_plain_constant(name, value):
