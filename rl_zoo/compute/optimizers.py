@@ -93,7 +93,9 @@ class PlainAdam(PlainOptimizer):
     def recordable_step(self, learning_rate: Tensor) -> None:
         # A graph keeps the address of the rate's tensor, so later replays see whatever is written there. The two values
         # are set only for the length of the call, since stock SB3 could not go on from them.
-        for_recording = {"lr": learning_rate, "capturable": learning_rate.is_cuda}
+        # torch warns of a step that is capturable outside a capture, and refuses the reverse.
+        is_captured = learning_rate.is_cuda and torch.cuda.is_current_stream_capturing()
+        for_recording = {"lr": learning_rate, "capturable": is_captured}
         usual = {name: self.group[name] for name in for_recording}
         self.group.update(for_recording)
         try:
