@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
-from rl_zoo.algorithms.off_policy.update import Batch, Network, Phase, smallest
+from rl_zoo.algorithms.off_policy.update import Batch, Network, Phase, smallest, summed_squared_errors
 from rl_zoo.algorithms.sac.losses import SacUpdate
 from rl_zoo.compute.batches import concatenate_batches
 
@@ -54,10 +53,10 @@ class CrossQUpdate(SacUpdate):
 
         both_observations = concatenate_batches([batch.observations, batch.next_observations])
         model.critic.set_bn_training_mode(True)
-        both_values = model.critic(both_observations, torch.cat([batch.actions, next_actions]))
+        both_values = self.q_values(model.critic, both_observations, torch.cat([batch.actions, next_actions]))
         model.critic.set_bn_training_mode(False)
 
         batch_size = len(batch.actions)
-        next_values = smallest([values[batch_size:].detach() for values in both_values])
+        next_values = smallest(both_values[batch_size:].detach())
         targets = batch.rewards + batch.discounts * (next_values - alpha * next_log_probs)
-        return 0.5 * torch.stack([mse_loss(values[:batch_size], targets) for values in both_values]).sum()
+        return 0.5 * summed_squared_errors(both_values[:batch_size], targets)

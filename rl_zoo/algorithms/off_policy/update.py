@@ -47,6 +47,8 @@ class Network(NamedTuple):
 
 # A part of a gradient step. It returns numbers for the logs, under SB3's names for them.
 Phase = Callable[[Batch], dict[str, Tensor]]
+# (critic, observations, actions) -> the outputs of all its Q-functions, as (batch, critics, 1 or quantiles)
+CriticFunction = Callable[[BaseModel, TensorBatch, Tensor], Tensor]
 
 
 class Update(ABC, Generic[Model]):
@@ -57,6 +59,9 @@ class Update(ABC, Generic[Model]):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        # The graph backend replaces these two, in its own copy of the update.
+        self.take_step: Callable[[Optimizer], object] = _own_step
+        self.q_values: CriticFunction = critic_forward
 
     @abstractmethod
     def networks(self) -> list[Network]:
@@ -79,8 +84,17 @@ class Update(ABC, Generic[Model]):
             nn.utils.clip_grad_norm_(weights, max_grad_norm)
         self.take_step(optimizer)
 
-    def take_step(self, optimizer: Optimizer) -> None:
-        optimizer.step()
+
+def _own_step(optimizer: Optimizer) -> None:
+    optimizer.step()
+
+
+def critic_forward(critic: BaseModel, observations: TensorBatch, actions: Tensor) -> Tensor:
+    """The `CriticFunction` that calls the critic. SB3's returns a (batch, 1) for each Q-function, and TQC's a stack."""
+    values: Tensor | Sequence[Tensor] = critic(observations, actions)
+    if isinstance(values, Tensor):
+        return values
+    return torch.stack(list(values), dim=1)
 
 
 @torch.no_grad()
@@ -93,6 +107,11 @@ def move_target(network: Network, tau: float) -> None:
             target.copy_(source)
 
 
-def smallest(all_values: Sequence[Tensor]) -> Tensor:
-    """The smallest of the critics' values, each (batch, 1), for each sample."""
-    return torch.cat(list(all_values), dim=1).min(dim=1, keepdim=True).values
+def smallest(all_values: Tensor) -> Tensor:
+    """From the critics' values, (batch, critics, 1), the smallest for each sample, as (batch, 1)."""
+    return all_values.min(dim=1).values
+
+
+def summed_squared_errors(all_values: Tensor, targets: Tensor) -> Tensor:
+    """Each critic's mean squared error, added up. The values are (batch, critics, 1), and the targets (batch, 1)."""
+    return (all_values.squeeze(2) - targets).square().sum() / len(targets)

@@ -6,10 +6,17 @@ from typing import TypeVar
 import stable_baselines3
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 from torch.optim import Optimizer
 
-from rl_zoo.algorithms.off_policy.update import Batch, Network, Phase, Update, move_target, smallest
+from rl_zoo.algorithms.off_policy.update import (
+    Batch,
+    Network,
+    Phase,
+    Update,
+    move_target,
+    smallest,
+    summed_squared_errors,
+)
 from rl_zoo.compute.batches import TensorBatch
 
 # sb3-contrib's TQC and CrossQ have SAC's attributes, though they are no subclasses of it.
@@ -63,14 +70,14 @@ class SacUpdate(Update[SacLike]):
         model = self.model
         with torch.no_grad():
             next_actions, next_log_probs = self.sample_actions(batch.next_observations)
-            next_values = smallest(model.critic_target(batch.next_observations, next_actions))
+            next_values = smallest(self.q_values(model.critic_target, batch.next_observations, next_actions))
             targets = batch.rewards + batch.discounts * (next_values - alpha * next_log_probs)
-        all_values = model.critic(batch.observations, batch.actions)
-        return 0.5 * torch.stack([mse_loss(values, targets) for values in all_values]).sum()
+        all_values = self.q_values(model.critic, batch.observations, batch.actions)
+        return 0.5 * summed_squared_errors(all_values, targets)
 
     def values(self, observations: TensorBatch, actions: Tensor) -> Tensor:
         """What the actor maximises, beside its entropy, as (batch, 1)."""
-        return smallest(self.model.critic(observations, actions))
+        return smallest(self.q_values(self.model.critic, observations, actions))
 
     def sample_actions(self, observations: TensorBatch) -> tuple[Tensor, Tensor]:
         """Actions that can be differentiated, (batch, action size), and their log-probabilities, (batch, 1)."""

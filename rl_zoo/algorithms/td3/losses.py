@@ -5,9 +5,16 @@ from collections.abc import Sequence
 import stable_baselines3
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
-from rl_zoo.algorithms.off_policy.update import Batch, Network, Phase, Update, move_target, smallest
+from rl_zoo.algorithms.off_policy.update import (
+    Batch,
+    Network,
+    Phase,
+    Update,
+    move_target,
+    smallest,
+    summed_squared_errors,
+)
 
 
 class Td3Update(Update[stable_baselines3.TD3]):
@@ -33,10 +40,10 @@ class Td3Update(Update[stable_baselines3.TD3]):
             noise = torch.empty_like(batch.actions).normal_(0, model.target_policy_noise)
             noise = noise.clamp(-model.target_noise_clip, model.target_noise_clip)
             next_actions = (model.actor_target(batch.next_observations) + noise).clamp(-1, 1)
-            next_values = smallest(model.critic_target(batch.next_observations, next_actions))
+            next_values = smallest(self.q_values(model.critic_target, batch.next_observations, next_actions))
             targets = batch.rewards + batch.discounts * next_values
-        all_values = model.critic(batch.observations, batch.actions)
-        loss = torch.stack([mse_loss(values, targets) for values in all_values]).sum()
+        all_values = self.q_values(model.critic, batch.observations, batch.actions)
+        loss = summed_squared_errors(all_values, targets)
         self.minimize(loss, model.critic.optimizer)
         return {"critic_loss": loss}
 

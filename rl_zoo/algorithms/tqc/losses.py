@@ -18,12 +18,12 @@ class TqcUpdate(SacUpdate):
         n_kept = model.critic.quantiles_total - model.top_quantiles_to_drop_per_net * model.critic.n_critics
         with torch.no_grad():
             next_actions, next_log_probs = self.sample_actions(batch.next_observations)
-            next_quantiles = model.critic_target(batch.next_observations, next_actions)  # (batch, critics, quantiles)
+            next_quantiles = self.q_values(model.critic_target, batch.next_observations, next_actions)
             kept = next_quantiles.flatten(1).sort().values[:, :n_kept]
             targets = batch.rewards + batch.discounts * (kept - alpha * next_log_probs)
-        quantiles = model.critic(batch.observations, batch.actions)
+        quantiles = self.q_values(model.critic, batch.observations, batch.actions)  # (batch, critics, quantiles)
         return quantile_huber_loss(quantiles, targets.unsqueeze(1), sum_over_quantiles=False)
 
     def values(self, observations: TensorBatch, actions: Tensor) -> Tensor:
         """The mean of all quantiles, with none dropped."""
-        return self.model.critic(observations, actions).mean(dim=2).mean(dim=1, keepdim=True)
+        return self.q_values(self.model.critic, observations, actions).mean(dim=2).mean(dim=1, keepdim=True)
