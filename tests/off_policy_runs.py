@@ -1,11 +1,13 @@
 """Small off-policy models, and records of their training, so that ours can be compared with SB3's."""
 
 import copy
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from replayed_graphs import recorder_for
 from rigs import noise_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
@@ -40,6 +42,25 @@ def with_threads(count):
     return mock.patch.multiple(
         "rl_zoo.algorithms.off_policy.kernels.backend", usable_threads=lambda: count, _WORK_WORTH_A_THREAD=1
     )
+
+
+@contextmanager
+def on_graphs(record=None):
+    """Inside, a model without kernels replays graphs on a CPU too. Yields a list that grows with each replay."""
+    replays = []
+
+    def graph_recorder(model, options):
+        def record_and_count(work):
+            replay = (record or recorder_for(model.device.type))(work)
+            return lambda: replays.append(replay())
+
+        return record_and_count
+
+    with (
+        mock.patch("rl_zoo.algorithms.off_policy.backends.graph_recorder", graph_recorder),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        yield replays
 
 
 def tensors_of(model):

@@ -26,6 +26,31 @@ def record_on_cpu(work):
     return partial(_replay, recording.calls)
 
 
+def crashing_recorder(work):
+    work()
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def idle_recorder(work):
+    work()
+    return lambda: None
+
+
+bad_recorders = pytest.mark.parametrize(
+    ("record", "reason"), [(crashing_recorder, "could not be recorded"), (idle_recorder, "gave other results")]
+)
+
+
+class OneDevice(TorchDispatchMode):
+    """Refuses what CUDA would: operands on two devices, other than in a copy or as a scalar."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        tensors = [leaf for leaf in tree_leaves((arguments, keywords)) if isinstance(leaf, torch.Tensor) and leaf.dim()]
+        if function is not torch.ops.aten.copy_.default and len({tensor.device for tensor in tensors}) > 1:
+            raise RuntimeError(f"{function} mixes devices")
+        return function(*arguments, **keywords or {})
+
+
 class _Recording(TorchDispatchMode):
     """Notes each operation with its scalars, and with the memory that its tensors had at that moment."""
 

@@ -7,7 +7,17 @@ gradients, stepped weights and targets.
 import numpy as np
 import pytest
 import torch
-from off_policy_runs import ALGORITHMS, WARM_UP, WITH_KERNELS, assert_same_training, make, recorded, with_threads
+from off_policy_runs import (
+    ALGORITHMS,
+    WARM_UP,
+    WITH_KERNELS,
+    assert_same_training,
+    make,
+    on_graphs,
+    recorded,
+    with_threads,
+)
+from replayed_graphs import DEVICES
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
@@ -16,7 +26,7 @@ from stable_baselines3.common.utils import LinearSchedule
 
 from rl_zoo.algorithms.build import core_of
 
-pytestmark = pytest.mark.filterwarnings("error:.*(without the CPU kernels|SB3's loop)")
+pytestmark = pytest.mark.filterwarnings("error:.*(without the CPU kernels|SB3's loop|eagerly|sampling on the host)")
 
 ZEROS = np.zeros(2)
 SHARED_MEMORY = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
@@ -59,6 +69,12 @@ ONLY_IN_TORCH = {
     "a shared extractor": ("SAC", {**WITH_IMAGES, "policy_kwargs": {"share_features_extractor": True}}),
     "a shared extractor with a target": ("TD3", {**WITH_IMAGES, "policy_kwargs": {"share_features_extractor": True}}),
 }
+ON_GRAPHS = {
+    **WITH_EITHER_BACKEND,
+    **{case: ONLY_IN_TORCH[case] for case in ONLY_IN_TORCH if case != "weight decay"},
+    "the end of the batch norms' warm-up": ("CrossQ", {"policy_kwargs": {"renorm_warmup_steps": 1}}),
+    "images": ("DQN", {**WITH_IMAGES, "policy": "CnnPolicy", "observations": "image", "buffer_size": 25}),
+}
 
 
 def compare(name, arguments, timesteps, tolerance, kernels):
@@ -66,6 +82,15 @@ def compare(name, arguments, timesteps, tolerance, kernels):
     assert (core_of(ours).describe() == ["CPU kernels"]) == kernels
     ours = recorded(ours, timesteps)
     assert_same_training(ours, recorded(make(name, stock=True, **arguments), timesteps), tolerance)
+
+
+def compare_on_graphs(name, arguments, timesteps, tolerance, device):
+    """A GPU adds up a batched product in another order than a single one, and so is allowed more."""
+    with on_graphs() as replays:
+        ours = recorded(make(name, device=device, **arguments).configure(kernels=False), timesteps)
+        theirs = recorded(make(name, stock=True, device=device, **arguments), timesteps)
+    assert len(replays) > theirs.logs[-1]["train/n_updates"]
+    assert_same_training(ours, theirs, tolerance * (5 if device == "cuda" else 1))
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -99,6 +124,19 @@ def test_an_option_means_what_it_does_in_sb3(case, kernels):
         compare(*WITH_EITHER_BACKEND[case], WARM_UP + 8, tolerance=2e-4, kernels=kernels)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_on_graphs_two_steps_are_sb3s(name, device):
+    compare_on_graphs(name, {"gradient_steps": 3 if name == "CrossQ" else 2}, WARM_UP + 1, 2e-5, device)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("case", ON_GRAPHS)
+def test_on_graphs_an_option_means_what_it_does_in_sb3(case, device):
+    tolerance = 2e-4 if case in WITH_EITHER_BACKEND else 1e-3
+    compare_on_graphs(*ON_GRAPHS[case], WARM_UP + 8, tolerance, device)
+
+
 @pytest.mark.parametrize("case", ONLY_IN_TORCH)
 def test_what_the_kernels_do_not_cover_trains_as_in_sb3(case):
     name, arguments = ONLY_IN_TORCH[case]
@@ -115,12 +153,20 @@ def test_a_burst_that_takes_several_calls_of_the_kernel_is_sb3s(name, monkeypatc
     compare(name, arguments, WARM_UP + 1, tolerance=2e-4, kernels=True)
 
 
+def her(stock, device="cpu"):
+    env = make_vec_env("Bits-v0", 2, seed=0)
+    return make("TQC", stock, env=env, policy="MultiInputPolicy", replay_buffer_class=HerReplayBuffer, device=device)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_on_graphs_her_trains_as_in_sb3(device):
+    with on_graphs():
+        ours = recorded(her(stock=False, device=device).configure(kernels=False), WARM_UP + 12)
+    assert_same_training(ours, recorded(her(stock=True, device=device), WARM_UP + 12), tolerance=1e-3)
+
+
 @pytest.mark.parametrize("kernels", [True, False], ids=["kernels", "torch"])
 def test_her_trains_as_in_sb3(kernels):
-    def her(stock):
-        env = make_vec_env("Bits-v0", 2, seed=0)
-        return make("TQC", stock, env=env, policy="MultiInputPolicy", replay_buffer_class=HerReplayBuffer)
-
     ours = recorded(her(stock=False).configure(kernels=kernels), WARM_UP + 12)
     assert_same_training(ours, recorded(her(stock=True), WARM_UP + 12), tolerance=2e-4)
 

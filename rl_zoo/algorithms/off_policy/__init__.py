@@ -2,5 +2,5 @@
 
 To read it in the order in which it runs: `model.py`, `core.py`, `collector.py` and `backends.py`. An algorithm's
 gradient step is an `Update`, which `torch_backend.py` runs as it is written. `kernels/backend.py` computes the same
-step faster. docs/architecture.md lists what a new algorithm needs.
+step faster on a CPU, and `graph_backend.py` on a GPU. docs/architecture.md lists what a new algorithm needs.
 """

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rl_zoo.algorithms.core import CoreOptions
+from rl_zoo.algorithms.off_policy.graph_backend import GraphBackend
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout, NotCoveredError, check_covered
 from rl_zoo.algorithms.off_policy.torch_backend import Backend, TorchBackend
 from rl_zoo.compute.batches import ArrayBatch
+from rl_zoo.compute.cuda_graphs import Recorder, cuda_recorder
 
 if TYPE_CHECKING:
     from rl_zoo.algorithms.off_policy.kernels.backend import KernelBackend
@@ -32,14 +34,22 @@ def why_no_kernels(model: "OffPolicyModel", options: CoreOptions) -> str | None:
     return None
 
 
+def graph_recorder(model: "OffPolicyModel", options: CoreOptions) -> Recorder | None:
+    """What records the model's work as graphs, or None if it gets none."""
+    if options.cuda_graphs and model.device.type == "cuda":
+        return cuda_recorder(model.device)
+    return None
+
+
 class FastestBackend(Backend):
-    """Hands each call to the CPU kernels where they apply, and otherwise to torch."""
+    """Hands each call to the CPU kernels where they apply, and otherwise to torch, which on a GPU replays graphs."""
 
     def __init__(self, model: "OffPolicyModel", options: CoreOptions) -> None:
         self._model = model
         self._options = options
         self.update = model._make_update()
-        self._torch = TorchBackend(self.update)
+        record = graph_recorder(model, options)
+        self._torch = GraphBackend(self.update, record) if record else TorchBackend(self.update)
         self._kernels: KernelBackend | None = None
         self.uses_kernels = why_no_kernels(model, options) is None
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_zoo.algorithms.core import CoreName, Predictor
-from rl_zoo.algorithms.off_policy.backends import FastestBackend, kernel_layouts, why_no_kernels
+from rl_zoo.algorithms.off_policy.backends import FastestBackend, graph_recorder, kernel_layouts, why_no_kernels
 from rl_zoo.algorithms.off_policy.collector import ReplayCollector
 from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
@@ -64,6 +64,8 @@ class OffPolicyCore(Sb3Core):
             raise TrainingError(f"the weights became NaN or infinite in the update at step {model.num_timesteps}")
 
     def describe(self) -> list[str]:
+        if graph_recorder(self.model, self.options):
+            return ["CUDA graphs for the update" if self.model.use_sde else "CUDA graphs"]
         if self.model.device.type != "cpu":
             return ["plain torch"]
         obstacle = why_no_kernels(self.model, self.options)

@@ -1,9 +1,12 @@
 """Users' callbacks and subclasses have the effect on our off-policy core that they have in SB3."""
 
+import copy
+import warnings
+
 import numpy as np
 import pytest
 import torch
-from off_policy_runs import WARM_UP, assert_same_training, make, recorded, with_threads
+from off_policy_runs import WARM_UP, assert_same_training, make, on_graphs, recorded, with_threads
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.sac.policies import SACPolicy
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
@@ -117,6 +120,70 @@ def test_torch_takes_over_with_a_notice_where_the_kernels_cannot_follow(edit):
     with pytest.warns(UserWarning, match="going on without the CPU kernels"):
         ours = edited_training(edit, stock=False)
     assert_same_training(ours, edited_training(edit, stock=True), tolerance=2e-4)
+
+
+def setting(name, value):
+    return pytest.param(lambda model: setattr(model, name, value), id=name)
+
+
+def change_betas(model):
+    model.actor.optimizer.param_groups[0]["betas"] = (0.5, 0.9)
+
+
+def relabel_rewards(model):
+    model.replay_buffer.rewards += 1
+
+
+def rescale_observations(model):
+    model.replay_buffer.next_observations *= 2
+
+
+def drop_transitions(model):
+    model.replay_buffer.pos = 10
+
+
+def replace_the_buffer(model):
+    model.replay_buffer = copy.deepcopy(model.replay_buffer)
+
+
+def notices_on_graphs(edit):
+    """Checks that training on graphs with this edit is SB3's, and returns how each warning begins."""
+    with on_graphs(), warnings.catch_warnings(record=True, action="always") as notices:
+        ours = recorded(make("SAC").configure(kernels=False), WARM_UP + 6, EditOnce(edit))
+    assert_same_training(ours, recorded(make("SAC", stock=True), WARM_UP + 6, EditOnce(edit)), tolerance=2e-4)
+    return [str(notice.message).partition(",")[0] for notice in notices]
+
+
+@pytest.mark.parametrize("edit", [scale_in_place, act_otherwise, relabel_rewards, setting("gamma", 0.5)])
+def test_the_graphs_follow_a_callbacks_edit(edit):
+    assert notices_on_graphs(edit) == []
+
+
+@pytest.mark.parametrize("edit", [rebind_weights, replace_a_layer, add_a_hook, build_new_networks])
+def test_an_edit_of_the_policy_ends_all_graphs_with_a_notice(edit):
+    assert notices_on_graphs(edit) == ["acting runs eagerly from here", "the update runs eagerly from here"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        setting("tau", 0.3),
+        setting("target_entropy", 5.0),
+        setting("batch_size", 9),
+        change_betas,
+        set_alpha,
+        freeze_a_layer,
+        decay_weights,
+        forget_some_moments,
+    ],
+)
+def test_an_edit_of_what_the_updates_graph_holds_ends_it_with_a_notice(edit):
+    assert notices_on_graphs(edit) == ["the update runs eagerly from here"]
+
+
+@pytest.mark.parametrize("edit", [rescale_observations, drop_transitions, replace_the_buffer])
+def test_an_edit_of_the_buffer_ends_its_copy_on_the_device_with_a_notice(edit):
+    assert notices_on_graphs(edit) == ["sampling on the host from here"]
 
 
 class KeepLocals(BaseCallback):

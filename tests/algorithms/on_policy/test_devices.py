@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 import torch
 import toys
-from replayed_graphs import DEVICES, needs_cuda, record_on_cpu, recorder_for
+from replayed_graphs import DEVICES, OneDevice, bad_recorders, needs_cuda, record_on_cpu, recorder_for
 from rigs import SETTINGS, assert_close, collect, model_for, noise_env, on_graphs, on_torch, shake, updated
 from stable_baselines3 import PPO as StockPPO
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from rl_zoo.agents.composite import CompositePolicy
 from rl_zoo.agents.impala import ImpalaPolicy
@@ -43,16 +41,6 @@ def strict(monkeypatch):
     with no_distribution_checks(), warnings.catch_warnings():
         warnings.filterwarnings("error", ".*eagerly")
         yield
-
-
-class OneDevice(TorchDispatchMode):
-    """Refuses what CUDA would: operands on two devices, other than in a copy or as a scalar."""
-
-    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        tensors = [leaf for leaf in tree_leaves((arguments, keywords)) if isinstance(leaf, torch.Tensor) and leaf.dim()]
-        if function is not torch.ops.aten.copy_.default and len({tensor.device for tensor in tensors}) > 1:
-            raise RuntimeError(f"{function} mixes devices")
-        return function(*arguments, **keywords or {})
 
 
 def update_on_meta(policy_class, observations, actions, settings=SETTINGS, **kwargs):
@@ -125,21 +113,6 @@ def test_recorded_acting_stores_what_the_policy_computes(device, policy, observa
     torch.testing.assert_close(rollout.values.flatten(), values.flatten(), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(rollout.log_probs.flatten(), log_probs, atol=1e-4, rtol=1e-4)
     assert len(rollout.actions.unique(dim=0)) > 4  # Each replay draws new random numbers.
-
-
-def crashing_recorder(work):
-    work()
-    raise RuntimeError("operation not permitted when stream is capturing")
-
-
-def idle_recorder(work):
-    work()
-    return lambda: None
-
-
-bad_recorders = pytest.mark.parametrize(
-    ("record", "reason"), [(crashing_recorder, "could not be recorded"), (idle_recorder, "gave other results")]
-)
 
 
 @bad_recorders
