@@ -37,6 +37,12 @@ CASES = {
         {"vec_env": "subproc"},
     ),
     "images": ("ppo", "Noise-v0", SMALL_PPO | {"policy": "CnnPolicy", "env_kwargs": {"observations": "image"}}, {}),
+    "dqn on images": (
+        "dqn",
+        "Noise-v0",
+        OFF_POLICY | {"policy": "CnnPolicy", "env_kwargs": {"observations": "image"}},
+        {},
+    ),
     "ars in workers": ("ars", "Pendulum-v1", SMALL["ars"][1] | {"n_envs": 2, "normalize": True}, {}),
     "dict actions": ("ppo", "Noise-v0", SMALL_PPO | {"env_kwargs": {"actions": "parts"}}, {"loop": "sebulba"}),
     "her": ("sac", "Bits-v0", OFF_POLICY | HER | {"replay_buffer_kwargs": {"copy_info_dict": True}}, {}),

@@ -54,7 +54,7 @@ def take_turns(thread: int, n_rounds: int, job: Job, loss: Loss) -> None:
         step, phase = divmod(turn.round, _N_PHASES)
         part = turn.part
         if phase == _GRADIENT:
-            job.totals[part, _LOSS] += _gradient(job, part, batch_part(job.batches, step, part), loss)
+            job.totals[part, _LOSS] += gradient(job, step, part, loss, job.q_network.sizes[0])
         elif phase == _NORM:
             job.totals[part, _SQUARED_NORM] = squared_norm(ensembles.add_up_gradient(job.q_network, part))
         else:
@@ -66,7 +66,9 @@ def take_turns(thread: int, n_rounds: int, job: Job, loss: Loss) -> None:
 
 
 @kernel_part
-def _gradient(job: Job, part: int, batch: BatchPart, loss: Loss) -> float:
+def gradient(job: Job, step: int, part: int, loss: Loss, first_input: int) -> float:
+    """Fill this part's term of the gradient, and the grads of the inputs from `first_input` on. Returns its loss."""
+    batch = batch_part(job.batches, step, part)
     target = pass_of(job.q_network, 0, part, TARGET)
     ensembles.set_inputs(target, 0, batch.next_features)
     next_outputs = ensembles.forward(target, batch.size).copy()  # The next pass uses the same memory.
@@ -77,7 +79,7 @@ def _gradient(job: Job, part: int, batch: BatchPart, loss: Loss) -> float:
     d_outputs = ensembles.output_grads_of(q_network)
     d_outputs.fill(0)
     total = loss(batch, job.n_actions, outputs, next_outputs, d_outputs)
-    ensembles.backward(q_network, batch.size, True, q_network.sizes[0])
+    ensembles.backward(q_network, batch.size, True, first_input)
     return total
 
 
@@ -103,6 +105,12 @@ def _huber_loss(
 @kernel
 def train(thread: int, n_rounds: int, job: Job) -> None:
     take_turns(thread, n_rounds, job, _huber_loss)
+
+
+@kernel
+def head_gradient(job: Job) -> float:
+    """For a network that follows a CNN, which needs the grads of all its inputs. The batch is a single part."""
+    return gradient(job, 0, 0, _huber_loss, 0)
 
 
 class DqnKernels(KernelBackend[stable_baselines3.DQN]):

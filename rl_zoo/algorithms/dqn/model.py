@@ -17,6 +17,7 @@ from rl_zoo.algorithms.off_policy.kernels.coverage import (
     sequential_mlp,
 )
 from rl_zoo.algorithms.off_policy.model import OffPolicyModel
+from rl_zoo.compute.plain_cnn import plain_nature_cnn
 
 if TYPE_CHECKING:
     from rl_zoo.algorithms.off_policy.kernels.backend import KernelBackend
@@ -35,12 +36,13 @@ class DQN(OffPolicyModel, stable_baselines3.DQN):
 
     def _kernel_layouts(self) -> list[Layout]:
         check_policy_type(self.policy, (DQNPolicy, CnnPolicy, MultiInputPolicy))
-        return [layout_of(network, _members) for network in self._make_update().networks()]
+        return [layout_of(network, _members, covers_cnn=True) for network in self._make_update().networks()]
 
     def _kernel_backend_class(self) -> type["KernelBackend"]:
+        from rl_zoo.algorithms.dqn.cnn_backend import DqnCnnKernels
         from rl_zoo.algorithms.dqn.kernels import DqnKernels
 
-        return DqnKernels
+        return DqnCnnKernels if plain_nature_cnn(self.q_net) else DqnKernels
 
 
 def _members(module: BaseModel) -> list[Mlp]:

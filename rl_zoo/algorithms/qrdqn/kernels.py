@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl_zoo.algorithms.dqn.kernels import DqnKernels, Job, take_turns
+from rl_zoo.algorithms.dqn.kernels import DqnKernels, Job, gradient, take_turns
 from rl_zoo.algorithms.off_policy.kernels.batches import BatchPart
 from rl_zoo.algorithms.off_policy.kernels.quantiles import quantile_huber_loss
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
@@ -51,6 +51,11 @@ def _best_action(outputs: np.ndarray, n_actions: int, sample: int) -> int:
 @kernel
 def train(thread: int, n_rounds: int, job: Job) -> None:
     take_turns(thread, n_rounds, job, _quantile_loss)
+
+
+@kernel
+def head_gradient(job: Job) -> float:
+    return gradient(job, 0, 0, _quantile_loss, 0)
 
 
 class QrDqnKernels(DqnKernels):

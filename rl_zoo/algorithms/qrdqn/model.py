@@ -17,6 +17,7 @@ from rl_zoo.algorithms.off_policy.kernels.coverage import (
 )
 from rl_zoo.algorithms.off_policy.model import OffPolicyModel
 from rl_zoo.algorithms.qrdqn.losses import QrDqnUpdate
+from rl_zoo.compute.plain_cnn import plain_nature_cnn
 
 if TYPE_CHECKING:
     from rl_zoo.algorithms.off_policy.kernels.backend import KernelBackend
@@ -35,12 +36,13 @@ class QRDQN(OffPolicyModel, sb3_contrib.QRDQN):
 
     def _kernel_layouts(self) -> list[Layout]:
         check_policy_type(self.policy, (QRDQNPolicy, CnnPolicy, MultiInputPolicy))
-        return [layout_of(network, _members) for network in self._make_update().networks()]
+        return [layout_of(network, _members, covers_cnn=True) for network in self._make_update().networks()]
 
     def _kernel_backend_class(self) -> type["KernelBackend"]:
+        from rl_zoo.algorithms.qrdqn.cnn_backend import QrDqnCnnKernels
         from rl_zoo.algorithms.qrdqn.kernels import QrDqnKernels
 
-        return QrDqnKernels
+        return QrDqnCnnKernels if plain_nature_cnn(self.quantile_net) else QrDqnKernels
 
 
 def _members(module: BaseModel) -> list[Mlp]:

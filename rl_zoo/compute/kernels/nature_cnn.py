@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 from stable_baselines3.common.torch_layers import NatureCNN
-from torch import nn
+from torch import Tensor
 
 from rl_zoo.compute.kernels.convolution_layer import ConvolutionLayer, ForwardPass, GrowingBuffer, make_layer
 from rl_zoo.compute.kernels.frame_index import CELL_SIZE, CONVOLUTION_SHAPES, FrameIndex
-from rl_zoo.compute.kernels.parameters import FlatParameters
+from rl_zoo.compute.kernels.parameters import Arrange, FlatParameters
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
@@ -31,18 +31,9 @@ class _SharedPatchCnn:
         self._index = FrameIndex(image_shape, max_frames)
         n_positions = self._index.n_positions
 
-        conv1, conv2, conv3, linear = (
-            module for module in extractor.modules() if isinstance(module, nn.Conv2d | nn.Linear)
-        )
-        parameters = []
-        for module, arrange_weight in (
-            (conv1, _arrange_first_convolution),
-            (conv2, _arrange_convolution),
-            (conv3, _arrange_convolution),
-            (linear, partial(_arrange_linear, n_positions=n_positions)),
-        ):
-            assert module.bias is not None
-            parameters += [(module.weight, arrange_weight), (module.bias, np.asarray)]
+        parameters = convolution_parameters(extractor)
+        linear_weight, linear_bias = extractor.linear.parameters()
+        parameters += [(linear_weight, partial(_arrange_linear, n_positions=n_positions)), (linear_bias, np.asarray)]
         self.flat = FlatParameters(parameters, learns)
 
         offset_counts = [shape.n_offsets for shape in CONVOLUTION_SHAPES] + [n_positions]
@@ -154,6 +145,14 @@ class TrainingCnn(_SharedPatchCnn):
         inverse, distinct = np.empty((2, ids.size), np.int32)
         count = deduplicate(ids.ravel(), self._lookup, inverse, distinct)
         return distinct[:count], inverse.reshape(ids.shape)
+
+
+def convolution_parameters(extractor: NatureCNN) -> list[tuple[Tensor, Arrange]]:
+    """The weight and the bias of each convolution in turn, with their layouts for `FlatParameters`."""
+    arrangements: list[Arrange] = []
+    for arrange_weight in (_arrange_first_convolution, _arrange_convolution, _arrange_convolution):
+        arrangements += [arrange_weight, np.asarray]
+    return list(zip(extractor.cnn.parameters(), arrangements, strict=True))
 
 
 # Each of these views one of torch's weights with its axes in the order (offset, input channel, output channel).

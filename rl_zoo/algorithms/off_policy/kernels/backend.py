@@ -47,7 +47,7 @@ class KernelBackend(Backend, Generic[Model]):
         self._networks_when_made = update.networks()
         self._optimizers_when_made = update.optimizers()
 
-        part_bounds = _cut_batch(batch_size, n_weights=sum(weight.numel() for weight in self.model.policy.parameters()))
+        part_bounds = self.cut_batch(batch_size)
         n_parts = len(part_bounds) - 1
         self.networks = [SharedNetwork(layout, part_bounds) for layout in layouts]
         acting = layouts[0]
@@ -78,6 +78,9 @@ class KernelBackend(Backend, Generic[Model]):
         """The policy with a copy of its present weights."""
         weights = torch.cat([weight.detach().flatten() for weight in layouts[0].members[0].parameters])
         return KernelPolicy(layouts[0], weights.numpy(), cls.choose_actions)
+
+    def cut_batch(self, batch_size: int) -> np.ndarray:
+        return _cut_batch(batch_size, n_weights=sum(weight.numel() for weight in self.model.policy.parameters()))
 
     def can_act(self) -> bool:
         return self._has_the_same_networks() and self.networks[0].can_act()

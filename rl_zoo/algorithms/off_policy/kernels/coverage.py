@@ -8,12 +8,14 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from stable_baselines3.common.policies import BaseModel, ContinuousCritic
+from stable_baselines3.common.torch_layers import NatureCNN
 from torch import Tensor, nn
 
 from rl_zoo.algorithms.off_policy.update import Network, Update
 from rl_zoo.compute.flat_features import only_flattens
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import as_plain
+from rl_zoo.compute.plain_cnn import plain_nature_cnn
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -36,6 +38,22 @@ class Layout(NamedTuple):
     network: Network
     members: list[Mlp]
     target_members: list[Mlp]
+    cnn: NatureCNN | None  # What the MLPs read their inputs from, unless those are the observations themselves.
+    target_cnn: NatureCNN | None
+
+    def parameters(self) -> list[Tensor]:
+        return _parameters_of(self.members, self.cnn)
+
+    def target_parameters(self) -> list[Tensor]:
+        return _parameters_of(self.target_members, self.target_cnn)
+
+
+def _parameters_of(members: list[Mlp], cnn: NatureCNN | None) -> list[Tensor]:
+    """The MLPs come first, which is where their kernels look for them."""
+    parameters = [weight for mlp in members for weight in mlp.parameters]
+    if cnn:
+        parameters += cnn.parameters()
+    return parameters
 
 
 def check_covered(update: Update) -> None:
@@ -68,20 +86,22 @@ def check_policy_type(policy: nn.Module, covered_types: Sequence[type]) -> None:
         raise NotCoveredError(f"they do not cover {type(policy).__name__}")
 
 
-def layout_of(network: Network, members_of: Callable[[BaseModel], list[Mlp]]) -> Layout:
+def layout_of(network: Network, members_of: Callable[[BaseModel], list[Mlp]], covers_cnn: bool = False) -> Layout:
     """`members_of` finds the MLPs in the network's module, and in its target."""
+    cnn = plain_nature_cnn(network.module) if covers_cnn else None
+    target_cnn = plain_nature_cnn(network.target) if cnn and network.target else None
     for module in filter(None, [network.module, network.target]):
-        if not only_flattens(module.features_extractor):
+        if not (target_cnn or only_flattens(module.features_extractor)):
             raise NotCoveredError(f"they do not cover this {type(module.features_extractor).__name__}")
     members = members_of(network.module)
     target_members = members_of(network.target) if network.target else []
     if any(mlp.sizes != members[0].sizes or mlp.uses_relu != members[0].uses_relu for mlp in members + target_members):
         raise NotCoveredError("they cover only critics and targets that are alike")
 
-    weights = {weight for mlp in members for weight in mlp.parameters}
+    weights = set(_parameters_of(members, cnn))
     if not weights == set(network.module.parameters()) == set(network.optimizer.param_groups[0]["params"]):
         raise NotCoveredError("a network or its optimiser has weights that they do not know")
-    return Layout(network, members, target_members)
+    return Layout(network, members, target_members, cnn, target_cnn)
 
 
 def mlp_of(hidden_layers: Iterable[nn.Module], heads: Sequence[nn.Module]) -> Mlp:

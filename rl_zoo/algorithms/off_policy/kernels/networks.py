@@ -7,7 +7,7 @@ import torch
 
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
 from rl_zoo.compute.batches import ArrayBatch
-from rl_zoo.compute.flat_features import feature_function
+from rl_zoo.compute.flat_features import FeatureFunction, feature_function
 from rl_zoo.compute.kernels.ensembles import Ensemble, outputs_for
 from rl_zoo.compute.kernels.layer_products import padded_width
 from rl_zoo.compute.kernels.parameters import aligned_zeros
@@ -26,11 +26,7 @@ class SharedNetwork:
         module, target, optimizer = layout.network
         plain_optimizer = as_plain(optimizer)
         assert plain_optimizer is not None
-        self.parameters = SharedParameters(
-            [weight for mlp in layout.members for weight in mlp.parameters],
-            [weight for mlp in layout.target_members for weight in mlp.parameters],
-            plain_optimizer,
-        )
+        self.parameters = SharedParameters(layout.parameters(), layout.target_parameters(), plain_optimizer)
         self._watch = ModuleWatch(module, optimizer)
         self._target_watch = ModuleWatch(target) if target else None
 
@@ -63,12 +59,18 @@ class SharedNetwork:
 class KernelPolicy:
     """Acts with `weights`, which are the flat weights of the network that `layout` describes."""
 
-    def __init__(self, layout: Layout, weights: np.ndarray, choose_actions: ChooseActions) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        weights: np.ndarray,
+        choose_actions: ChooseActions,
+        features_of: FeatureFunction | None = None,
+    ) -> None:
         module = layout.network.module
         self._weights = weights
         self._sizes = np.array(layout.members[0].sizes)
         self._uses_relu = layout.members[0].uses_relu
-        self._features_of = feature_function(module)
+        self._features_of = features_of or feature_function(module)
         self._choose_actions = choose_actions
         self._action_shape = (-1, *(module.action_space.shape or ()))
         self._n_actions = int(getattr(module.action_space, "n", np.prod(self._action_shape[1:])))

@@ -13,18 +13,16 @@ from stable_baselines3.common.distributions import (
     StateDependentNoiseDistribution,
 )
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy, MultiInputActorCriticPolicy
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import MlpExtractor, NatureCNN
 from torch import nn
 
 from rl_zoo.compute.flat_features import only_flattens
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
+from rl_zoo.compute.plain_cnn import plain_nature_cnn
 
 _POLICIES = (ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy)
 _DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, DiagGaussianDistribution)
-_NATURE_KERNELS_AND_STRIDES = [((8, 8), (4, 4)), ((4, 4), (2, 2)), ((3, 3), (1, 1))]
-_CNN_TILE_WIDTH = 32
 
 
 def kernel_obstacle(policy: ActorCriticPolicy) -> str | None:
@@ -57,18 +55,7 @@ def steppable_optimizer(policy: ActorCriticPolicy) -> PlainOptimizer | None:
 
 def nature_cnn_of(policy: ActorCriticPolicy) -> NatureCNN | None:
     """The policy's feature extractor, if it is SB3's Nature CNN on pixels, unchanged and shared by both networks."""
-    extractor = policy.features_extractor
-    if type(extractor) is not NatureCNN or not (policy.share_features_extractor and policy.normalize_images):
-        return None
-    convolutions = [layer for layer in extractor.cnn if isinstance(layer, nn.Conv2d)]
-    is_covered = (
-        is_image_space(policy.observation_space)
-        and extractor.features_dim % _CNN_TILE_WIDTH == 0
-        and _types(extractor.cnn) == [nn.Conv2d, nn.ReLU] * 3 + [nn.Flatten]
-        and _types(extractor.linear) == [nn.Linear, nn.ReLU]
-        and [(layer.kernel_size, layer.stride) for layer in convolutions] == _NATURE_KERNELS_AND_STRIDES
-    )
-    return extractor if is_covered else None
+    return plain_nature_cnn(policy) if policy.share_features_extractor else None
 
 
 def _types(layers: Iterable[nn.Module]) -> list[type]:
