@@ -93,7 +93,7 @@ class Measurement(NamedTuple):
 
 
 # The warnings by which a run says that it is not computed in the way that was asked for.
-FALLBACK_WORDS = ("eagerly", "without torch.compile", "without the CPU kernels")
+FALLBACK_WORDS = ("eagerly", "without torch.compile", "without the CPU kernels", "sampling on the host")
 NO_EVALUATION = ["--eval-freq", "-1"]
 
 

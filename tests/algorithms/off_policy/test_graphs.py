@@ -16,6 +16,7 @@ from stopping import broken_run, with_mishap
 from torch.utils.flop_counter import FlopCounterMode
 
 from rl_zoo import api
+from rl_zoo.algorithms.build import core_of
 from rl_zoo.algorithms.off_policy import device_replay
 from rl_zoo.algorithms.off_policy.batched_critics import batched_critic_forward
 from rl_zoo.algorithms.off_policy.device_replay import DeviceSampler
@@ -54,6 +55,13 @@ def test_a_step_stays_on_its_device_without_waiting(name, arguments, monkeypatch
             logged, optimizer_steps = update.run(update.phases(0), batch)
     assert {value.device.type for value in logged.values()} == {"meta"}
     assert len(optimizer_steps) == len(model._make_update().optimizers())
+
+
+@pytest.mark.parametrize(("graphs", "phrase"), [(True, "CUDA graphs"), (False, "plain torch")])
+def test_a_run_says_whether_it_replays_graphs(graphs, phrase):
+    model = make("SAC").configure(cuda_graphs=graphs)
+    model.device = torch.device("cuda")
+    assert core_of(model).describe() == [phrase]
 
 
 @pytest.mark.parametrize("name", ["SAC", "TQC"])
