@@ -32,7 +32,8 @@ def truncated(content):
 
 def with_a_flipped_bit(content):
     damaged = bytearray(content)
-    damaged[-len(content) // 3] ^= 1
+    # In the last array, since a zip's own headers have bits that nothing reads.
+    damaged[content.rindex(np.lib.format.MAGIC_PREFIX) + 20] ^= 1
     return damaged
 
 
