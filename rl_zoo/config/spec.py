@@ -10,7 +10,7 @@ from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.roles import Role, option, roles_of
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
-VecBackend = Literal["dummy", "subproc"]
+VecBackend = Literal["auto", "dummy", "subproc"]
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class RunSpec:
     device: str = option("auto", Role.HARDWARE)
     learner_device: str | None = option(None, Role.HARDWARE, needs_core=True)
     num_threads: int = option(-1, Role.HARDWARE)
-    vec_env: VecBackend = option("dummy", Role.HARDWARE)
+    vec_env: VecBackend = option("auto", Role.HARDWARE)
     gym_packages: tuple[str, ...] = option((), Role.INPUT)
     eval_env_kwargs: FrozenMap = option(EMPTY, Role.TASK)
     eval_freq: int = option(25_000, Role.OUTPUT)

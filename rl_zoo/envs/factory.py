@@ -108,7 +108,7 @@ def _make_native_atari(
 
 def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> ReportingBackend:
     """Put `spec.n_envs` envs into the backend that `--vec-env` names."""
-    if spec.backend == "dummy":
+    if spec.backend != "subproc":
         return _InProcessBackend([make_single_env] * spec.n_envs)
     try:
         return _WorkerBackend([partial(_register_and_make, make_single_env, spec)] * spec.n_envs)
@@ -141,7 +141,7 @@ def _make_single_env(
             env = AtariProtocolWrapper(env, protocol, **thaw(wrapper.kwargs))
         else:
             env = wrapper_class(env, **thaw(wrapper.kwargs))
-    if spec.backend == "dummy":  # Workers can pass on any object, which a `vec_env_wrapper` may then convert.
+    if spec.backend != "subproc":  # That can pass on any object, which a `vec_env_wrapper` may then convert.
         check_batchable(env.observation_space)
     keeper = None
     if stateful_wrappers(env):

@@ -57,8 +57,9 @@ class RunRecord:
     env: str
     seed: int
     name: str | None = None
-    # The core, device and thread count that were really used, whatever the settings left open.
+    # The core, env backend, device and thread count that were really used, whatever the settings left open.
     core: str
+    vec_env: str = "dummy"
     device: str
     num_threads: int
     ranks: int = 1
@@ -114,6 +115,8 @@ class RunRecord:
         if record.settings.get("core") == "auto":
             record.settings = record.settings | {"core": record.core}
             record.requested = {"core": "auto"}
+        if "vec_env" not in stored:  # Release 0.1 had no `auto` for it, so the setting was what it used.
+            record.vec_env = record.settings.get("vec_env", "dummy")
         return record
 
     def has_finished(self, budget: int) -> bool:

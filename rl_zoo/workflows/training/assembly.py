@@ -28,6 +28,7 @@ from rl_zoo.errors import InputError, blame, blame_settings
 from rl_zoo.saving.importers.sb3_agent import UserHints, warm_start_notice
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.workflows.training.backend_choice import choose_backend
 from rl_zoo.workflows.training.early_stopping import check_early_stopping, give_parent
 from rl_zoo.workflows.training.her_warm_up import check_her_warm_up
 from rl_zoo.workflows.training.memory import check_memory_before_envs, check_memory_for_buffers
@@ -36,7 +37,10 @@ from rl_zoo.workflows.training.planning import check_devices
 
 @dataclass(frozen=True)
 class Assembly:
-    """What one process trains with. Under torchrun, `spec` has only this rank's share of the envs."""
+    """What one process trains with.
+
+    `spec.vec_env` is the backend in use. Under torchrun, `spec` has only this rank's share of the envs.
+    """
 
     spec: RunSpec
     model: BaseAlgorithm
@@ -74,6 +78,8 @@ def assemble(
     """Build it all. The envs are closed when `stack` is. Only with `warm_start` is the agent that `-i` names read."""
     if ranks.size > 1:
         spec = _share_of_rank(spec, ranks)
+    if spec.vec_env == "auto":
+        spec = replace(spec, vec_env=choose_backend(spec))
     if check_memory:
         check_memory_before_envs(spec)
     env = _make_training_env(spec)

@@ -21,7 +21,7 @@ from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 
 # These values leave a choice to us. A run that is resumed has made it already.
-_LEFT_TO_US = {("seed",): "-1", ("core",): "auto"}
+_LEFT_TO_US = {("seed",): "-1", ("core",): "auto", ("vec_env",): "auto"}
 # These two options name files, which need not be there any more when a run is resumed.
 _FILE_OPTIONS = ("conf_file", "trained_agent")
 

@@ -4,10 +4,10 @@ import shlex
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 from rl_zoo.config.roles import Role
-from rl_zoo.config.spec import RunSpec, options_with_role
+from rl_zoo.config.spec import RunSpec, VecBackend, options_with_role
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
 from rl_zoo.runs.copies import is_original
@@ -44,6 +44,12 @@ class Resumption:
     def timesteps(self) -> int:
         """The step from which it goes on."""
         return self.state.timesteps if self.state else 0
+
+    def with_recorded_backend(self, spec: RunSpec) -> RunSpec:
+        """`spec`, with `--vec-env auto` standing for the backend that the run has used so far."""
+        if spec.vec_env != "auto":
+            return spec
+        return replace(spec, vec_env=cast(VecBackend, self.record.vec_env))
 
     def add_past_to(self, new: RunRecord) -> RunRecord:
         """`new`, the record of this process, with the run's past and an entry for this resume."""

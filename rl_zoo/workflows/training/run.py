@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +84,8 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
     ranks = hooks.ranks
     resumption = Resumption.open(RunFolder.of(resolved.resume, spec.env), stack) if resolved.resume else None
     saved = resumption.state if resumption else None
+    if resumption:
+        spec = resumption.with_recorded_backend(spec)
 
     # Whatever bad input can break is built first, so that it leaves no folder behind.
     assembly = assemble(spec, stack, warm_start=saved is None, ranks=ranks)
@@ -102,7 +104,8 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
     episodes_so_far = saved.data["monitors"] if saved else NO_EPISODES
     monitors = log_episodes(assembly.env, folder.path, spec.training_env, episodes_so_far, ranks.size)
     if ranks.size > 1:
-        ranks.broadcast(cloudpickle.dumps((spec, saved)))  # See `launching/distributed.py` for the other end.
+        settled_spec = replace(spec, vec_env=assembly.spec.vec_env)
+        ranks.broadcast(cloudpickle.dumps((settled_spec, saved)))  # See `launching/distributed.py` for the other end.
         hooks.has_briefed_ranks = True
 
     show = make_printer(spec.verbose)
@@ -143,6 +146,7 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
         env=spec.env,
         seed=spec.seed,
         core=assembly.core.name,
+        vec_env=assembly.spec.vec_env,
         registered_class=registered_class_name(spec.algo),
         name=spec.name,
         ranks=assembly.ranks.size,
