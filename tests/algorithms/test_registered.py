@@ -67,7 +67,7 @@ def test_a_pickled_policy_is_played_only_if_trusted(sbx_run, refused):
 
 
 def test_a_pickled_policy_is_not_played_by_the_built_in_class(sbx_run, refused):
-    rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+    rl_zoo.ALGOS["sac"] = rl_zoo.SAC
     assert "assigns its class to rl_zoo.ALGOS['sac']" in refused("enjoy --no-render --trust-code", sbx_run)
 
 
@@ -114,7 +114,7 @@ def test_a_pools_workers_train_the_registered_class(zoo):
 def test_a_launchers_jobs_train_the_registered_class():
     def launch_without_the_script(tasks, log_folder):
         pickled_tasks = cloudpickle.dumps(tasks)
-        rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+        rl_zoo.ALGOS["sac"] = rl_zoo.SAC
         return [task() for task in cloudpickle.loads(pickled_tasks)]
 
     rl_zoo.ALGOS["sac"] = MySAC
@@ -126,7 +126,7 @@ def test_a_launchers_jobs_train_the_registered_class():
 def test_a_run_is_not_resumed_without_its_registered_class(zoo, refused):
     rl_zoo.ALGOS["sac"] = MySAC
     zoo(f"train {FEW_STEPS}")
-    rl_zoo.ALGOS["sac"] = stable_baselines3.SAC
+    rl_zoo.ALGOS["sac"] = rl_zoo.SAC
     assert "MySAC as sac; pass --resume to the script" in refused("train -n 8 --resume logs/sac/Pendulum-v1_1")
 
 

@@ -133,7 +133,8 @@ def test_an_agent_that_was_trained_in_groups_plays_in_one_env(two_atari_runs):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--algo dqn --loop sebulba", "--loop needs our core"),
+        ("--algo trpo --loop sebulba", "--loop needs our core"),
+        ("--algo dqn --loop sebulba", "the sebulba loop is for ppo"),
         ("--core sb3 --bfloat16", "--bfloat16 needs our core"),
         ("--loop sebulbar", "did you mean sebulba?"),
         ("--learner-device cpu", "only the sebulba loop"),
