@@ -22,7 +22,6 @@ from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.vector_code import (
     FLOATS_PER_CACHE_LINE,
     HAS_AVX512,
-    TILE_HEIGHT,
     Emitter,
     Matrix,
     broadcast,
@@ -33,6 +32,10 @@ from rl_zoo.compute.kernels.vector_code import (
 
 # Two vector registers for each row of a tile.
 TILE_WIDTH = 32 if HAS_AVX512 else 16
+# The sums take 16 of AVX-512's 32 registers, or 12 of AVX2's 16.
+_TILE_HEIGHT = 8 if HAS_AVX512 else 6
+# W^T is read down the columns of W, a cache line for each step, which the processor does not foresee by itself.
+_ROWS_OF_WEIGHTS_AHEAD = 12
 # A transposition moves squares of this many rows and columns.
 _SQUARE = 8
 
@@ -53,7 +56,7 @@ def layer_forward(
 ) -> None:
     """Z = W X + b, or relu(Z). `weights` is (n_outputs, n_inputs), and `bias` is (n_outputs, 1)."""
     for column in range(0, batch_size, TILE_WIDTH):
-        for row in range(0, len(outputs), TILE_HEIGHT):
+        for row in range(0, len(outputs), _TILE_HEIGHT):
             _forward_tile(outputs, weights, inputs, bias, row, column, apply_relu)
 
 
@@ -69,7 +72,7 @@ def layer_input_grads(
     """dL/dX = W^T dL/dZ. With `through_relu`, it is set to 0 where X is, so that it holds for the Z below."""
     transposed_weights = weights.T
     for column in range(0, batch_size, TILE_WIDTH):
-        for row in range(0, len(d_inputs), TILE_HEIGHT):
+        for row in range(0, len(d_inputs), _TILE_HEIGHT):
             _input_grad_tile(d_inputs, transposed_weights, d_outputs, inputs, row, column, through_relu)
 
 
@@ -84,7 +87,7 @@ def layer_weight_grads(
             _transpose_square(scratch, inputs, row, column)
     d_outputs_of_batch = d_outputs[:, :batch_size]
     for column in range(0, n_inputs, TILE_WIDTH):
-        for row in range(0, n_outputs, TILE_HEIGHT):
+        for row in range(0, n_outputs, _TILE_HEIGHT):
             _weight_grad_tile(d_weights, d_outputs_of_batch, scratch, row, column)
 
 
@@ -105,7 +108,7 @@ def _forward_tile(
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
         out, left, right, bias = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
         first_row, column, apply_relu = arguments[4:]
-        rows = tile_rows(builder, first_row, out.n_rows)
+        rows = tile_rows(builder, first_row, out.n_rows, _TILE_HEIGHT)
         biases = [broadcast(builder, bias.load(row, cgutils.intp_t(0), 1), TILE_WIDTH) for row in rows]
         totals = tile_sums(builder, biases, left, rows, right, column)
 
@@ -132,9 +135,13 @@ def _input_grad_tile(
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
         out, left, right, inputs = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
         first_row, column, through_relu = arguments[4:]
-        rows = tile_rows(builder, first_row, out.n_rows)
+        rows = tile_rows(builder, first_row, out.n_rows, _TILE_HEIGHT)
         zero = zeros(TILE_WIDTH)
-        totals = tile_sums(builder, [zero] * len(rows), left, rows, right, column)
+
+        def prefetch(k: ir.Value) -> None:
+            left.prefetch(rows[-1], builder.add(k, cgutils.intp_t(_ROWS_OF_WEIGHTS_AHEAD)), cache_level=1)
+
+        totals = tile_sums(builder, [zero] * len(rows), left, rows, right, column, prefetch)
 
         with builder.if_else(through_relu) as (with_relu, without_relu):
             with with_relu:
@@ -160,7 +167,7 @@ def _weight_grad_tile(
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
         out, left, right = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(3))
         first_row, column = arguments[3:]
-        rows = tile_rows(builder, first_row, out.n_rows)
+        rows = tile_rows(builder, first_row, out.n_rows, _TILE_HEIGHT)
         totals = tile_sums(builder, [zeros(TILE_WIDTH)] * len(rows), left, rows, right, column)
 
         # A gradient has torch's shape, with no padding, so the last tile of a row may overhang it.

@@ -64,16 +64,16 @@ class Matrix:
         alignment = _INT32(1)
         builder.call(function, [values, pointer, alignment, fits])
 
-    def prefetch(self, row: ir.Value, column: ir.Value) -> None:
-        """Asks for an element to be brought into the second-level cache. It may lie outside the array."""
+    def prefetch(self, row: ir.Value, column: ir.Value, cache_level: int) -> None:
+        """Asks for an element to be brought into the cache of level 1 or 2. It may lie outside the array."""
         builder = self._builder
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         address = builder.bitcast(self._pointer(row, column, 1), cgutils.voidptr_t)
         for_reading = _INT32(0)
-        second_level = _INT32(2)
+        locality = _INT32(4 - cache_level)  # LLVM counts from the other end.
         data_cache = _INT32(1)
-        builder.call(function, [address, for_reading, second_level, data_cache])
+        builder.call(function, [address, for_reading, locality, data_cache])
 
     def _pointer(self, row: ir.Value, column: ir.Value, length: int) -> ir.Value:
         """Returns the address of `matrix[row, column]`, as a pointer to a vector of `length` elements."""
@@ -90,7 +90,7 @@ def tile_sums(
     rows: Sequence[ir.Value],
     right: Matrix,
     column: ir.Value,
-    prefetch_distance: int = 0,
+    prefetch: Callable[[ir.Value], None] | None = None,
 ) -> list[ir.Value]:
     """Emits the heart of a matrix product. Returns a vector for each of the `rows`, as wide as its initial sum:
 
@@ -99,6 +99,7 @@ def tile_sums(
             total += left[row, k] * right[k, column : column + width]
 
     The loop over k is the outer one, so that each vector of `right` is loaded once for all the rows.
+    `prefetch` is given k, and emits a request for memory that will be needed later.
     """
     width = initial_sums[0].type.count
     # A variable on the stack for each row's total, which LLVM moves into registers.
@@ -106,8 +107,8 @@ def tile_sums(
     with cgutils.for_range(builder, left.n_columns) as loop:
         k = loop.index
         right_vector = right.load(k, column, width)
-        if prefetch_distance:
-            right.prefetch(k, builder.add(column, cgutils.intp_t(prefetch_distance)))
+        if prefetch:
+            prefetch(k)
         for row, total in zip(rows, totals, strict=True):
             left_vector = broadcast(builder, left.load(row, k, 1), width)
             # "contract" lets LLVM fuse the multiplication and the addition into one instruction.

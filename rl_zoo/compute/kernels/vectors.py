@@ -106,7 +106,10 @@ def _tile_multiplier(width: int) -> Callable[..., None]:
                 builder.store(out.load(row, column, width), initial_sum)
         starts = [builder.load(initial_sum) for initial_sum in initial_sums]
 
-        totals = tile_sums(builder, starts, left, rows, right, column, _PREFETCH_DISTANCE)
+        def prefetch(k: ir.Value) -> None:
+            right.prefetch(k, builder.add(column, cgutils.intp_t(_PREFETCH_DISTANCE)), cache_level=2)
+
+        totals = tile_sums(builder, starts, left, rows, right, column, prefetch)
         for row, total in zip(rows, totals, strict=True):
             out.store(row, column, total)
 
