@@ -6,6 +6,7 @@ Neither runs the module's Python. They would go on with the layers, the hooks an
 from collections.abc import Hashable
 from itertools import chain
 from numbers import Number
+from operator import attrgetter, is_
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -13,10 +14,14 @@ from torch.optim import Optimizer
 _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # Most of a module's attributes are torch's bookkeeping, which `constants` need not look at.
 _ATTRIBUTES_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+_hooks_of_parameter = attrgetter("_backward_hooks")
 
 
 class ModuleWatch:
-    """Watches `root`, all modules within it, and their `optimizers`. The checks are quick enough for every update."""
+    """Watches `root`, all modules within it, and their `optimizers`.
+
+    An off-policy run checks at every env step, so the checks loop with `map` and `chain`, which run no Python.
+    """
 
     def __init__(self, root: nn.Module, *optimizers: Optimizer) -> None:
         self._modules = list(root.modules())
@@ -25,18 +30,18 @@ class ModuleWatch:
         self._hook_tables = [getattr(module, name) for module in self._modules for name in _MODULE_HOOKS]
         for optimizer in optimizers:
             self._hook_tables += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
-        self._member_tables = [table for module in self._modules for table in (module._modules, module._parameters)]
-        # The members themselves are kept, so that no new object can take the id of one.
-        self._first_members = self._members()
-        self._first_member_ids = list(map(id, self._first_members))
+        tables = [table for module in self._modules for table in (module._modules, module._parameters)]
+        self._present_members = [table.values() for table in tables]  # A view follows its dict.
+        self._first_members = list(chain.from_iterable(self._present_members))
 
     def has_hooks(self) -> bool:
         """Whether any module, any parameter or any optimiser has a hook."""
-        return any(self._hook_tables) or any(parameter._backward_hooks for parameter in self._parameters)
+        return any(self._hook_tables) or any(map(_hooks_of_parameter, self._parameters))
 
     def was_rebuilt(self) -> bool:
         """Whether a layer or a parameter has been added, removed or replaced by another object."""
-        return list(map(id, self._members())) != self._first_member_ids
+        members = list(chain.from_iterable(self._present_members))
+        return len(members) != len(self._first_members) or not all(map(is_, members, self._first_members))
 
     def is_unchanged(self) -> bool:
         """Whether there is no hook, and nothing was rebuilt."""
@@ -54,9 +59,6 @@ class ModuleWatch:
                 elif is_plain_constant(name, value):
                     constants.append(value)
         return constants
-
-    def _members(self) -> list[object]:
-        return [member for table in self._member_tables for member in table.values()]
 
 
 def is_plain_constant(name: str, value: object) -> bool:

@@ -50,7 +50,8 @@ class PlainOptimizer(ABC):
         """Note that `count` steps were taken in the optimiser's stead, on the weights that have a gradient."""
         states = [self.state_of(weight) for weight in self.weights_with_gradients()]
         if isinstance(states[0]["step"], Tensor):
-            torch._foreach_add_([state["step"] for state in states], count)
+            # As a plain number, the count would be turned into a tensor once for each weight.
+            torch._foreach_add_([state["step"] for state in states], torch.scalar_tensor(count), alpha=1)
             return
         for state in states:
             state["step"] += count
@@ -173,7 +174,7 @@ def as_plain(optimizer: Optimizer) -> PlainOptimizer | None:
     """The view of `optimizer`, or None if only its own `step` can be trusted. A subclass may do anything."""
     if type(optimizer) not in _PLAIN_VIEWS or len(optimizer.param_groups) != 1:
         return None
-    if any(optimizer.param_groups[0].get(option) for option in _RULE_CHANGING_OPTIONS):
+    if any(map(optimizer.param_groups[0].get, _RULE_CHANGING_OPTIONS)):
         return None
     return _PLAIN_VIEWS[type(optimizer)](optimizer)
 

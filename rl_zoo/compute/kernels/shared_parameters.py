@@ -8,6 +8,7 @@ kernels see whatever a callback writes to them.
 import math
 from collections.abc import Sequence
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -59,7 +60,7 @@ class SharedParameters:
             self.has_the_weights()
             and self._addresses_of_targets_and_optimizer() == self._other_addresses
             and as_plain(self._optimizer.optimizer) is not None
-            and all(parameter.requires_grad for parameter in self._parameters)
+            and all(map(attrgetter("requires_grad"), self._parameters))
             and len(set(self._step_counts.tolist())) == 1
         )
 
