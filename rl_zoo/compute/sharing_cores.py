@@ -22,9 +22,12 @@ from threadpoolctl import ThreadpoolController
 
 _THREADS_OF_THIS_PROCESS = Path("/proc/self/task")
 _SECONDS_BETWEEN_LOOKS = 0.1
-# The cores count as shared while our threads, taken together, wait for one for this share of the time.
-_WAITING_SHARE_WHEN_CROWDED = 0.1
-# Sleeping threads wait less, so a neighbour is harder to see then. Spinning starts again only after this long.
+# The cores count as shared once our threads, taken together, wait for one for this share of the time, at two looks in a
+# row. A single look would mistake any short command for a neighbour.
+_WAITING_SHARE_TO_GIVE_WAY = 0.2
+# Sleeping threads wait less, so a neighbour is harder to see then. Spinning starts again only when the share has stayed
+# below this for `_CALM_SECONDS`.
+_WAITING_SHARE_WHEN_CALM = 0.1
 _CALM_SECONDS = 2.0
 
 _crowded = threading.Event()
@@ -54,16 +57,20 @@ def sharing_cores() -> Iterator[None]:
 def _watch(finished: threading.Event) -> None:
     with ExitStack() as spare_team:
         last_crowded_at = None
+        previous_share = 0.0
         for waiting_share in _waiting_shares(finished):
-            if waiting_share > _WAITING_SHARE_WHEN_CROWDED:
-                if last_crowded_at is None:
+            if last_crowded_at is None:
+                if min(previous_share, waiting_share) > _WAITING_SHARE_TO_GIVE_WAY:
                     spare_team.enter_context(_no_spinning())
                     _crowded.set()
                     spare_team.callback(_crowded.clear)
+                    last_crowded_at = time.monotonic()
+            elif waiting_share > _WAITING_SHARE_WHEN_CALM:
                 last_crowded_at = time.monotonic()
-            elif last_crowded_at is not None and time.monotonic() > last_crowded_at + _CALM_SECONDS:
+            elif time.monotonic() > last_crowded_at + _CALM_SECONDS:
                 spare_team.close()
                 last_crowded_at = None
+            previous_share = waiting_share
 
 
 def _waiting_shares(finished: threading.Event) -> Iterator[float]:

@@ -45,8 +45,12 @@ def test_a_lone_run_keeps_spinning(monkeypatch):
 
 
 def test_spinning_is_off_until_the_neighbour_has_been_gone_for_a_while(monkeypatch):
-    shares = [CALM, CROWDED, CALM, CROWDED, CALM, CALM, CALM, CALM]
+    shares = [CROWDED, CROWDED, CALM, CROWDED, CALM, CALM, CALM, CALM]
     assert switches_for(shares, monkeypatch) == [("off", 1), ("on", 6)]
+
+
+def test_a_short_command_is_no_neighbour(monkeypatch):
+    assert switches_for([CALM, CROWDED, CALM, CROWDED, CALM], monkeypatch) == []
 
 
 def test_the_spare_team_outnumbers_the_cpus_until_it_is_released():
