@@ -29,8 +29,8 @@ NO_PART = -1
 _START = 0
 _STOP = 1
 _DISMISSED = -1  # As the stop, this sends the helpers home.
-# How often a helper yields its core before it gives up on a next call. That is about a millisecond.
-_PATIENCE = 4000
+# How often a helper yields its core before it gives up on a next call. That is about 4 ms, or a few steps of MuJoCo.
+_PATIENCE = 16_000
 
 
 class Rounds(NamedTuple):
