@@ -16,6 +16,7 @@ from rl_zoo.algorithms.off_policy.kernels.batches import Batches, BatchPart, bat
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
 from rl_zoo.algorithms.off_policy.update import Update
 from rl_zoo.compute.kernels import ensembles
+from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.dense import ONE
 from rl_zoo.compute.kernels.ensembles import Ensemble, pass_of
@@ -49,6 +50,7 @@ Loss = Callable[[BatchPart, int, np.ndarray, np.ndarray, np.ndarray], float]
 
 @kernel_part
 def take_turns(thread: int, n_rounds: int, job: Job, loss: Loss) -> None:
+    job = borrowed(job)
     turn = first_turn(job.rounds, thread, n_rounds)
     while turn.part != NO_PART:
         step, phase = divmod(turn.round, _N_PHASES)

@@ -18,6 +18,7 @@ from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
 from rl_zoo.algorithms.off_policy.kernels.critics import evaluate, regress, smallest_target_values
 from rl_zoo.algorithms.off_policy.update import Update
 from rl_zoo.compute.kernels import ensembles
+from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.ensembles import Ensemble, MlpPass, pass_of
 from rl_zoo.compute.kernels.optimizers import OptimizerConfig, optimizer_step
@@ -82,6 +83,7 @@ ValueGradient = Callable[[Ensemble, int, BatchPart, np.ndarray, np.ndarray], flo
 def take_turns(
     thread: int, n_rounds: int, job: Job, critic_gradient: CriticGradient, value_gradient: ValueGradient
 ) -> None:
+    job = borrowed(job)
     turn = first_turn(job.rounds, thread, n_rounds)
     while turn.part != NO_PART:
         step, phase = divmod(turn.round, _N_PHASES)

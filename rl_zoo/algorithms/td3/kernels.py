@@ -14,6 +14,7 @@ from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
 from rl_zoo.algorithms.off_policy.kernels.critics import evaluate, regress, smallest_target_values
 from rl_zoo.algorithms.off_policy.update import Update
 from rl_zoo.compute.kernels import ensembles
+from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.dense import ONE
 from rl_zoo.compute.kernels.ensembles import Ensemble, MlpPass, pass_of
@@ -51,6 +52,7 @@ class Job(NamedTuple):
 
 @kernel
 def train(thread: int, n_rounds: int, job: Job) -> None:
+    job = borrowed(job)
     turn = first_turn(job.rounds, thread, n_rounds)
     while turn.part != NO_PART:
         step, phase = divmod(turn.round, _N_PHASES)

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rl_zoo.compute.kernels import distributions
+from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.dense import Network, backward, depth, forward, grads_at
 from rl_zoo.compute.kernels.distributions import ActionHead
@@ -83,6 +84,7 @@ def train_minibatches(
     for minibatch i. A turn that one thread has not begun is taken by the other, so a thread without a core holds
     nobody up, and a single thread simply does both.
     """
+    job = borrowed(job)
     n_minibatches = len(job.reports)
     n_rounds = n_minibatches + 1 if job.takes_steps else n_minibatches
     for i in range(n_rounds):
