@@ -31,7 +31,8 @@ class ModuleWatch:
         for optimizer in optimizers:
             self._hook_tables += [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
         tables = [table for module in self._modules for table in (module._modules, module._parameters)]
-        self._present_members = [table.values() for table in tables]  # A view follows its dict.
+        self._empty_tables = [table for table in tables if not table]
+        self._present_members = [table.values() for table in tables if table]  # A view follows its dict.
         self._first_members = list(chain.from_iterable(self._present_members))
 
     def has_hooks(self) -> bool:
@@ -40,6 +41,8 @@ class ModuleWatch:
 
     def was_rebuilt(self) -> bool:
         """Whether a layer or a parameter has been added, removed or replaced by another object."""
+        if any(self._empty_tables):
+            return True
         members = list(chain.from_iterable(self._present_members))
         return len(members) != len(self._first_members) or not all(map(is_, members, self._first_members))
 

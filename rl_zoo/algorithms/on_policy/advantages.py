@@ -1,5 +1,7 @@
 """Generalised advantage estimation (Schulman et al., 2016, https://arxiv.org/abs/1506.02438)."""
 
+import math
+
 import numpy as np
 
 
@@ -21,3 +23,17 @@ def generalized_advantages(
     for t in reversed(range(len(rewards) - 1)):
         advantages[t] += decays[t] * advantages[t + 1]
     return advantages
+
+
+def explained_variance(values: np.ndarray, returns: np.ndarray) -> float:
+    """1 - Var(returns - values) / Var(returns), for flat arrays. As in SB3, it is NaN if the returns are all alike."""
+    variance = _variance(returns)
+    if variance == 0:
+        return math.nan
+    return 1 - _variance(returns - values) / variance
+
+
+def _variance(samples: np.ndarray) -> float:
+    # On A2C's short rollouts, `np.var` would take 3% of the run.
+    deviations = samples - samples.sum() / len(samples)
+    return float(deviations @ deviations) / len(samples)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.utils import explained_variance
 
+from rl_zoo.algorithms.on_policy.advantages import explained_variance
 from rl_zoo.algorithms.on_policy.collector import CollectSettings, Step
 from rl_zoo.algorithms.on_policy.learner import UpdateResult, UpdateSettings
 from rl_zoo.algorithms.on_policy.rollout import Rollout
@@ -84,7 +84,7 @@ class Sb3Bookkeeper:
         """End the rollout for the callbacks and the logs, and read the schedules."""
         model = self._model
         rollout = self._rollout
-        last_values = torch.tensor(rollout.last_values[:, None], device=rollout.device)
+        last_values = torch.from_numpy(rollout.last_values[:, None].copy()).to(rollout.device)
         self._callback.update_locals({"values": last_values, "n_steps": rollout.n_steps, "done": self._last_done})
         self._callback.on_rollout_end()
         self._iteration += 1

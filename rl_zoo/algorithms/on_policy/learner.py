@@ -63,9 +63,9 @@ class UpdateResult:
     def summary(self) -> dict[str, float]:
         """The fields of `Losses` as SB3 logs them: means, but the last epoch's KL and the last minibatch's loss."""
         losses = self.losses.cpu().numpy()
-        summary = dict(zip(Losses._fields, losses.mean(0).tolist(), strict=True))
-        last_epoch = losses[(self.epochs - 1) * self.minibatches_per_epoch :]
-        summary["approx_kl"] = float(last_epoch[:, _APPROX_KL].mean())
+        summary = dict(zip(Losses._fields, (losses.sum(0) / len(losses)).tolist(), strict=True))
+        last_epoch = losses[(self.epochs - 1) * self.minibatches_per_epoch :, _APPROX_KL]
+        summary["approx_kl"] = float(last_epoch.sum()) / len(last_epoch)
         summary["loss"] = float(losses[-1, _LOSS])
         return summary
 

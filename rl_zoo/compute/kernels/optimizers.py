@@ -32,7 +32,9 @@ class OptimizerConfig(NamedTuple):
     steps_before: int
 
 
-def optimizer_config(optimizer: PlainOptimizer, learning_rate: float, max_grad_norm: float) -> OptimizerConfig:
+def optimizer_config(
+    optimizer: PlainOptimizer, learning_rate: float, max_grad_norm: float, steps_before: int
+) -> OptimizerConfig:
     """Read the other settings from torch. Each gets one fixed type, since numba compiles anew for another."""
     group = optimizer.group
     if isinstance(optimizer, PlainRmsProp):
@@ -48,7 +50,7 @@ def optimizer_config(optimizer: PlainOptimizer, learning_rate: float, max_grad_n
         beta2=float(betas[1]),
         eps=float(group["eps"]),
         max_grad_norm=float(max_grad_norm),
-        steps_before=optimizer.steps_taken(),
+        steps_before=steps_before,
     )
 
 

@@ -33,28 +33,6 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     return torch.zeros(rows, columns + padding, dtype=torch.float32).numpy()
 
 
-class _Slot:
-    """Where one parameter lies in the flat copy."""
-
-    def __init__(self, parameter: Tensor, arrange: Arrange, columns: np.ndarray) -> None:
-        self.parameter = parameter
-        self._arrange = arrange
-        shape = arrange(parameter.detach().numpy()).shape
-        self.views = [row.reshape(shape) for row in columns]  # One for each row of the state.
-        self._torch_views: dict[int, tuple[int, np.ndarray]] = {}
-
-    def torch_view(self, row: int, tensor: Tensor) -> np.ndarray:
-        """`tensor`, which is torch's counterpart of `views[row]`, as an array of the same shape.
-
-        Making one takes longer than copying a small layer, so it is kept until the tensor moves to other memory.
-        """
-        address, view = self._torch_views.get(row, (None, None))
-        if view is None or address != tensor.data_ptr():
-            view = self._arrange(tensor.detach().numpy())
-            self._torch_views[row] = (tensor.data_ptr(), view)
-        return view
-
-
 class FlatParameters:
     """Parameters laid end to end. Parameter i takes the columns from `starts[i]` to `starts[i + 1]` of `state`.
 
@@ -67,20 +45,38 @@ class FlatParameters:
         self.starts = np.cumsum([0, *sizes])
         n_rows = SECOND_MOMENT + 1 if learns else 1
         self.state = aligned_zeros(n_rows, self.starts[-1])
-        self._slots = []
+        self._parameters = [parameter for parameter, _ in parameters]
+        self._arrangements = [arrange for _, arrange in parameters]
+        # For each row, a view of each parameter's columns.
+        self._views: list[list[np.ndarray]] = [[] for _ in range(n_rows)]
         for (parameter, arrange), (start, stop) in zip(parameters, pairwise(self.starts), strict=True):
-            self._slots.append(_Slot(parameter, arrange, self.state[:, start:stop]))
+            shape = arrange(parameter.detach().numpy()).shape
+            for row, views in enumerate(self._views):
+                views.append(self.state[row, start:stop].reshape(shape))
+        # For each row, the addresses of torch's tensors, and views of them in the kernels' layout.
+        self._torch_views: dict[int, tuple[list[int], list[np.ndarray]]] = {}
 
     def views(self, index: int) -> list[np.ndarray]:
         """Parameter number `index` in each row of `state`."""
-        return self._slots[index].views
+        return [views[index] for views in self._views]
 
     def read(self, row: int, source: TensorOf) -> None:
         """Copy from torch into `state[row]`."""
-        for slot in self._slots:
-            slot.views[row][...] = slot.torch_view(row, source(slot.parameter))
+        for view, torch_view in zip(self._views[row], self._views_of_torch(row, source), strict=True):
+            view[...] = torch_view
 
     def write(self, row: int, target: TensorOf) -> None:
         """Copy from `state[row]` back to torch."""
-        for slot in self._slots:
-            slot.torch_view(row, target(slot.parameter))[...] = slot.views[row]
+        for view, torch_view in zip(self._views[row], self._views_of_torch(row, target), strict=True):
+            torch_view[...] = view
+
+    def _views_of_torch(self, row: int, tensor_of: TensorOf) -> list[np.ndarray]:
+        """Making a view takes longer than copying a small layer, so they are kept until a tensor moves."""
+        tensors = list(map(tensor_of, self._parameters))
+        addresses = list(map(Tensor.data_ptr, tensors))
+        known_addresses, views = self._torch_views.get(row, ([], []))
+        if addresses != known_addresses:
+            pairs = zip(self._arrangements, tensors, strict=True)
+            views = [arrange(tensor.detach().numpy()) for arrange, tensor in pairs]
+            self._torch_views[row] = (addresses, views)
+        return views

@@ -66,8 +66,10 @@ class SharedParameters:
 
     def prepare_steps(self, count: int, max_grad_norm: float = math.inf) -> None:
         """Give the kernels the optimiser's present settings, and note in it that they take `count` steps."""
-        self.optimizer_cell[0] = optimizer_config(self._optimizer, self._optimizer.group["lr"], max_grad_norm)
-        self._step_counts += count
+        optimizer = self._optimizer
+        steps_before = int(self._step_counts[0])
+        self.optimizer_cell[0] = optimizer_config(optimizer, optimizer.group["lr"], max_grad_norm, steps_before)
+        self._step_counts.fill(steps_before + count)
 
     def _addresses_of_targets_and_optimizer(self) -> list[int]:
         optimizer_tensors = chain.from_iterable(map(dict.values, self._optimizer.optimizer.state.values()))

@@ -57,7 +57,9 @@ class KernelBackend(Backend):
         assert optimizer is not None
         self._optimizer = optimizer
         self._training_kernel = settings.objective.kernel()
-        self._optimizer_config = optimizer_config(optimizer, settings.learning_rate, settings.max_grad_norm)
+        self._optimizer_config = optimizer_config(
+            optimizer, settings.learning_rate, settings.max_grad_norm, optimizer.steps_taken()
+        )
         self._steps = 0
         self._samples = self._take_rollout()
         self._transfer(FlatParameters.read, {WEIGHTS: values_of, **self._moments()})
