@@ -27,7 +27,8 @@ _STATISTICS_MEMBER = "rl_zoo/normalization.npz"  # Only an agent with statistics
 
 def check_weights(model: BaseAlgorithm) -> None:
     """Raise if training has diverged, so that such weights never replace good ones."""
-    if not all(weight.isfinite().all() for weight in model.policy.parameters()):
+    # A finite sum has only finite terms, and is far quicker to find. Only an overflow needs the second look.
+    if not all(weight.detach().sum().isfinite() or weight.isfinite().all() for weight in model.policy.parameters()):
         raise TrainingError(f"the weights are NaN or infinite at step {model.num_timesteps}")
 
 
