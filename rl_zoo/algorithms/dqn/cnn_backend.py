@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 import stable_baselines3
 import torch
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 
 from rl_zoo.algorithms.dqn.kernels import DqnKernels, Job, head_gradient
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
@@ -76,15 +77,14 @@ class DqnCnnKernels(DqnKernels):
         self._pool.close()
 
     def _sample(self) -> Batch:
-        """On one thread, since torch's others would go on spinning after they had copied the images, on our cores."""
         model = self.model
-        assert model.replay_buffer is not None
-        n_threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            return Batch.of(model.replay_buffer.sample(self.batch_size, env=model.get_vec_normalize_env()), model.gamma)
-        finally:
-            torch.set_num_threads(n_threads)
+        buffer = model.replay_buffer
+        assert buffer is not None
+        if type(buffer) in (ReplayBuffer, NStepReplayBuffer):
+            # These gather fresh arrays, which SB3 would copy again, on threads of torch's that then spin on our cores.
+            buffer = copy.copy(buffer)
+            vars(buffer).setdefault("to_torch", torch.as_tensor)
+        return Batch.of(buffer.sample(self.batch_size, env=model.get_vec_normalize_env()), model.gamma)
 
     def _compute_features(self, batch: Batch) -> None:
         """Hand the head a batch in which the features of s are the Q-network's, and those of s' are its target's."""

@@ -32,8 +32,8 @@ class BatchConvolutions:
 
         self.flat = FlatParameters(convolution_parameters(extractor), learns)
         self.flat.read(WEIGHTS, values_of)
-        self._torch_weights = [weight.detach().numpy() for weight in extractor.cnn.parameters()]
-        self._weights_as_read = [weight.tobytes() for weight in self._torch_weights]
+        self._torch_weights = [weight.detach().numpy().ravel() for weight in extractor.cnn.parameters()]
+        self._weights_as_read = [weight.copy() for weight in self._torch_weights]
 
         this_thread = ThreadPool(1)
         self._layers = [
@@ -46,11 +46,11 @@ class BatchConvolutions:
         self._forward_passes: list[ForwardPass] = []
         self._image_windows = np.empty((0, self._index.n_positions), np.int32)
 
-    def forward(self, images: np.ndarray, outputs: np.ndarray) -> None:
-        """Fills `outputs` (n_images, n_outputs) for `images` (n_images, channels, height, width), as torch flattens."""
+    def forward(self, images: np.ndarray) -> None:
+        """Computes the activations for `images` (n_images, channels, height, width)."""
         self._follow_weights()
         self._index.clear()
-        self._image_windows = self._index.add(self._with_channels_last(images))
+        self._image_windows = self._index.add(self._with_channels_last(images), are_unrelated=True)
 
         self._forward_passes = []
         inputs = self._index.cell_pixels()
@@ -60,21 +60,23 @@ class BatchConvolutions:
             layer.forward(inputs, windows, activations)
             self._forward_passes.append(ForwardPass(inputs, windows, activations))
             inputs = activations
-        _flatten(activations, self._image_windows, outputs)
+
+    def flatten_into(self, outputs: np.ndarray) -> None:
+        """Fills `outputs` (n_images, n_outputs), which may be transposed, with the result of the last `forward`."""
+        _flatten(self._forward_passes[-1].activations, self._image_windows, outputs)
 
     def backward(self, output_grads: np.ndarray) -> None:
-        """Sets the gradient in `flat`, given the loss's grads by the `outputs` of the last `forward`."""
+        """Sets the gradient in `flat`, given the loss's grads (n_images, n_outputs) by the last outputs."""
         grad_stack = self._grad_buffer.view(1, *self._forward_passes[-1].activations.shape)
         _flatten_backward(output_grads, self._image_windows, grad_stack[0])
         for layer, forward_pass in zip(reversed(self._layers), reversed(self._forward_passes), strict=True):
             grad_stack = layer.backward(forward_pass, grad_stack)
 
     def _follow_weights(self) -> None:
-        """Anything may have written to torch's weights. Looking takes a fifth of the time of rearranging them."""
-        weights = [weight.tobytes() for weight in self._torch_weights]
-        if weights != self._weights_as_read:
+        """Anything may have written to torch's weights. Looking is much quicker than rearranging them."""
+        n_changed = sum(map(_copy_if_changed, self._torch_weights, self._weights_as_read))
+        if n_changed:
             self.flat.read(WEIGHTS, values_of)
-            self._weights_as_read = weights
 
     def _with_channels_last(self, images: np.ndarray) -> np.ndarray:
         """The same `images`, with their bytes in the order that the index wants, where NumPy is slow to do that."""
@@ -84,6 +86,18 @@ class BatchConvolutions:
         channels_last = self._channels_last[:n_images]
         _interleave(images.reshape(n_images, channels, -1), channels_last.reshape(n_images, -1).view(np.uint32))
         return channels_last.transpose(0, 3, 1, 2)
+
+
+@kernel
+def _copy_if_changed(source: np.ndarray, target: np.ndarray) -> bool:
+    """Makes `target` equal to `source`, and says whether it was not. Both are flat."""
+    has_changed = False
+    for i in range(len(source)):
+        has_changed |= source[i] != target[i]
+    if has_changed:
+        for i in range(len(source)):
+            target[i] = source[i]
+    return has_changed
 
 
 @kernel
@@ -103,9 +117,10 @@ def _flatten(
     image_windows: np.ndarray,  # (n_images, n_positions)
     outputs: np.ndarray,  # (n_images, channels * n_positions)
 ) -> None:
+    """As torch flattens: channel by channel."""
     n_images, n_positions = image_windows.shape
-    for image in range(n_images):
-        for position in range(n_positions):
+    for position in range(n_positions):
+        for image in range(n_images):
             window = np.uint64(image_windows[image, position])
             for channel in range(activations.shape[1]):
                 outputs[image, np.uint64(channel * n_positions + position)] = activations[window, channel]

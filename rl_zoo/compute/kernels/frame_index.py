@@ -56,19 +56,20 @@ class FrameIndex:
         for table in (self._cells, *self.tables):
             table.clear()
 
-    def add(self, images: np.ndarray) -> np.ndarray:
+    def add(self, images: np.ndarray, are_unrelated: bool = False) -> np.ndarray:
         """Numbers the cells and windows of `images` (n_images, channels, height, width).
 
         Returns the ids (n_images, n_positions) of the last convolution's windows, which describe each image in full.
+        `are_unrelated` says that the images do not follow those of the last call, as in `WindowTable.assign_ids`.
         """
         n_images, _, height, _ = images.shape
         self.n_frames += n_images
         channels_last = images.transpose(0, 2, 3, 1)[:, :, : self._used_width]
         # Always a copy: the table keeps it until the next call, by when the env may have overwritten `images`.
         pixels = np.array(channels_last, np.uint8, order="C")
-        ids = self._cells.assign_ids(pixels.reshape(n_images, height, -1).view(np.int32))
+        ids = self._cells.assign_ids(pixels.reshape(n_images, height, -1).view(np.int32), are_unrelated)
         for table in self.tables:
-            ids = table.assign_ids(ids)
+            ids = table.assign_ids(ids, are_unrelated)
         return ids.reshape(n_images, self.n_positions)
 
     def cell_pixels(self) -> np.ndarray:

@@ -26,8 +26,8 @@ class ActingCnn:
     def __init__(self, extractor: NatureCNN, pool: ThreadPool) -> None:
         self._extractor = extractor
         self._pool = pool
-        self._weights, self._bias = _linear_layer(extractor, Tensor.detach)
         self._unit_slices = split_evenly(extractor.features_dim, pool.count)
+        self._weights, self._bias = _linear_layer(extractor, Tensor.detach)
         self._make_room(n_images=1)
 
     def features(self, observations: ArrayBatch | TensorBatch) -> np.ndarray:
@@ -38,7 +38,8 @@ class ActingCnn:
             raise ValueError(f"the policy takes images of shape {space.shape}, not {images.shape[1:]}")
         if len(images) != len(self._inputs):
             self._make_room(len(images))
-        self._convolutions.forward(images, self._inputs)
+        self._convolutions.forward(images)
+        self._convolutions.flatten_into(self._inputs)
 
         def forward_units(thread: int) -> None:
             units = self._unit_slices[thread]
@@ -58,6 +59,7 @@ class ReplayCnn:
 
     def __init__(self, extractor: NatureCNN, batch_size: int, pool: ThreadPool, learns: bool) -> None:
         self._batch_size = batch_size
+        self._learns = learns
         self._pool = pool
         self._image_slices = split_evenly(batch_size, pool.count)
         self._unit_slices = split_evenly(extractor.features_dim, pool.count)
@@ -66,10 +68,11 @@ class ReplayCnn:
         ]
         self._weights, self._bias = _linear_layer(extractor, Tensor.detach)
         n_units, n_inputs = self._weights.shape
-        self._inputs = aligned_zeros(batch_size, n_inputs)
         self._transposed_inputs = aligned_zeros(n_inputs, padded_width(batch_size))
         self._outputs = aligned_zeros(n_units, padded_width(batch_size))
         if learns:
+            self._inputs = aligned_zeros(batch_size, n_inputs)
+            self._scratch = [aligned_zeros(wide_layer.UNITS_AT_ONCE, n_inputs) for _ in range(pool.count)]
             # These stay the ones to fill, even if a callback takes them off the weights.
             self._grads: dict[Tensor, Tensor] = {weight: _grad_of(weight) for weight in extractor.parameters()}
             self._d_weights, self._d_bias = _linear_layer(extractor, self._grads.__getitem__)
@@ -83,8 +86,10 @@ class ReplayCnn:
     def convolve(self, images: np.ndarray, thread: int) -> None:
         """A thread's share of the first half of a forward pass over `images` (batch_size, channels, height, width)."""
         rows = self._image_slices[thread]
-        self._convolutions[thread].forward(images[rows], self._inputs[rows])
-        self._transposed_inputs[:, rows] = self._inputs[rows].T
+        self._convolutions[thread].forward(images[rows])
+        self._convolutions[thread].flatten_into(self._transposed_inputs[:, rows].T)
+        if self._learns:
+            self._convolutions[thread].flatten_into(self._inputs[rows])
 
     def apply_linear_layer(self, thread: int) -> None:
         """A thread's share of the second half, which must not begin before all threads have finished the first."""
@@ -102,8 +107,14 @@ class ReplayCnn:
 
         def backward_units(thread: int) -> None:
             units = self._unit_slices[thread]
-            wide_layer.input_grads(self._d_input_terms[thread], d_outputs[units], self._weights[units])
-            squared_norms[thread] = wide_layer.weight_grads(self._d_weights[units], d_outputs[units], self._inputs)
+            squared_norms[thread] = wide_layer.backward(
+                d_weights=self._d_weights[units],
+                d_inputs=self._d_input_terms[thread],
+                d_outputs=d_outputs[units],
+                weights=self._weights[units],
+                inputs=self._inputs,
+                rows=self._scratch[thread],
+            )
 
         def backward_images(thread: int) -> None:
             self._convolutions[thread].backward(self._d_input_terms[:, self._image_slices[thread]].sum(axis=0))

@@ -77,11 +77,12 @@ class WindowTable:
         self._previous_grids = _NO_GRIDS
         self._previous_ids = _NO_GRIDS
 
-    def assign_ids(self, grids: np.ndarray) -> np.ndarray:
+    def assign_ids(self, grids: np.ndarray, are_unrelated: bool = False) -> np.ndarray:
         """Returns the ids (n_frames, *output_grid) of the windows in `grids` (n_frames, *input_grid).
 
         It is quickest where `grids[i]` resembles `grids[i]` of the previous call, as an env's consecutive frames do.
-        `grids` and the result are kept for that comparison, so the caller must not change either.
+        `grids` and the result are kept for that comparison, so the caller must not change either. If the grids
+        `are_unrelated` to those of that call, each is compared with the one before it, for a background in common.
         """
         ids = np.empty((len(grids), *self.output_grid), np.int32)
         assert self._n_windows_seen + ids.size <= len(self.contents)  # Kernels do not check bounds.
@@ -89,8 +90,9 @@ class WindowTable:
         self.count = _assign_ids(
             grids=grids,
             ids=ids,
-            previous_grids=self._previous_grids,
-            previous_ids=self._previous_ids,
+            previous_grids=grids if are_unrelated else self._previous_grids,
+            previous_ids=ids if are_unrelated else self._previous_ids,
+            lag=int(are_unrelated),
             shape=self._shape,
             contents=self.contents,
             slots=slots,
@@ -115,6 +117,7 @@ def _assign_ids(
     ids: np.ndarray,  # (n_frames, *output_grid)
     previous_grids: np.ndarray,  # (n_previous_frames, *input_grid)
     previous_ids: np.ndarray,  # (n_previous_frames, *output_grid)
+    lag: int,  # `grids[i]` is compared with `previous_grids[i - lag]`.
     shape: WindowShape,
     contents: np.ndarray,  # (capacity, n_offsets)
     slots: np.ndarray,  # (n_slots,), or empty to take every changed window for a new one
@@ -126,7 +129,8 @@ def _assign_ids(
     """
     column_changes = np.empty(grids.shape[2], np.int32)
     for frame in range(len(ids)):
-        has_previous = frame < len(previous_grids)
+        previous = np.uint64(frame - lag)
+        has_previous = 0 <= frame - lag < len(previous_grids)
         for y in range(ids.shape[1]):
             top = np.uint64(y * shape.stride_y)
             bottom = top + np.uint64(shape.height)
@@ -137,7 +141,7 @@ def _assign_ids(
             if has_previous:
                 for row in range(top, bottom):
                     for column in range(len(column_changes)):
-                        column_changes[column] |= grids[frame, row, column] ^ previous_grids[frame, row, column]
+                        column_changes[column] |= grids[frame, row, column] ^ previous_grids[previous, row, column]
 
             for x in range(ids.shape[2]):
                 left = np.uint64(x * shape.stride_x)
@@ -148,7 +152,7 @@ def _assign_ids(
                 for column in range(left, right):
                     changed_bits |= column_changes[column]
                 if not changed_bits:
-                    ids[frame, y, x] = previous_ids[frame, y, x]
+                    ids[frame, y, x] = previous_ids[previous, y, x]
                     continue
 
                 # Hash the window while copying it into the first free row, where it stays if it proves to be new.
