@@ -1,10 +1,12 @@
 """Threads for kernels, which release the interpreter lock and so run side by side."""
 
+import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import TypeVar
+from queue import SimpleQueue
+from threading import Thread
+from typing import NamedTuple, TypeVar
 
 import scipy.linalg.cython_blas  # noqa: F401  The BLAS that numba calls has to be loaded before it can be limited.
 from threadpoolctl import threadpool_limits
@@ -15,27 +17,70 @@ Result = TypeVar("Result")
 PRODUCTS_WORTH_A_THREAD = 4_000_000
 
 
+class _Task(NamedTuple):
+    job: Callable[[int], object]
+    thread: int
+    outcomes: SimpleQueue[BaseException | None]  # Gets what the job raised, or None.
+
+
 class ThreadPool:
-    """The calling thread, which is number 0, and `count - 1` others."""
+    """The calling thread, which is number 0, and `count - 1` others, which start when they are first needed.
+
+    A job may take under a millisecond. `ThreadPoolExecutor`'s futures would add a tenth to that, so these use queues.
+    """
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
-        self._executor = ThreadPoolExecutor(max(count - 1, 1), "kernel")
+        self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
+        self._helpers: list[Thread] = []
+        # A pool that nobody closes does this when it is collected.
+        self._dismiss_helpers = weakref.finalize(self, _dismiss, self._tasks, self._helpers)
 
     def run(self, job: Callable[[int], Result], count: int | None = None) -> Result:
         """Call `job` with each thread's number, on all threads or on the first `count`. Returns thread 0's result."""
-        futures = [self._executor.submit(job, thread) for thread in range(1, count or self.count)]
+        n_others = (count or self.count) - 1
+        if n_others == 0:
+            return job(0)
+        if not self._dismiss_helpers.alive:
+            raise RuntimeError("the pool is closed")
+        while len(self._helpers) < max(self.count - 1, 1):
+            helper = Thread(target=_work, args=[self._tasks], name="kernel", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
+
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        for thread in range(1, n_others + 1):
+            self._tasks.put(_Task(job, thread, outcomes))
         try:
             result = job(0)
         finally:
-            if futures:
-                wait(futures)
-        for future in futures:
-            future.result()  # Raises what that thread raised.
+            errors = [outcomes.get() for _ in range(n_others)]
+        for error in errors:
+            if error is not None:
+                raise error
         return result
 
     def close(self) -> None:
-        self._executor.shutdown()
+        self._dismiss_helpers()
+        for helper in self._helpers:
+            helper.join()
+
+
+def _work(tasks: SimpleQueue[_Task | None]) -> None:
+    for task in iter(tasks.get, None):
+        outcomes = task.outcomes
+        error = None
+        try:
+            task.job(task.thread)
+        except BaseException as raised:
+            error = raised
+        del task  # Or it would keep the job's arrays, and its pool, alive while this thread waits.
+        outcomes.put(error)
+
+
+def _dismiss(tasks: SimpleQueue[_Task | None], helpers: list[Thread]) -> None:
+    for _ in helpers:
+        tasks.put(None)
 
 
 @contextmanager
