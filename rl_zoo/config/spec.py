@@ -10,7 +10,7 @@ from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.roles import Role, option, roles_of
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
-VecBackend = Literal["auto", "dummy", "subproc"]
+VecBackend = Literal["auto", "dummy", "subproc", "workers"]
 
 
 @dataclass(frozen=True)

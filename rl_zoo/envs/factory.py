@@ -41,7 +41,7 @@ from rl_zoo.envs.backends.atari_native import NativeAtariEnv
 from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kwargs
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
-from rl_zoo.envs.backends.workers import WorkerVecEnv
+from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
 from rl_zoo.envs.carried_state import CarriedState
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
@@ -68,7 +68,9 @@ class _NativeAtariBackend(ReportingBackend, NativeAtariEnv):
 
 
 def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
-    """Build the vector env that `spec` describes. `n_threads` is for the native Atari backend; -1 takes every core."""
+    """Build the vector env that `spec` describes. `n_threads` is the number of cores for it; -1 takes them all."""
+    if n_threads <= 0:
+        n_threads = usable_cores()
     if spec.groups > 1:
         return _make_groups(spec, seed, n_threads)
     gym_spec = find_env(spec.id, spec.packages)
@@ -78,7 +80,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             backend = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
         else:
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
-            backend = _vectorize(make_single_env, spec)
+            backend = _vectorize(make_single_env, spec, seed, n_threads)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
         env = _add_vector_wrappers(backend, spec)
         backend.carried_state = CarriedState(env, backend)
@@ -89,10 +91,14 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
 def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
     """Split the envs into groups of nearly equal size, the larger ones first."""
     smallest_size, n_larger_groups = divmod(spec.n_envs, spec.groups)
-    groups = []
+    if spec.backend == "workers" and atari_protocol(spec) is None:
+        # The groups step at the same time, so they divide the cores beside this process's.
+        n_threads = 1 + math.ceil((n_threads - 1) / spec.groups)
+    groups: list[VecEnv] = []
     for index in range(spec.groups):
         size = smallest_size + 1 if index < n_larger_groups else smallest_size
-        groups.append(make_env(replace(spec, n_envs=size, groups=1), seed, n_threads))
+        first_index = sum(group.num_envs for group in groups)
+        groups.append(make_env(replace(spec, n_envs=size, groups=1), seed + first_index, n_threads))
     env = GroupedVecEnv(groups)
     env.seed(seed)  # Each env gets the seed that it would have had without groups.
     return env
@@ -101,21 +107,18 @@ def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
 def _make_native_atari(
     protocol: AtariProtocol, n_envs: int, n_threads: int, render_mode: str | None
 ) -> ReportingBackend:
-    if n_threads <= 0:
-        n_threads = usable_cores()
     return _NativeAtariBackend(protocol, n_envs, n_threads, render=render_mode is not None)
 
 
-def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> ReportingBackend:
-    """Put `spec.n_envs` envs into the backend that `--vec-env` names."""
-    if spec.backend != "subproc":
+def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec, seed: int, n_cores: int) -> ReportingBackend:
+    """Put `spec.n_envs` envs into the backend that `--vec-env` names. Only training settles `auto` for workers."""
+    if spec.backend == "workers":
+        division = Division.by_core(spec.n_envs, n_cores)
+    elif spec.backend == "subproc":
+        division = Division.by_env(spec.n_envs, n_cores)
+    else:
         return _InProcessBackend([make_single_env] * spec.n_envs)
-    try:
-        return _WorkerBackend([partial(_register_and_make, make_single_env, spec)] * spec.n_envs)
-    except (EOFError, ConnectionError):
-        # A worker died while making its env, and its error died with it. Making the env here raises that error again.
-        make_single_env().close()
-        raise
+    return _WorkerBackend(partial(_register_and_make, make_single_env, spec), division, seed)
 
 
 def _register_and_make(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> gym.Env:

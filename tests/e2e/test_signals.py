@@ -129,6 +129,16 @@ def test_a_second_signal_ends_a_stuck_run_without_saving():
     assert_no_file_is_damaged(RUN)
 
 
+def test_a_worker_that_hangs_ends_when_its_run_is_killed():
+    prelude = "import rl_zoo.envs.backends.worker_loop as loop; loop.SECONDS_TO_CLOSE = 0.1"
+    with running("train", f"{STUCK_RUN} --vec-env workers --num-threads 2", prelude) as process:
+        wait_for(Path("hanging").exists, process)
+        process.kill()
+        process.wait()
+        wait_for(lambda: not group_members(process.pid), seconds=20)
+    assert not is_alive(RunFolder.at(RUN))
+
+
 def test_workers_end_when_their_run_is_killed():
     with running("train", f"{ENDLESS_RUN} --vec-env subproc") as process:
         wait_for(SECOND_CHECKPOINT.exists, process)

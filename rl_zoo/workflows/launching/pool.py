@@ -30,7 +30,7 @@ import cloudpickle
 from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.cpu_count import usable_cores
-from rl_zoo.envs.backends.workers import describe_exit
+from rl_zoo.envs.backends.worker_processes import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
 from rl_zoo.workflows.launching.gpus import is_cuda_broken, take_share_of_gpus
 from rl_zoo.workflows.training.hooks import RunHooks

@@ -12,7 +12,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rl_zoo.compute.randomness import derived_seed
 from rl_zoo.config.spec import RunSpec
-from rl_zoo.envs.backends.workers import end_workers, make_in_worker, reporting_dead_workers
+from rl_zoo.envs.backends.worker_processes import end_workers, make_in_worker, reporting_dead_workers
 from rl_zoo.envs.factory import make_env
 
 # Keeps the workers' seeds apart from others that are derived from the same run and step.
