@@ -89,8 +89,9 @@ _ENVS = [
     GYM_PACKAGES,
     Flag(
         "--vec-env",
-        "How the envs are stepped. `dummy` steps them in turn, in the training process. `subproc` gives each a "
-        "process, which pays off only for slow envs.",
+        "How the envs are stepped. `dummy` steps them in turn, in the training process. `workers` divides them among a "
+        "process for each core. `subproc` gives each env a fresh process. `auto` takes `workers` if that is faster and "
+        "no code of yours could notice.",
         metavar="KIND",
     ),
 ]

@@ -51,6 +51,12 @@ def test_new_trials_keep_the_core_of_the_study(flags, expected, zoo):
     assert cores_under(Path(expected["study"], "trials")) == {"sb3"}
 
 
+def test_new_trials_keep_the_env_backend_of_the_study(expected, zoo):
+    zoo(f"{expected['command']} --n-trials 1")
+    records = [stored.read_json(path) for path in Path(expected["study"], "trials").rglob("run.json")]
+    assert {record["settings"]["vec_env"] for record in records} == {"dummy"}
+
+
 def test_confirmations_keep_the_core_of_the_study(expected, zoo):
     zoo(f"{expected['command']} --max-total-trials 2 --confirm-seeds 1")
     assert cores_under(Path(expected["study"], "confirmations")) == {"sb3"}

@@ -29,6 +29,7 @@ import cloudpickle
 
 from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.worker_processes import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
@@ -93,6 +94,13 @@ def run_side_by_side(work: Callable[[Trainer], None], n_jobs: int) -> None:
             _run_in_workers(work, n_jobs)
 
 
+def with_share_of_cores(spec: RunSpec, n_jobs: int) -> RunSpec:
+    """Return the spec of one of `n_jobs` runs that train side by side. A given `--num-threads` stays."""
+    if spec.num_threads > 0:
+        return spec
+    return replace(spec, num_threads=max(usable_cores() // n_jobs, 1))
+
+
 def _run_in_workers(work: Callable[[Trainer], Result], n_jobs: int) -> list[Result]:
     multiprocessing.set_forkserver_preload(["__main__", __name__, "torch._dynamo"])
     workers = [_Worker(index, n_jobs) for index in range(n_jobs)]
@@ -141,14 +149,13 @@ class _Worker:
 
     def __init__(self, index: int, n_jobs: int) -> None:
         self._index = index
-        self._num_threads = max(usable_cores() // n_jobs, 1)
+        self._n_jobs = n_jobs
         self._process: BaseProcess | None = None
         self._stop_signal: int | None = None
 
     def train(self, resolved: ResolvedRun, hooks: RunHooks) -> Run:
         """Train a run in the process, with its share of the cores. `hooks.on_evaluation` is called in this thread."""
-        if resolved.spec.num_threads <= 0:
-            resolved = replace(resolved, spec=replace(resolved.spec, num_threads=self._num_threads))
+        resolved = replace(resolved, spec=with_share_of_cores(resolved.spec, self._n_jobs))
         try:
             self._raise_if_stopped()
             if self._process is None or not self._process.is_alive():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch
+from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
@@ -10,10 +11,12 @@ from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.envs.atari_protocol import describe_protocol
+from rl_zoo.envs.backends.workers import WorkerVecEnv
+from rl_zoo.envs.episodes import backends_of
 from rl_zoo.runs.folder import RunFolder
 
 
-def introduction(resolved: ResolvedRun, core: Core, folder: RunFolder) -> Iterator[str]:
+def introduction(resolved: ResolvedRun, core: Core, env: VecEnv, folder: RunFolder) -> Iterator[str]:
     """The lines that say what will be trained and how, and each choice that was made for the user."""
     spec = resolved.spec
     device = core.model.device
@@ -35,6 +38,9 @@ def introduction(resolved: ResolvedRun, core: Core, folder: RunFolder) -> Iterat
         phrases.append(f"envs in {spec.training_env.groups} groups")
     if phrases:
         yield f"Core: {'; '.join(phrases)}"
+    n_workers = sum(len(backend.processes) for backend in backends_of(env) if isinstance(backend, WorkerVecEnv))
+    if n_workers and spec.vec_env == "auto":
+        yield f"Stepping the envs in {n_workers + 1} processes; --vec-env dummy keeps them in one"
 
     if spec.trained_agent and not resolved.resume:
         yield f"Starting from {spec.trained_agent}, with its settings"

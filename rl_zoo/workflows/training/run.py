@@ -29,6 +29,7 @@ from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
 from rl_zoo.workflows.training.assembly import Assembly, assemble
+from rl_zoo.workflows.training.backend_choice import hint_at_workers
 from rl_zoo.workflows.training.early_stopping import score_listeners
 from rl_zoo.workflows.training.ending import learn_and_finish
 from rl_zoo.workflows.training.evaluator import Evaluator
@@ -109,10 +110,12 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
         hooks.has_briefed_ranks = True
 
     show = make_printer(spec.verbose)
-    for line in introduction(resolved, assembly.core, folder):
+    for line in introduction(resolved, assembly.core, assembly.env, folder):
         show(line)
     if resumption:
         show(resumption.describe(spec))
+    if spec.vec_env == "auto" and assembly.spec.vec_env == "dummy":
+        hint_at_workers(assembly.spec, assembly.env, show)
     if _shows_tables(spec):
         writers.append(ConsoleWriter())
     assembly.model.set_logger(Logger(str(folder.path), writers))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import optuna
 
 from rl_zoo.compute.randomness import derived_seed
+from rl_zoo.config.spec import VecBackend
 from rl_zoo.runs.files import check_format
-from rl_zoo.workflows.tuning.migration import upgrade_header
+from rl_zoo.workflows.tuning.migration import first_trials_backends, upgrade_header
 
 FORMAT = 1
 
@@ -33,6 +34,7 @@ class StudyHeader:
 
     - `identity`: the settings that trials must share for their scores to be comparable, as JSON data.
     - `cores`: for each env, the core that its entry ran on, `fast` or `sb3`.
+    - `backends`: for each env, the `--vec-env` that its entry began with.
     - `space`: the search space, as `export_space` writes it.
     - `seed`: the seed from which those of all draws and runs are derived.
     - `scales`: for each env, the scale of its scores. It is empty if there is only one env.
@@ -40,6 +42,7 @@ class StudyHeader:
 
     identity: Mapping[str, object]
     cores: Mapping[str, str]
+    backends: Mapping[str, VecBackend]
     space: Mapping[str, Any]
     seed: int
     scales: Mapping[str, Scale]
@@ -55,6 +58,7 @@ class StudyHeader:
         return cls(
             identity=stored["identity"],
             cores=stored["cores"],
+            backends=stored.get("backends") or first_trials_backends(study, stored["identity"]["env"]),
             space=stored["space"],
             seed=stored["seed"],
             scales={env: Scale(*scale) for env, scale in stored["scales"].items()},

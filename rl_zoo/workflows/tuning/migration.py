@@ -1,14 +1,16 @@
 """Brings the studies of release 0.1 up to date as they are read. What is stored stays as it is.
 
-That release saved `--core auto` as it was given, and left the core, `env_groups` and `bfloat16` out of a study's
-header. What `auto` stands for changes whenever an algorithm gets a core of ours, so its old meaning is fixed here.
+That release saved `--core auto` as it was given, and left the core, the env backend, `env_groups` and `bfloat16` out of
+a study's header. What `auto` stands for changes whenever an algorithm gets a core of ours, so its old meaning is fixed
+here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import optuna
 
+from rl_zoo.config.spec import VecBackend
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of
 
 _OPTIONS_ADDED_TO_IDENTITY = ("env_groups", "bfloat16")
@@ -19,7 +21,7 @@ def upgrade_header(header: Mapping[str, Any], study: optuna.Study) -> Mapping[st
     """Complete a stored header with the settings of the study's first trial."""
     if "cores" in header:
         return header
-    started = [trial for trial in study.get_trials(deepcopy=False) if "settings" in attributes_of(trial)]
+    started = _started_trials(study)
     if not started:
         # No trial ever started, so there is no score that later ones have to be comparable with.
         return {**header, "cores": {}}
@@ -31,6 +33,14 @@ def upgrade_header(header: Mapping[str, Any], study: optuna.Study) -> Mapping[st
     return {**header, "cores": cores, "identity": header["identity"] | options}
 
 
+def first_trials_backends(study: optuna.Study, envs: Sequence[str]) -> dict[str, VecBackend]:
+    """Return the `--vec-env` for each env of a study whose header has none. Its default was `dummy` then."""
+    started = _started_trials(study)
+    if not started:
+        return dict.fromkeys(envs, "dummy")
+    return {env: settings["vec_env"] for env, settings in attributes_of(started[0])["settings"].items()}
+
+
 def upgrade_trial_settings(settings: Mapping[str, Any]) -> Mapping[str, Any]:
     """Replace `core: auto` in a trial's exported spec by the core that the trial ran on."""
     if settings["core"] != "auto":
@@ -38,6 +48,10 @@ def upgrade_trial_settings(settings: Mapping[str, Any]) -> Mapping[str, Any]:
     if settings["algo"] == "ppo" and not _is_custom_buffer(settings["hp"].get("rollout_buffer_class")):
         return {**settings, "core": "fast"}
     return {**settings, "core": "sb3"}
+
+
+def _started_trials(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
+    return [trial for trial in study.get_trials(deepcopy=False) if "settings" in attributes_of(trial)]
 
 
 def _is_custom_buffer(import_path: str | None) -> bool:

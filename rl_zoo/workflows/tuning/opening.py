@@ -14,7 +14,7 @@ from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes
 
 
 def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
-    """Start the study of `task`, or continue it. If it is continued, `task` takes on its cores and search space."""
+    """Start the study of `task`, or continue it. `task` takes on the study's cores, backends and search space."""
     options = task.options
     folder = task.folder
 
@@ -39,6 +39,7 @@ def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
             storage=storage, study_name=task.name, pruner=pruner, direction="maximize", load_if_exists=True
         )
         header = _continue_study(study, task) or _start_study(study, task)
+        task.backends = dict(header.backends)
         if not study.get_trials(deepcopy=False):  # It is new, or its first command was stopped just here.
             attributes = TrialAttributes(is_entry=True)
             study.enqueue_trial(task.entry_parameters(), user_attrs=dict(attributes), skip_if_exists=True)
@@ -50,6 +51,7 @@ def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
     header = StudyHeader(
         identity=task.identity(),
         cores=task.cores,
+        backends=task.choose_backends(),
         space=export_space(task.space),
         seed=task.spec.seed,
         scales=measure_scales(task),

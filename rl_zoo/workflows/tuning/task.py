@@ -16,11 +16,13 @@ from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.roles import Role
 from rl_zoo.config.search import Dimension
 from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
-from rl_zoo.config.spec import RunSpec, TuneSpec, options_with_role
+from rl_zoo.config.spec import RunSpec, TuneSpec, VecBackend, options_with_role
 from rl_zoo.envs.catalog import describe_env, find_env
 from rl_zoo.errors import InputError
 from rl_zoo.runs.study_folder import StudyFolder
+from rl_zoo.workflows.launching.pool import with_share_of_cores
 from rl_zoo.workflows.training.assembly import check_buildable
+from rl_zoo.workflows.training.backend_choice import choose_backend, runs_users_code
 from rl_zoo.workflows.training.planning import plan_run
 from rl_zoo.workflows.training.run import Run
 
@@ -42,6 +44,7 @@ class Task:
     - `spec`: that of the first env, which stands for all of them in whatever they share.
     - `space`: the dimensions that are searched.
     - `cores`: for each env, the core that trials run on. If `is_core_automatic`, a continued study replaces them.
+    - `backends`: for each env, what `--vec-env auto` stands for. It is empty until the study is started or continued.
     """
 
     space: list[Dimension]
@@ -62,6 +65,8 @@ class Task:
         self.spec = plans[0].spec
         self.cores: dict[str, str] = {env: spec.core for env, spec in self.entries.items()}
         self.is_core_automatic = "core" in plans[0].automatic
+        self.backends: dict[str, VecBackend] = {}
+        self._trains_here = trains_here
         self.name = options.study_name or "+".join(options.envs or [self.spec.env])
 
         self.use_space(search.read_space(self._space_file()))
@@ -88,6 +93,15 @@ class Task:
         self._check_space()
         self.space = search.narrow(self.space, [partial(self._fit_to_budget, env) for env in self.entries])
 
+    def choose_backends(self) -> dict[str, VecBackend]:
+        """Return the env backend of each entry, for a new study. On a cluster, `auto` is left to each trial's node."""
+        backends = {}
+        for env, spec in self.entries.items():
+            backends[env] = spec.vec_env
+            if spec.vec_env == "auto" and self._trains_here:
+                backends[env] = choose_backend(with_share_of_cores(spec, self.options.n_jobs))
+        return backends
+
     def entry_parameters(self) -> dict[str, object]:
         """Return the sampler's parameters for the entry, in those dimensions where one draw gives every env's value."""
         parameters = {}
@@ -103,7 +117,7 @@ class Task:
         """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
         from_trial = [] if drawn is None else self._settings_from(drawn, env)
         settings = [*self._from_experiment, *from_trial, *self._from_command, _env_setting(env)]
-        return _plan_on_core(settings, self.cores[env])
+        return self._on_backend_of_study(_plan_on_core(settings, self.cores[env]))
 
     def plan_all_envs(self, drawn: Mapping[str, object] | None) -> dict[str, ResolvedRun]:
         return {env: self.plan(env, drawn) for env in self.entries}
@@ -136,6 +150,15 @@ class Task:
                 if key not in exported["live"]:  # A live object is only described, and not alike every time.
                     identity[f"{key} for {env}"] = value
         return identity
+
+    def _on_backend_of_study(self, plan: ResolvedRun) -> ResolvedRun:
+        spec = plan.spec
+        if spec.vec_env != "auto" or spec.env not in self.backends:
+            return plan
+        backend = self.backends[spec.env]
+        if backend == "workers" and runs_users_code(spec) and not runs_users_code(self.entries[spec.env]):
+            return plan  # A drawn value has brought in code that could notice workers.
+        return replace(plan, spec=replace(spec, vec_env=backend))
 
     def _space_file(self) -> Path:
         if self.options.search_space:
