@@ -4,6 +4,7 @@
     python scripts/benchmark.py all --turns 5
     python scripts/benchmark.py --dense [RUN]   # our CNN kernels against our plain torch path; RUN is a trained agent
     python scripts/benchmark.py --neighbours    # two runs at once, for each algorithm or for those named
+    python scripts/benchmark.py --scaling       # --vec-env workers against dummy, on an env that takes 1 ms a step
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
 of the second rollout, or from just after `learning_starts`, to the end of training. If sbx-rl or rltools is installed,
@@ -27,6 +28,8 @@ from typing import NamedTuple
 
 import timing_file
 
+from rl_zoo.cpu_count import usable_cores
+
 SCRIPTS = Path(__file__).resolve().parent
 
 
@@ -36,6 +39,7 @@ class Work(NamedTuple):
     steps: int  # A whole number of rollouts.
     changes: tuple[str, ...] = ()  # To RL Zoo's entry, as its -params takes them.
     peers: tuple[str, ...] = ()  # Beside RL Zoo.
+    may_take_workers: bool = False  # Whether `--vec-env auto` is worth asking.
 
 
 # The module that has to be installed for each peer, and the script that trains with it.
@@ -49,7 +53,7 @@ WORK = {
     "cartpole": Work("ppo", "CartPole-v1", 200 * 256, peers=("SBX",)),
     "pendulum": Work("ppo", "Pendulum-v1", 8 * 4096, peers=("SBX",)),
     "halfcheetah": Work("ppo", "HalfCheetah-v4", 20 * 512, peers=("SBX",)),
-    "lunarlander": Work("ppo", "LunarLander-v3", 4 * 16384, peers=("SBX",)),
+    "lunarlander": Work("ppo", "LunarLander-v3", 4 * 16384, peers=("SBX",), may_take_workers=True),
     "a2c-cartpole": Work("a2c", "CartPole-v1", 2000 * 40),
     "a2c-breakout": Work("a2c", "Breakout-v5", 100 * 80),
     "sac-halfcheetah": Work("sac", "HalfCheetah-v4", 11_000, peers=("SBX",)),
@@ -71,6 +75,7 @@ NEIGHBOURS = {
     "ppo-torch-atari": "--algo ppo --env Breakout-v5 -n 768 --no-kernels hp.n_steps=32",
     "ppo-sebulba": "--algo ppo --env CartPole-v1 -n 40000 --loop sebulba",
     "ppo-subproc": "--algo ppo --env CartPole-v1 -n 8192 --vec-env subproc",
+    "ppo-workers": "--algo ppo --env LunarLander-v3 -n 49152 --vec-env workers",
     "ppo-sb3": "--algo ppo --env CartPole-v1 -n 6144 --core sb3",
     "a2c": "--algo a2c --env CartPole-v1 -n 40000",
     "ars": "--algo ars --env CartPole-v1 -n 15000",
@@ -106,10 +111,8 @@ def measure(arguments: Sequence[str], timeout: float | None = None) -> tuple[Mea
         if "-params" not in command:
             command.append("-params")
         command.insert(command.index("-params") + 1, "callback:'stopwatch.Stopwatch'")
-        paths = [str(SCRIPTS), str(SCRIPTS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         started = time.perf_counter()
-        process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=timeout)
+        process = subprocess.run(command, cwd=folder, env=_environment(), capture_output=True, timeout=timeout)
         seconds = time.perf_counter() - started
         messages = process.stderr.decode(errors="replace")
         if process.returncode:
@@ -118,6 +121,20 @@ def measure(arguments: Sequence[str], timeout: float | None = None) -> tuple[Mea
         for line in fallbacks:
             print(line, file=sys.stderr)
         return Measurement(**json.loads(timing.read_text(encoding="utf-8")), process_seconds=seconds), fallbacks
+
+
+def backend_of_plain_command(arguments: Sequence[str]) -> str:
+    """Train once and see what `--vec-env auto` takes. In a timed run, the timing callback would make it `dummy`."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", *arguments, *NO_EVALUATION]
+        subprocess.run(command, cwd=folder, env=_environment(), capture_output=True, check=True)
+        (record,) = Path(folder).rglob("run.json")
+        return json.loads(record.read_text(encoding="utf-8"))["vec_env"]
+
+
+def _environment() -> dict[str, str]:
+    paths = [str(SCRIPTS), str(SCRIPTS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def measure_side_by_side(arguments: Sequence[str], n_copies: int) -> Measurement:
@@ -154,6 +171,9 @@ def row(work: Work, tables: Path, turns: int) -> str:
         if importlib.util.find_spec(package):
             trainers[peer] = [script, *flags, "--env", work.env]
     title = f"{work.algo.upper()} on {work.env}"
+    if work.may_take_workers and backend_of_plain_command(trainers["ours"]) == "workers":
+        trainers["ours"] += ["--vec-env", "workers"]
+        title += ", in workers"
     print(title, file=sys.stderr)
     results = compare(trainers, turns)
 
@@ -192,13 +212,30 @@ def as_neighbours(names: Sequence[str], turns: int) -> None:
         print(f"| {name} | {default:,.0f} | {one_thread:,.0f} | {one_thread / default:.2f}x |", flush=True)
 
 
+def scaling(turns: int) -> None:
+    """Print how near `--vec-env workers` comes to being as many times faster as there are cores."""
+    n_cores = usable_cores()
+    n_envs = 4 * n_cores
+    entry = f"hp.policy=MlpPolicy hp.n_envs={n_envs} hp.n_steps=256 hp.batch_size={n_envs * 64} hp.n_epochs=1"
+    command = ["rl_zoo.train", "--env", "busy:Busy-v0", "-n", str(n_envs * 256 * 3), "--device", "cpu", *entry.split()]
+    results = compare({backend: [*command, "--vec-env", backend] for backend in ("dummy", "workers")}, turns)
+    dummy = results["dummy"].steps_per_second
+    workers = results["workers"].steps_per_second
+    print("| Cores | Envs | dummy, steps/s | workers | Share of linear scaling |\n|---|---|---|---|---|")
+    print(f"| {n_cores} | {n_envs} | {dummy:,.0f} | {workers:,.0f} | {workers / dummy / n_cores:.0%} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"all, or any of {', '.join(WORK)} [alien]")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--dense", nargs="?", const="", metavar="RUN")
     parser.add_argument("--neighbours", nargs="*", choices=list(NEIGHBOURS), metavar="NAME")
+    parser.add_argument("--scaling", action="store_true")
     arguments = parser.parse_args()
+    if arguments.scaling:
+        scaling(arguments.turns)
+        return
     if arguments.neighbours is not None:
         as_neighbours(arguments.neighbours or list(NEIGHBOURS), arguments.turns)
         return
