@@ -26,4 +26,4 @@ class Busy(gym.Env):
         return np.zeros(8, np.float32), float(action), False, False, {}
 
 
-gym.register("Busy-v0", Busy, max_episode_steps=200)
+gym.register("Busy-v0", f"{__name__}:Busy", max_episode_steps=200)

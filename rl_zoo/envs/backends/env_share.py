@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -38,7 +38,7 @@ class EnvShare(LeanVecEnv):
         super().__init__([partial(show, env) for env in envs])
         self.envs = envs
 
-    def describe(self) -> tuple[EnvSpaces, dict[str, object]]:
+    def describe(self) -> tuple[EnvSpaces, dict[str, Any]]:
         """Return the spaces and the metadata of one env."""
         return self.env_spaces, self.metadata
 
