@@ -50,7 +50,7 @@ def on_sprites(name, stock=False, channels=1, stack=4, n_envs=1, scale_rewards=F
         "features_extractor_kwargs": {"features_dim": 64},
         "optimizer_kwargs": {"eps": 1e-5},
     }
-    arguments = {"batch_size": 13, "learning_rate": 1e-4, **arguments}
+    arguments = {"batch_size": 21, "learning_rate": 1e-4, **arguments}
     return make(
         name, stock, env=env, policy="CnnPolicy", policy_kwargs=small_network | (policy_kwargs or {}), **arguments
     )
@@ -65,7 +65,7 @@ def compare(name, arguments, timesteps, tolerance, n_threads=2, make_callbacks=l
     assert_same_training(ours, theirs, tolerance)
 
 
-@pytest.mark.parametrize("n_threads", [1, 2, 3])
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
 @pytest.mark.parametrize("name", NAMES)
 def test_each_layer_gets_sb3s_gradient(name, n_threads):
     def gradients(stock):
@@ -133,7 +133,7 @@ def test_the_predictor_gives_sb3s_actions(name, channels_last):
     with torch.no_grad():  # Without biases, the action depends on the image.
         for weight in model.policy.parameters():
             weight -= weight.mean(dim=-1, keepdim=True) if weight.ndim > 1 else weight.clone()
-    batches = model.replay_buffer.observations[:12]
+    batches = model.replay_buffer.observations[:12].copy()
     if channels_last:
         batches = np.moveaxis(batches, 2, -1)
     predict = core_of(model).predictor(5, deterministic=True)

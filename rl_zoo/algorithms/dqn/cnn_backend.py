@@ -38,8 +38,10 @@ class DqnCnnKernels(DqnKernels):
         (layout,) = layouts
         assert layout.cnn is not None and layout.target_cnn is not None
         self._pool = ThreadPool(min(usable_threads(), max(batch_size // _IMAGES_WORTH_A_THREAD, 1)))
-        self._cnn = ReplayCnn(layout.cnn, batch_size, self._pool, learns=True)
-        self._target_cnn = ReplayCnn(layout.target_cnn, batch_size, self._pool, learns=False)
+        # The two networks go forward side by side, each on half of the threads.
+        self._half_pools = [ThreadPool(max(self._pool.count // 2, 1)) for _ in range(2)]
+        self._cnn = ReplayCnn(layout.cnn, batch_size, self._half_pools[0], backward_pool=self._pool)
+        self._target_cnn = ReplayCnn(layout.target_cnn, batch_size, self._half_pools[1])
 
         state = self.job.q_network.state
         features_of = ActingCnn(layout.cnn, self._pool).features
@@ -74,7 +76,8 @@ class DqnCnnKernels(DqnKernels):
 
     def close(self) -> None:
         super().close()
-        self._pool.close()
+        for pool in (self._pool, *self._half_pools):
+            pool.close()
 
     def _sample(self) -> Batch:
         model = self.model
@@ -88,24 +91,21 @@ class DqnCnnKernels(DqnKernels):
 
     def _compute_features(self, batch: Batch) -> None:
         """Hand the head a batch in which the features of s are the Q-network's, and those of s' are its target's."""
-        images = np.asarray(batch.observations, np.uint8)
-        next_images = np.asarray(batch.next_observations, np.uint8)
+        batches = self.batches
+        passes = [
+            partial(self._cnn.forward, np.asarray(batch.observations, np.uint8), batches.features[0]),
+            partial(self._target_cnn.forward, np.asarray(batch.next_observations, np.uint8), batches.next_features[0]),
+        ]
+        n_threads = min(self._pool.count, len(passes))
 
-        def convolve(thread: int) -> None:
-            self._target_cnn.convolve(next_images, thread)
-            self._cnn.convolve(images, thread)
+        def go_forward(thread: int) -> None:
+            for forward in passes[thread::n_threads]:
+                forward()
 
-        def apply_linear_layers(thread: int) -> None:
-            self._target_cnn.apply_linear_layer(thread)
-            self._cnn.apply_linear_layer(thread)
-
-        self._pool.run(convolve)
-        self._pool.run(apply_linear_layers)
-        self.batches.features[0] = self._cnn.features
-        self.batches.actions[0] = batch.actions.numpy()
-        self.batches.rewards[0] = batch.rewards.numpy().ravel()
-        self.batches.next_features[0] = self._target_cnn.features
-        self.batches.discounts[0] = batch.discounts.numpy().ravel()
+        self._pool.run(go_forward, n_threads)
+        batches.actions[0] = batch.actions.numpy()
+        batches.rewards[0] = batch.rewards.numpy().ravel()
+        batches.discounts[0] = batch.discounts.numpy().ravel()
 
     def _step_weights(self, squared_grad_norm: float, thread: int) -> None:
         q_network = self.job.q_network

@@ -1,4 +1,4 @@
-"""The Nature CNN's three convolutions for one batch of unrelated images, on one thread.
+"""The Nature CNN's three convolutions for one batch of unrelated images.
 
 A replay batch is used once, so its images are numbered afresh for each pass, and every window in the index is needed.
 """
@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.torch_layers import NatureCNN
 
 from rl_zoo.compute.kernels.compiling import kernel
-from rl_zoo.compute.kernels.convolution_layer import ForwardPass, GrowingBuffer, make_layer
+from rl_zoo.compute.kernels.convolution_layer import ConvolutionLayer, ForwardPass, GrowingBuffer, make_layer
 from rl_zoo.compute.kernels.frame_index import CONVOLUTION_SHAPES, FrameIndex
 from rl_zoo.compute.kernels.nature_cnn import convolution_parameters
 from rl_zoo.compute.kernels.parameters import WEIGHTS, FlatParameters, values_of
@@ -19,30 +19,30 @@ _STACKED_FRAMES = 4
 class BatchConvolutions:
     """Computes on `flat`, a copy of `extractor`'s weights in the kernels' layout, which follows them by itself.
 
+    The forward pass runs on `forward_pool`. The backward pass runs on `backward_pool`, and needs one.
+
     Attributes:
         n_outputs: The numbers that the third convolution gives for an image.
     """
 
-    def __init__(self, extractor: NatureCNN, max_images: int, learns: bool) -> None:
+    def __init__(
+        self, extractor: NatureCNN, max_images: int, forward_pool: ThreadPool, backward_pool: ThreadPool | None = None
+    ) -> None:
         image_shape = extractor._observation_space.shape
         assert image_shape is not None
         self._index = FrameIndex(image_shape, max_images)
         channels, height, width = image_shape
         self._channels_last = np.empty((max_images, height, width, channels), np.uint8)
 
-        self.flat = FlatParameters(convolution_parameters(extractor), learns)
+        self.flat = FlatParameters(convolution_parameters(extractor), learns=backward_pool is not None)
         self.flat.read(WEIGHTS, values_of)
         self._torch_weights = [weight.detach().numpy().ravel() for weight in extractor.cnn.parameters()]
         self._weights_as_read = [weight.copy() for weight in self._torch_weights]
 
-        this_thread = ThreadPool(1)
-        self._layers = [
-            make_layer(self.flat.views(2 * depth), self.flat.views(2 * depth + 1), shape.n_offsets, this_thread)
-            for depth, shape in enumerate(CONVOLUTION_SHAPES)
-        ]
+        self._layers = self._make_layers(forward_pool)
+        self._backward_layers = self._make_layers(backward_pool) if backward_pool else []
         self.n_outputs = self._layers[-1].out_channels * self._index.n_positions
         self._activation_buffers = [GrowingBuffer() for _ in self._layers]
-        self._grad_buffer = GrowingBuffer()
         self._forward_passes: list[ForwardPass] = []
         self._image_windows = np.empty((0, self._index.n_positions), np.int32)
 
@@ -63,14 +63,27 @@ class BatchConvolutions:
 
     def flatten_into(self, outputs: np.ndarray) -> None:
         """Fills `outputs` (n_images, n_outputs), which may be transposed, with the result of the last `forward`."""
-        _flatten(self._forward_passes[-1].activations, self._image_windows, outputs)
+        _flatten(self.activations, self._image_windows, outputs)
 
-    def backward(self, output_grads: np.ndarray) -> None:
-        """Sets the gradient in `flat`, given the loss's grads (n_images, n_outputs) by the last outputs."""
-        grad_stack = self._grad_buffer.view(1, *self._forward_passes[-1].activations.shape)
-        _flatten_backward(output_grads, self._image_windows, grad_stack[0])
-        for layer, forward_pass in zip(reversed(self._layers), reversed(self._forward_passes), strict=True):
+    @property
+    def activations(self) -> np.ndarray:
+        """Those of the third convolution in the last `forward`, as (n_windows, channels)."""
+        return self._forward_passes[-1].activations
+
+    def flatten_backward(self, output_grads: np.ndarray, activation_grads: np.ndarray) -> None:
+        """Turns the loss's grads by what `flatten_into` gave into those by `activations`."""
+        _flatten_backward(output_grads, self._image_windows, activation_grads)
+
+    def backward(self, grad_stack: np.ndarray) -> None:
+        """Sets the gradient in `flat`. `grad_stack` holds terms of the grads by `activations`, and is overwritten."""
+        for layer, forward_pass in zip(reversed(self._backward_layers), reversed(self._forward_passes), strict=True):
             grad_stack = layer.backward(forward_pass, grad_stack)
+
+    def _make_layers(self, pool: ThreadPool) -> list[ConvolutionLayer]:
+        return [
+            make_layer(self.flat.views(2 * depth), self.flat.views(2 * depth + 1), shape.n_offsets, pool)
+            for depth, shape in enumerate(CONVOLUTION_SHAPES)
+        ]
 
     def _follow_weights(self) -> None:
         """Anything may have written to torch's weights. Looking is much quicker than rearranging them."""

@@ -1,7 +1,7 @@
 """The Nature CNN for algorithms that take a gradient step on a small replay batch after every few env steps.
 
 The convolutions have 5% of the weights, and work on a copy in the layout of the shared-patch kernels. The linear layer
-has the rest, and works on torch's own memory. Threads divide the convolutions by images and the linear layer by units.
+has the rest, and works on torch's own memory. Threads divide the convolutions by windows, and that layer by units.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from torch import Tensor
 from rl_zoo.compute.batches import ArrayBatch, TensorBatch
 from rl_zoo.compute.kernels import wide_layer
 from rl_zoo.compute.kernels.batch_convolutions import BatchConvolutions
+from rl_zoo.compute.kernels.convolution_layer import GrowingBuffer
 from rl_zoo.compute.kernels.layer_products import padded_width
 from rl_zoo.compute.kernels.optimizers import squared_norm
 from rl_zoo.compute.kernels.parameters import GRADIENT, aligned_zeros
@@ -49,84 +50,86 @@ class ActingCnn:
         return self._outputs.T.copy()
 
     def _make_room(self, n_images: int) -> None:
-        self._convolutions = BatchConvolutions(self._extractor, n_images, learns=False)
+        self._convolutions = BatchConvolutions(self._extractor, n_images, ThreadPool(1))
         self._inputs = aligned_zeros(n_images, self._convolutions.n_outputs)
         self._outputs = np.empty((len(self._weights), n_images), np.float32)
 
 
 class ReplayCnn:
-    """One network's passes over batches of `batch_size` images. If it `learns`, each weight must have a `grad`."""
+    """One network's passes over batches of `batch_size` images.
 
-    def __init__(self, extractor: NatureCNN, batch_size: int, pool: ThreadPool, learns: bool) -> None:
+    Each pass has its own pool, since a network and its target go forward side by side. A target has no `backward_pool`.
+    A network that has one must have a `grad` on each weight.
+    """
+
+    def __init__(
+        self, extractor: NatureCNN, batch_size: int, forward_pool: ThreadPool, backward_pool: ThreadPool | None = None
+    ) -> None:
         self._batch_size = batch_size
-        self._learns = learns
-        self._pool = pool
-        self._image_slices = split_evenly(batch_size, pool.count)
-        self._unit_slices = split_evenly(extractor.features_dim, pool.count)
-        self._convolutions = [
-            BatchConvolutions(extractor, images.stop - images.start, learns) for images in self._image_slices
-        ]
+        self._forward_pool = forward_pool
+        self._backward_pool = backward_pool
+        self._convolutions = BatchConvolutions(extractor, batch_size, forward_pool, backward_pool)
         self._weights, self._bias = _linear_layer(extractor, Tensor.detach)
         n_units, n_inputs = self._weights.shape
         self._transposed_inputs = aligned_zeros(n_inputs, padded_width(batch_size))
         self._outputs = aligned_zeros(n_units, padded_width(batch_size))
-        if learns:
-            self._inputs = aligned_zeros(batch_size, n_inputs)
-            self._scratch = [aligned_zeros(wide_layer.UNITS_AT_ONCE, n_inputs) for _ in range(pool.count)]
+        if backward_pool:
             # These stay the ones to fill, even if a callback takes them off the weights.
             self._grads: dict[Tensor, Tensor] = {weight: _grad_of(weight) for weight in extractor.parameters()}
             self._d_weights, self._d_bias = _linear_layer(extractor, self._grads.__getitem__)
-            self._d_input_terms = aligned_zeros(pool.count * batch_size, n_inputs).reshape(pool.count, batch_size, -1)
+            self._inputs = aligned_zeros(batch_size, n_inputs)
+            self._grad_stack = GrowingBuffer()
+            self._d_inputs_by_thread = [aligned_zeros(batch_size, n_inputs) for _ in range(backward_pool.count)]
+            self._scratch_by_thread = [
+                aligned_zeros(wide_layer.UNITS_AT_ONCE, n_inputs) for _ in range(backward_pool.count)
+            ]
 
-    @property
-    def features(self) -> np.ndarray:
-        """The result of the last forward pass, as (batch_size, features_dim)."""
-        return self._outputs[:, : self._batch_size].T
+    def forward(self, images: np.ndarray, features: np.ndarray) -> None:
+        """Fills `features` (batch_size, features_dim) for `images` (batch_size, channels, height, width)."""
+        self._convolutions.forward(images)
+        self._convolutions.flatten_into(self._transposed_inputs[:, : self._batch_size].T)
+        if self._backward_pool:
+            self._convolutions.flatten_into(self._inputs)
+        unit_slices = split_evenly(len(self._weights), self._forward_pool.count)
 
-    def convolve(self, images: np.ndarray, thread: int) -> None:
-        """A thread's share of the first half of a forward pass over `images` (batch_size, channels, height, width)."""
-        rows = self._image_slices[thread]
-        self._convolutions[thread].forward(images[rows])
-        self._convolutions[thread].flatten_into(self._transposed_inputs[:, rows].T)
-        if self._learns:
-            self._convolutions[thread].flatten_into(self._inputs[rows])
+        def forward_units(thread: int) -> None:
+            units = unit_slices[thread]
+            wide_layer.forward_batch(
+                self._outputs[units], self._weights[units], self._bias[units], self._transposed_inputs, self._batch_size
+            )
 
-    def apply_linear_layer(self, thread: int) -> None:
-        """A thread's share of the second half, which must not begin before all threads have finished the first."""
-        units = self._unit_slices[thread]
-        wide_layer.forward_batch(
-            self._outputs[units], self._weights[units], self._bias[units], self._transposed_inputs, self._batch_size
-        )
+        self._forward_pool.run(forward_units)
+        features[...] = self._outputs[:, : self._batch_size].T
 
     def backward(self, feature_grads: np.ndarray) -> float:
         """Sets each `grad`, given the loss's grads (features_dim, batch_size). Returns the sum of their squares."""
+        pool = self._backward_pool
+        assert pool is not None
         # dZ = dA where A > 0, and 0 elsewhere. db = dZ, summed over the batch.
         d_outputs = np.where(self._outputs[:, : self._batch_size] > 0, feature_grads, np.float32(0))
         d_outputs.sum(axis=1, keepdims=True, out=self._d_bias)
-        squared_norms = np.zeros(self._pool.count)
+
+        unit_slices = split_evenly(len(self._weights), pool.count)
+        squared_norms = np.zeros(pool.count)
+        grad_stack = self._grad_stack.view(pool.count, *self._convolutions.activations.shape)
 
         def backward_units(thread: int) -> None:
-            units = self._unit_slices[thread]
+            units = unit_slices[thread]
             squared_norms[thread] = wide_layer.backward(
                 d_weights=self._d_weights[units],
-                d_inputs=self._d_input_terms[thread],
+                d_inputs=self._d_inputs_by_thread[thread],
                 d_outputs=d_outputs[units],
                 weights=self._weights[units],
                 inputs=self._inputs,
-                rows=self._scratch[thread],
+                rows=self._scratch_by_thread[thread],
             )
+            self._convolutions.flatten_backward(self._d_inputs_by_thread[thread], grad_stack[thread])
 
-        def backward_images(thread: int) -> None:
-            self._convolutions[thread].backward(self._d_input_terms[:, self._image_slices[thread]].sum(axis=0))
-
-        self._pool.run(backward_units)
-        self._pool.run(backward_images)
-
-        total, *other_terms = (convolutions.flat for convolutions in self._convolutions)
-        for term in other_terms:
-            total.state[GRADIENT] += term.state[GRADIENT]
-        total.write(GRADIENT, self._grads.__getitem__)
-        return float(squared_norms.sum()) + squared_norm(self._d_bias.ravel()) + squared_norm(total.state[GRADIENT])
+        pool.run(backward_units)
+        self._convolutions.backward(grad_stack)
+        flat = self._convolutions.flat
+        flat.write(GRADIENT, self._grads.__getitem__)
+        return float(squared_norms.sum()) + squared_norm(self._d_bias.ravel()) + squared_norm(flat.state[GRADIENT])
 
 
 def _grad_of(weight: Tensor) -> Tensor:
