@@ -17,13 +17,17 @@ def train(thread: int, job: TrainingJob) -> int:
 
 @kernel_part
 def _policy_loss(
-    config: None, log_probs: np.ndarray, old_log_probs: np.ndarray, advantages: np.ndarray, report: np.ndarray
+    config: None,
+    log_probs: np.ndarray,
+    old_log_probs: np.ndarray,
+    advantages: np.ndarray,
+    batch_size: int,
+    report: np.ndarray,
 ) -> np.ndarray:
-    """Write the policy loss L into `report`, and return dL/dlog_prob for each sample. Arrays are (batch,)."""
-    batch_size = len(log_probs)
-    d_log_probs = np.empty(batch_size)
+    """For some of a minibatch's samples, write their term of the policy loss L to `report`, and return dL/dlog_prob."""
+    d_log_probs = np.empty(len(log_probs))
     weighted_sum = 0.0
-    for i in range(batch_size):
+    for i in range(len(log_probs)):
         # L = -mean(A log p), so dL/dlog_p = -A / batch_size.
         weighted_sum += advantages[i] * log_probs[i]
         d_log_probs[i] = -advantages[i] / batch_size
@@ -33,13 +37,12 @@ def _policy_loss(
 
 @kernel_part
 def _value_loss(
-    config: None, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, report: np.ndarray
+    config: None, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, batch_size: int, report: np.ndarray
 ) -> np.ndarray:
-    """Write the value loss L into `report`, and return dL/dV for each sample. Arrays are (batch,)."""
-    batch_size = len(values)
-    d_values = np.empty(batch_size)
+    """For some of a minibatch's samples, write their term of the value loss L to `report`, and return dL/dV."""
+    d_values = np.empty(len(values))
     sum_of_squares = 0.0
-    for i in range(batch_size):
+    for i in range(len(values)):
         # L = mean((V - R)^2), so dL/dV = 2 (V - R) / batch_size.
         error = values[i] - returns[i]
         sum_of_squares += error * error

@@ -18,10 +18,10 @@ from rl_zoo.algorithms.off_policy.update import Update
 from rl_zoo.compute.kernels import ensembles
 from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
-from rl_zoo.compute.kernels.dense import ONE
 from rl_zoo.compute.kernels.ensembles import Ensemble, pass_of
 from rl_zoo.compute.kernels.optimizers import squared_norm
 from rl_zoo.compute.kernels.parameters import TARGET, WEIGHTS
+from rl_zoo.compute.kernels.scalars import ONE
 from rl_zoo.compute.kernels.standby import NO_PART, Rounds, first_turn, next_turn
 
 # The phases of a gradient step. Clipping needs the norm of the whole gradient, which is why that has one of its own.

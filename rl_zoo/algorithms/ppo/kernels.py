@@ -44,15 +44,19 @@ def _train(thread: int, job: TrainingJob, config: PpoLossConfig) -> int:
 
 @kernel_part
 def _policy_loss(
-    config: PpoLossConfig, log_probs: np.ndarray, old_log_probs: np.ndarray, advantages: np.ndarray, report: np.ndarray
+    config: PpoLossConfig,
+    log_probs: np.ndarray,
+    old_log_probs: np.ndarray,
+    advantages: np.ndarray,
+    batch_size: int,
+    report: np.ndarray,
 ) -> np.ndarray:
-    """Write the policy loss L into `report`, and return dL/dlog_prob for each sample. Arrays are (batch,)."""
-    batch_size = len(log_probs)
-    d_log_probs = np.empty(batch_size)
+    """For some of a minibatch's samples, write their term of the policy loss L to `report`, and return dL/dlog_prob."""
+    d_log_probs = np.empty(len(log_probs))
     surrogate_sum = 0.0
     kl_sum = 0.0
     n_clipped = 0
-    for i in range(batch_size):
+    for i in range(len(log_probs)):
         advantage = advantages[i]
         log_ratio = log_probs[i] - old_log_probs[i]
         ratio = math.exp(log_ratio)
@@ -80,13 +84,17 @@ def _policy_loss(
 
 @kernel_part
 def _value_loss(
-    config: PpoLossConfig, values: np.ndarray, old_values: np.ndarray, returns: np.ndarray, report: np.ndarray
+    config: PpoLossConfig,
+    values: np.ndarray,
+    old_values: np.ndarray,
+    returns: np.ndarray,
+    batch_size: int,
+    report: np.ndarray,
 ) -> np.ndarray:
-    """Write the value loss L into `report`, and return dL/dV for each sample. Arrays are (batch,)."""
-    batch_size = len(values)
-    d_values = np.empty(batch_size)
+    """For some of a minibatch's samples, write their term of the value loss L to `report`, and return dL/dV."""
+    d_values = np.empty(len(values))
     sum_of_squares = 0.0
-    for i in range(batch_size):
+    for i in range(len(values)):
         # L = mean((V - R)^2), so dL/dV = 2 (V - R) / batch_size.
         error = values[i] - returns[i]
         d_values[i] = 2 * error / batch_size

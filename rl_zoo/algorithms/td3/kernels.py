@@ -16,9 +16,9 @@ from rl_zoo.algorithms.off_policy.update import Update
 from rl_zoo.compute.kernels import ensembles
 from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
-from rl_zoo.compute.kernels.dense import ONE
 from rl_zoo.compute.kernels.ensembles import Ensemble, MlpPass, pass_of
 from rl_zoo.compute.kernels.parameters import TARGET, WEIGHTS
+from rl_zoo.compute.kernels.scalars import ONE
 from rl_zoo.compute.kernels.standby import NO_PART, Rounds, first_turn, next_turn, record_cell
 
 # The phases of a gradient step. The last two have work only at every `policy_delay`-th step.

@@ -1,1 +1,1 @@
-"""Building blocks for hand-written gradients on a CPU: numba functions around BLAS. Each module imports numba."""
+"""Building blocks for hand-written gradients on a CPU, as numba functions. Each module imports numba."""

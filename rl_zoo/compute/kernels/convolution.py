@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
-from rl_zoo.compute.kernels.dense import ZERO
 from rl_zoo.compute.kernels.parameters import aligned_zeros
+from rl_zoo.compute.kernels.scalars import ZERO
 from rl_zoo.compute.kernels.vectors import FLOATS_PER_CACHE_LINE, add_row, copy_row, multiply
 from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 

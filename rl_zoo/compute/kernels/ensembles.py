@@ -1,18 +1,30 @@
 """MLPs of one shape, such as SAC's two critics, forward and backward, with a column for each sample.
 
-A batch is cut into parts, one for each thread. Each part has its own activations and its own term of the gradient.
-`dense.py` is the counterpart for policies that learn from a rollout, with a row for each sample.
+A batch is cut into parts, for threads to share out. Each part has its own activations and its own term of the gradient.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
-from rl_zoo.compute.kernels.dense import ONE, ZERO, matrix_at, tanh
-from rl_zoo.compute.kernels.layer_products import layer_forward, layer_input_grads, layer_weight_grads
+from rl_zoo.compute.kernels.layer_products import (
+    IDENTITY,
+    RELU,
+    TANH,
+    layer_forward,
+    layer_forward_one_by_one,
+    layer_input_grads,
+    layer_weight_grads,
+    padded_width,
+)
 from rl_zoo.compute.kernels.optimizers import optimizer_step
-from rl_zoo.compute.kernels.parameters import GRADIENT, TARGET, WEIGHTS
+from rl_zoo.compute.kernels.parameters import GRADIENT, TARGET, WEIGHTS, aligned_zeros
+from rl_zoo.compute.kernels.scalars import ZERO, tanh
+
+_FEW_SAMPLES = 3  # Up to here, one by one is quicker than a tile.
 
 
 class Ensemble(NamedTuple):
@@ -20,7 +32,7 @@ class Ensemble(NamedTuple):
 
     sizes: np.ndarray  # (layers + 1,): the height of each X_i
     uses_relu: bool  # f is ReLU, or else tanh.
-    state: np.ndarray  # `SharedParameters.state`: member after member, and in each W_0, b_0, W_1 and so on
+    state: np.ndarray  # The rows of `parameters.py`: member after member, and in each W_0, b_0, W_1 and so on
     optimizer: np.ndarray  # A `record_cell` that holds the `OptimizerConfig`.
     other_gradients: np.ndarray  # (parts - 1, columns of `state`): the terms of all parts but the first
     activations: np.ndarray  # (parts, members, sum(sizes), width): X_0, X_1 and so on, one below the other
@@ -40,6 +52,48 @@ class MlpPass(NamedTuple):
     scratch: np.ndarray
 
 
+def new_ensemble(
+    *,
+    sizes: Sequence[int],
+    uses_relu: bool,
+    n_members: int,
+    state: np.ndarray,
+    optimizer: np.ndarray,
+    n_parts: int,
+    part_size: int,
+) -> Ensemble:
+    """An ensemble on `state`, with working memory for `n_parts` parts of up to `part_size` samples."""
+
+    def zeros(*shape: int) -> np.ndarray:
+        return torch.zeros(shape, dtype=torch.float32).numpy()  # Unlike NumPy's, it starts on a cache line.
+
+    width = padded_width(part_size)
+    return Ensemble(
+        sizes=np.array(sizes),
+        uses_relu=uses_relu,
+        state=state,
+        optimizer=optimizer,
+        other_gradients=aligned_zeros(n_parts - 1, state.shape[1]),
+        activations=zeros(n_parts, n_members, sum(sizes), width),
+        activation_grads=zeros(n_parts, n_members, sum(sizes), width),
+        scratch=zeros(n_parts, width, padded_width(max(sizes))),
+    )
+
+
+def pass_for_acting(ensemble: Ensemble) -> MlpPass:
+    """The first member on the first part, with no gradient. Its `weights` go on to the end of the state."""
+    weights = ensemble.state[WEIGHTS]
+    return MlpPass(
+        sizes=ensemble.sizes,
+        uses_relu=ensemble.uses_relu,
+        weights=weights,
+        gradient=weights[:0],
+        activations=ensemble.activations[0, 0],
+        activation_grads=ensemble.activation_grads[0, 0],
+        scratch=ensemble.scratch[0],
+    )
+
+
 @kernel_part
 def n_members(ensemble: Ensemble) -> int:
     return ensemble.activations.shape[1]
@@ -50,16 +104,31 @@ def pass_of(ensemble: Ensemble, member: int, part: int, row: int) -> MlpPass:
     """`row` is `WEIGHTS` for the member itself, or `TARGET` for its target network. The two share their activations."""
     member_size = _start_of_layer(ensemble.sizes, len(ensemble.sizes) - 1)
     start = member * member_size
-    gradient = ensemble.state[GRADIENT] if part == 0 else ensemble.other_gradients[part - 1]
     return MlpPass(
         ensemble.sizes,
         ensemble.uses_relu,
         ensemble.state[row, start : start + member_size],
-        gradient[start : start + member_size],
+        _gradient_of_part(ensemble, part)[start : start + member_size],
         ensemble.activations[part, member],
         ensemble.activation_grads[part, member],
         ensemble.scratch[part],
     )
+
+
+@kernel_part
+def parameters_after_members(ensemble: Ensemble, part: int) -> tuple[np.ndarray, np.ndarray]:
+    """Any further weights, such as a policy's `log_std`, and this part's term of their gradient. Both are flat."""
+    start = n_members(ensemble) * _start_of_layer(ensemble.sizes, len(ensemble.sizes) - 1)
+    return ensemble.state[WEIGHTS, start:], _gradient_of_part(ensemble, part)[start:]
+
+
+@kernel_part
+def gather_inputs(mlp: MlpPass, values: np.ndarray, rows: np.ndarray) -> None:
+    """Fill all the inputs with `values[rows]`, where `values` has a row for each sample of a rollout."""
+    for sample in range(len(rows)):
+        source = values[rows[sample]]
+        for unit in range(len(source)):
+            mlp.activations[unit, sample] = source[unit]
 
 
 @kernel_part
@@ -78,6 +147,12 @@ def outputs_of(mlp: MlpPass) -> np.ndarray:
 
 
 @kernel_part
+def last_hidden_layer(mlp: MlpPass) -> np.ndarray:
+    """The inputs of the last layer, as (units, width)."""
+    return _rows_of_layer(mlp.activations, mlp.sizes, len(mlp.sizes) - 2)
+
+
+@kernel_part
 def output_grads_of(mlp: MlpPass) -> np.ndarray:
     """Where `backward` expects dL/doutputs, as (outputs, width)."""
     return mlp.activation_grads[len(mlp.activations) - mlp.sizes[-1] :]
@@ -92,12 +167,11 @@ def forward(mlp: MlpPass, batch_size: int) -> np.ndarray:
         weights, bias = _parameters(mlp.weights, sizes, layer)
         inputs = _rows_of_layer(mlp.activations, sizes, layer)
         outputs = _rows_of_layer(mlp.activations, sizes, layer + 1)
-        is_hidden = layer + 1 < n_layers
-        layer_forward(outputs, weights, bias, inputs, batch_size, is_hidden and mlp.uses_relu)
-        if is_hidden and not mlp.uses_relu:
-            for unit in range(len(outputs)):
-                for sample in range(batch_size):
-                    outputs[unit, sample] = tanh(outputs[unit, sample])
+        activation = _activation(mlp) if layer + 1 < n_layers else IDENTITY
+        if batch_size > _FEW_SAMPLES:
+            layer_forward(outputs, weights, bias, inputs, batch_size, activation)
+        else:
+            layer_forward_one_by_one(outputs, weights, bias, inputs, batch_size, activation, mlp.scratch[0])
     return outputs_of(mlp)
 
 
@@ -126,13 +200,8 @@ def backward(mlp: MlpPass, batch_size: int, to_weights: bool, first_input: int) 
         is_hidden = layer > 0
         first = 0 if is_hidden else first_input
         weights, _ = _parameters(mlp.weights, sizes, layer)
-        through_relu = is_hidden and mlp.uses_relu
-        layer_input_grads(d_inputs[first:], weights[:, first:], d_outputs, inputs, batch_size, through_relu)
-        if is_hidden and not mlp.uses_relu:
-            # For X = tanh(Z):  dX/dZ = 1 - X^2
-            for unit in range(len(inputs)):
-                for sample in range(batch_size):
-                    d_inputs[unit, sample] *= ONE - inputs[unit, sample] * inputs[unit, sample]
+        activation = _activation(mlp) if is_hidden else IDENTITY
+        layer_input_grads(d_inputs[first:], weights[:, first:], d_outputs, inputs, batch_size, activation)
     return mlp.activation_grads[first_input : sizes[0]]
 
 
@@ -206,6 +275,16 @@ def outputs_for(weights: np.ndarray, sizes: np.ndarray, uses_relu: bool, feature
 
 
 @kernel_part
+def _activation(mlp: MlpPass) -> int:
+    return RELU if mlp.uses_relu else TANH
+
+
+@kernel_part
+def _gradient_of_part(ensemble: Ensemble, part: int) -> np.ndarray:
+    return ensemble.state[GRADIENT] if part == 0 else ensemble.other_gradients[part - 1]
+
+
+@kernel_part
 def _start_of_layer(sizes: np.ndarray, layer: int) -> int:
     """How many of a member's weights and biases lie before W_layer."""
     start = 0
@@ -220,7 +299,7 @@ def _parameters(flat: np.ndarray, sizes: np.ndarray, layer: int) -> tuple[np.nda
     start = _start_of_layer(sizes, layer)
     n_inputs = sizes[layer]
     n_outputs = sizes[layer + 1]
-    weights = matrix_at(flat, start, n_outputs, n_inputs)
+    weights = flat[start : start + n_outputs * n_inputs].reshape((n_outputs, n_inputs))
     bias = flat[start + weights.size : start + weights.size + n_outputs]
     return weights, bias.reshape((n_outputs, 1))
 

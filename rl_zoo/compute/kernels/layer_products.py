@@ -8,6 +8,7 @@ Arrays with a column for each sample are (units, width), where the width is a mu
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 from llvmlite import ir
@@ -19,6 +20,7 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from rl_zoo.compute.kernels.compiling import kernel_part
+from rl_zoo.compute.kernels.scalars import ZERO, tanh
 from rl_zoo.compute.kernels.vector_code import (
     FLOATS_PER_CACHE_LINE,
     HAS_AVX512,
@@ -27,6 +29,7 @@ from rl_zoo.compute.kernels.vector_code import (
     broadcast,
     tile_rows,
     tile_sums,
+    vector_tanh,
     zeros,
 )
 
@@ -38,6 +41,11 @@ _TILE_HEIGHT = 8 if HAS_AVX512 else 6
 _ROWS_OF_WEIGHTS_AHEAD = 12
 # A transposition moves squares of this many rows and columns.
 _SQUARE = 8
+
+# The activation functions f.
+IDENTITY = 0
+RELU = 1
+TANH = 2
 
 
 def padded_width(n_columns: int) -> int:
@@ -52,12 +60,45 @@ def padded_width(n_columns: int) -> int:
 
 @kernel_part
 def layer_forward(
-    outputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, inputs: np.ndarray, batch_size: int, apply_relu: bool
+    outputs: np.ndarray,
+    weights: np.ndarray,  # (n_outputs, n_inputs)
+    bias: np.ndarray,  # (n_outputs, 1)
+    inputs: np.ndarray,
+    batch_size: int,
+    activation: int,
 ) -> None:
-    """Z = W X + b, or relu(Z). `weights` is (n_outputs, n_inputs), and `bias` is (n_outputs, 1)."""
+    """Sets `outputs` to f(W X + b)."""
     for column in range(0, batch_size, TILE_WIDTH):
         for row in range(0, len(outputs), _TILE_HEIGHT):
-            _forward_tile(outputs, weights, inputs, bias, row, column, apply_relu)
+            _forward_tile(outputs, weights, inputs, bias, row, column, activation)
+
+
+@kernel_part
+def layer_forward_one_by_one(
+    outputs: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    inputs: np.ndarray,
+    batch_size: int,
+    activation: int,
+    sample_inputs: np.ndarray,
+) -> None:
+    """`layer_forward` for a batch that would leave a tile nearly empty.
+
+    `sample_inputs` is room for one sample's inputs in one stretch of memory, so that the sums vectorise.
+    """
+    for sample in range(batch_size):
+        for i in range(len(inputs)):
+            sample_inputs[i] = inputs[i, sample]
+        for unit in range(len(outputs)):
+            total = bias[unit, 0]
+            for i in range(len(inputs)):
+                total += weights[unit, i] * sample_inputs[i]
+            if activation == TANH:
+                total = tanh(total)
+            elif activation == RELU and total < ZERO:
+                total = ZERO
+            outputs[unit, sample] = total
 
 
 @kernel_part
@@ -67,13 +108,13 @@ def layer_input_grads(
     d_outputs: np.ndarray,
     inputs: np.ndarray,
     batch_size: int,
-    through_relu: bool,
+    activation: int,
 ) -> None:
-    """dL/dX = W^T dL/dZ. With `through_relu`, it is set to 0 where X is, so that it holds for the Z below."""
+    """dL/dX = W^T dL/dZ, times f' for the `activation` that made X, so that it holds for the Z below."""
     transposed_weights = weights.T
     for column in range(0, batch_size, TILE_WIDTH):
         for row in range(0, len(d_inputs), _TILE_HEIGHT):
-            _input_grad_tile(d_inputs, transposed_weights, d_outputs, inputs, row, column, through_relu)
+            _input_grad_tile(d_inputs, transposed_weights, d_outputs, inputs, row, column, activation)
 
 
 @kernel_part
@@ -91,6 +132,11 @@ def layer_weight_grads(
             _weight_grad_tile(d_weights, d_outputs_of_batch, scratch, row, column)
 
 
+def _if_activation(builder: ir.IRBuilder, activation: ir.Value, kind: int) -> AbstractContextManager[ir.Block]:
+    """What is emitted inside runs only if `activation` is of that `kind`."""
+    return builder.if_then(builder.icmp_signed("==", activation, cgutils.intp_t(kind)))
+
+
 # Each of these computes the tile of `out` whose corner is `out[first_row, column]`, from the product `left @ right`.
 
 
@@ -103,22 +149,28 @@ def _forward_tile(
     bias: types.Array,
     first_row: types.Integer,
     column: types.Integer,
-    apply_relu: types.Boolean,
+    activation: types.Integer,
 ) -> tuple[Signature, Emitter]:
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
         out, left, right, bias = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
-        first_row, column, apply_relu = arguments[4:]
+        first_row, column, activation = arguments[4:]
         rows = tile_rows(builder, first_row, out.n_rows, _TILE_HEIGHT)
         biases = [broadcast(builder, bias.load(row, cgutils.intp_t(0), 1), TILE_WIDTH) for row in rows]
         totals = tile_sums(builder, biases, left, rows, right, column)
 
-        minus_infinity = ir.Constant(totals[0].type, [-np.inf] * TILE_WIDTH)
-        floor = builder.select(apply_relu, zeros(TILE_WIDTH), minus_infinity)
-        for row, total in zip(rows, totals, strict=True):
-            is_below = builder.fcmp_ordered("<", total, floor)  # NaN is not, and so stays NaN.
-            out.store(row, column, builder.select(is_below, floor, total))
+        zero = zeros(TILE_WIDTH)
+        with _if_activation(builder, activation, IDENTITY):
+            for row, total in zip(rows, totals, strict=True):
+                out.store(row, column, total)
+        with _if_activation(builder, activation, RELU):
+            for row, total in zip(rows, totals, strict=True):
+                is_negative = builder.fcmp_ordered("<", total, zero)  # NaN is not, and so stays NaN.
+                out.store(row, column, builder.select(is_negative, zero, total))
+        with _if_activation(builder, activation, TANH):
+            for row, total in zip(rows, totals, strict=True):
+                out.store(row, column, vector_tanh(builder, total))
 
-    return types.void(out, left, right, bias, types.intp, types.intp, types.boolean), emit
+    return types.void(out, left, right, bias, types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -130,11 +182,11 @@ def _input_grad_tile(
     inputs: types.Array,
     first_row: types.Integer,
     column: types.Integer,
-    through_relu: types.Boolean,
+    activation: types.Integer,
 ) -> tuple[Signature, Emitter]:
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
         out, left, right, inputs = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(4))
-        first_row, column, through_relu = arguments[4:]
+        first_row, column, activation = arguments[4:]
         rows = tile_rows(builder, first_row, out.n_rows, _TILE_HEIGHT)
         zero = zeros(TILE_WIDTH)
 
@@ -143,16 +195,22 @@ def _input_grad_tile(
 
         totals = tile_sums(builder, [zero] * len(rows), left, rows, right, column, prefetch)
 
-        with builder.if_else(through_relu) as (with_relu, without_relu):
-            with with_relu:
-                for row, total in zip(rows, totals, strict=True):
-                    is_active = builder.fcmp_ordered(">", inputs.load(row, column, TILE_WIDTH), zero)
-                    out.store(row, column, builder.select(is_active, total, zero))
-            with without_relu:
-                for row, total in zip(rows, totals, strict=True):
-                    out.store(row, column, total)
+        with _if_activation(builder, activation, IDENTITY):
+            for row, total in zip(rows, totals, strict=True):
+                out.store(row, column, total)
+        with _if_activation(builder, activation, RELU):
+            # dX/dZ = 1 where X > 0, and 0 elsewhere.
+            for row, total in zip(rows, totals, strict=True):
+                is_active = builder.fcmp_ordered(">", inputs.load(row, column, TILE_WIDTH), zero)
+                out.store(row, column, builder.select(is_active, total, zero))
+        with _if_activation(builder, activation, TANH):
+            # dX/dZ = 1 - X^2
+            for row, total in zip(rows, totals, strict=True):
+                x = inputs.load(row, column, TILE_WIDTH)
+                slope = builder.fsub(ir.Constant(x.type, [1.0] * TILE_WIDTH), builder.fmul(x, x))
+                out.store(row, column, builder.fmul(total, slope))
 
-    return types.void(out, left, right, inputs, types.intp, types.intp, types.boolean), emit
+    return types.void(out, left, right, inputs, types.intp, types.intp, types.intp), emit
 
 
 @intrinsic

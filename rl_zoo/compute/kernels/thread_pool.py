@@ -8,7 +8,6 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import NamedTuple, TypeVar
 
-import scipy.linalg.cython_blas  # noqa: F401  The BLAS that numba calls has to be loaded before it can be limited.
 from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
@@ -85,7 +84,7 @@ def _dismiss(tasks: SimpleQueue[_Task | None], helpers: list[Thread]) -> None:
 
 @contextmanager
 def thread_pool(count: int) -> Iterator[ThreadPool]:
-    """A pool of `count` threads. BLAS gets one thread meanwhile, or its own would compete with these."""
+    """A pool of `count` threads. NumPy's BLAS gets one thread meanwhile, or its own would compete with these."""
     pool = ThreadPool(count)
     try:
         with threadpool_limits(1, "blas"):

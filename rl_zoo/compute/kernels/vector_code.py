@@ -6,6 +6,7 @@ Python loop is unrolled, and only the loops of `cgutils` are loops in the machin
 """
 
 from collections.abc import Callable, Sequence
+from typing import SupportsFloat
 
 from llvmlite import ir
 from numba import config, types
@@ -13,6 +14,8 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing import Signature
+
+from rl_zoo.compute.kernels.scalars import TANH_DENOMINATOR, TANH_IS_ONE, TANH_NUMERATOR
 
 Emitter = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], None]
 
@@ -131,6 +134,25 @@ def tile_rows(
         row = builder.add(first_row, cgutils.intp_t(index))
         rows.append(builder.select(builder.icmp_signed("<", row, last_row), row, last_row))
     return rows
+
+
+def vector_tanh(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """Emits what `scalars.tanh` computes, for each element of a vector."""
+
+    def constant(value: SupportsFloat) -> ir.Value:
+        return ir.Constant(x.type, [float(value)] * x.type.count)
+
+    for comparison, limit in ((">", constant(TANH_IS_ONE)), ("<", constant(-TANH_IS_ONE))):
+        x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
+    u = builder.fmul(x, x)
+
+    def polynomial(coefficients: Sequence[SupportsFloat]) -> ir.Value:
+        total = constant(coefficients[-1])
+        for coefficient in reversed([1.0, *coefficients[:-1]]):
+            total = builder.fadd(builder.fmul(total, u, flags=["contract"]), constant(coefficient), flags=["contract"])
+        return total
+
+    return builder.fdiv(builder.fmul(x, polynomial(TANH_NUMERATOR)), polynomial(TANH_DENOMINATOR))
 
 
 def broadcast(builder: ir.IRBuilder, vector: ir.Value, length: int) -> ir.Value:

@@ -9,8 +9,8 @@ batch, and each function here is given one thread's share. Inputs X have a row f
 import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel
-from rl_zoo.compute.kernels.dense import ZERO
-from rl_zoo.compute.kernels.layer_products import layer_forward
+from rl_zoo.compute.kernels.layer_products import RELU, layer_forward
+from rl_zoo.compute.kernels.scalars import ZERO
 from rl_zoo.compute.kernels.vectors import copy_row, multiply
 
 # The backward pass takes this many rows of W at a time, which stay in the cache beside X and dX.
@@ -25,7 +25,7 @@ def forward_batch(
     transposed_inputs: np.ndarray,  # (n_inputs, width)
     batch_size: int,
 ) -> None:
-    layer_forward(outputs, weights, bias, transposed_inputs, batch_size, apply_relu=True)
+    layer_forward(outputs, weights, bias, transposed_inputs, batch_size, RELU)
 
 
 @kernel

@@ -16,11 +16,12 @@ from stable_baselines3.common.env_util import make_vec_env
 from torch import nn
 
 from rl_zoo.algorithms.build import core_of
-from rl_zoo.algorithms.on_policy.kernels import backend
+from rl_zoo.algorithms.on_policy.kernels import backend, minibatches
 from rl_zoo.algorithms.on_policy.kernels.coverage import kernel_obstacle
 from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicy, KernelPolicyRunner
+from rl_zoo.algorithms.on_policy.objective import Losses
 from rl_zoo.algorithms.ppo.losses import PpoObjective
-from rl_zoo.compute.kernels import dense
+from rl_zoo.compute.kernels import scalars
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
 # An action space, and whether to use gSDE.
@@ -89,12 +90,45 @@ def test_a_limit_on_the_kl_stops_at_the_same_minibatch(limit):
     assert_close(updated(on_kernels(2), model.policy, rollout, limited), expected, 1e-3, ["losses", "change", "step"])
 
 
-def test_the_number_of_threads_changes_nothing():
-    model = model_for(noise_env("box", "box"), n_steps=64)
+@pytest.mark.parametrize(("actions", "use_sde"), [("multi_discrete", False), ("box", True)])
+def test_a_minibatch_in_chunks_gives_torchs_update(actions, use_sde):
+    # Three chunks. The second minibatch of each epoch has 11 samples, which leaves two of them empty.
+    model = model_for(noise_env("box", actions), n_steps=270, use_sde=use_sde)
     rollout = collect(model)
-    long_update = replace(SETTINGS, n_epochs=40)
+    shake(model.policy)
+    large = replace(SETTINGS, batch_size=799, n_epochs=2)
+    assert_close(
+        updated(on_kernels(4), model.policy, rollout, large), updated(on_torch, model.policy, rollout, large), 1e-3
+    )
+
+
+@pytest.mark.parametrize("batch_size", [24, 799])
+def test_the_number_of_threads_changes_nothing(batch_size):
+    model = model_for(noise_env("box", "box"), n_steps=270)
+    rollout = collect(model)
+    long_update = replace(SETTINGS, batch_size=batch_size, n_epochs=8)
     on_one = updated(on_kernels(1), model.policy, rollout, long_update)
-    assert_close(updated(on_kernels(2), model.policy, rollout, long_update), on_one, tolerance=0)
+    assert_close(updated(on_kernels(4), model.policy, rollout, long_update), on_one, tolerance=0)
+
+
+@pytest.mark.parametrize(("batch_size", "n_threads"), [(256, 2), (512, 4)])
+def test_a_large_minibatch_gets_more_than_two_threads(batch_size, n_threads, monkeypatch):
+    model = model_for(noise_env(), n_steps=270)
+    kernel = SETTINGS.objective.kernel()
+    threads = []
+
+    def noting_the_thread(thread, job):
+        threads.append(thread)
+        return kernel(thread, job)
+
+    monkeypatch.setattr(PpoObjective, "kernel", lambda _: noting_the_thread)
+    updated(on_kernels(4), model.policy, collect(model), replace(SETTINGS, batch_size=batch_size))
+    assert sorted(threads) == list(range(n_threads))
+
+
+def test_the_columns_of_a_report_are_the_fields_of_losses():
+    columns = [getattr(minibatches, field.upper()) for field in Losses._fields]
+    assert columns == list(range(len(Losses._fields)))
 
 
 @pytest.mark.parametrize(("actions", "use_sde"), HEADS)
@@ -156,7 +190,7 @@ def test_a_model_that_has_not_trained_predicts_without_the_kernels(monkeypatch):
 
 def test_tanh_is_right_to_rounding():
     x = np.concatenate([np.linspace(-12, 12, 2001), np.geomspace(1e-20, 1e20, 200)]).astype(np.float32)
-    np.testing.assert_allclose([dense.tanh(value) for value in x], np.tanh(x.astype(float)), rtol=5e-7)
+    np.testing.assert_allclose([scalars.tanh(value) for value in x], np.tanh(x.astype(float)), rtol=5e-7)
 
 
 def test_nan_passes_through_the_network():

@@ -3,14 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout
 from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.flat_features import FeatureFunction, feature_function
-from rl_zoo.compute.kernels.ensembles import Ensemble, outputs_for
-from rl_zoo.compute.kernels.layer_products import padded_width
-from rl_zoo.compute.kernels.parameters import aligned_zeros
+from rl_zoo.compute.kernels.ensembles import new_ensemble, outputs_for
 from rl_zoo.compute.kernels.shared_parameters import SharedParameters
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import as_plain
@@ -30,19 +27,14 @@ class SharedNetwork:
         self._watch = ModuleWatch(module, optimizer)
         self._target_watch = ModuleWatch(target) if target else None
 
-        sizes = layout.members[0].sizes
-        n_parts = len(part_bounds) - 1
-        width = padded_width(int(np.diff(part_bounds).max()))
-        activations_shape = (n_parts, len(layout.members), sum(sizes), width)
-        self.ensemble = Ensemble(
-            sizes=np.array(sizes),
+        self.ensemble = new_ensemble(
+            sizes=layout.members[0].sizes,
             uses_relu=layout.members[0].uses_relu,
+            n_members=len(layout.members),
             state=self.parameters.state,
             optimizer=self.parameters.optimizer_cell,
-            other_gradients=aligned_zeros(n_parts - 1, self.parameters.state.shape[1]),
-            activations=_zeros(activations_shape),
-            activation_grads=_zeros(activations_shape),
-            scratch=_zeros((n_parts, width, padded_width(max(sizes)))),
+            n_parts=len(part_bounds) - 1,
+            part_size=int(np.diff(part_bounds).max()),
         )
 
     def can_act(self) -> bool:
@@ -79,8 +71,3 @@ class KernelPolicy:
         """The actions, (envs, *action shape), in [-1, 1] where they are continuous."""
         outputs = outputs_for(self._weights, self._sizes, self._uses_relu, self._features_of(observations))
         return self._choose_actions(outputs, self._n_actions, deterministic).reshape(self._action_shape)
-
-
-def _zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Unlike NumPy's, torch's memory starts on a cache line."""
-    return torch.zeros(shape, dtype=torch.float32).numpy()

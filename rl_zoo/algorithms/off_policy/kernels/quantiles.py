@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel_part
-from rl_zoo.compute.kernels.dense import ONE, ZERO
+from rl_zoo.compute.kernels.scalars import ONE, ZERO
 
 _HALF = np.float32(0.5)
 

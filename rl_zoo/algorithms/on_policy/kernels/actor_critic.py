@@ -1,5 +1,6 @@
 """A policy's two MLPs and its action distribution, in the form that the kernels take."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,49 +9,53 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor, nn
 
 from rl_zoo.compute.flat_features import feature_function
-from rl_zoo.compute.kernels.dense import Network
 from rl_zoo.compute.kernels.distributions import ActionHead
-from rl_zoo.compute.kernels.parameters import Arrange, FlatParameters, aligned_zeros
+from rl_zoo.compute.kernels.ensembles import Ensemble, new_ensemble
+from rl_zoo.compute.kernels.layer_products import TILE_WIDTH
+from rl_zoo.compute.kernels.optimizers import OptimizerConfig
+from rl_zoo.compute.kernels.parameters import FlatParameters
+from rl_zoo.compute.kernels.standby import record_cell
+
+# Each chunk has a gradient of its own to be added up, which is cheap beside the products of this many samples.
+_SAMPLES_WORTH_A_CHUNK = 256
+_MAX_CHUNKS = 32
 
 
 class ActorCritic:
-    """`networks` are the policy network and the value network, with room for a batch of up to `capacity`.
+    """`networks` are the policy network and the value network, with room for up to `batch_size` samples.
 
     `flats` hold their weights, in the same order. They start as zeros: read them from torch before use.
     """
 
-    def __init__(self, policy: ActorCriticPolicy, capacity: int, learns: bool) -> None:
-        self.capacity = capacity
-        self._policy = policy
-        self._learns = learns
+    def __init__(self, policy: ActorCriticPolicy, batch_size: int, learns: bool) -> None:
+        self.batch_size = batch_size
+        self.n_chunks = min(max(batch_size // _SAMPLES_WORTH_A_CHUNK, 1), _MAX_CHUNKS) if learns else 1
+        self.chunk_size = TILE_WIDTH * math.ceil(batch_size / (self.n_chunks * TILE_WIDTH))
+        self.optimizer_cell = record_cell(OptimizerConfig)
         self.flatten = feature_function(policy)
+        self.head = ActionHead(_logit_bounds(policy.action_space), bool(policy.use_sde))
+        self._uses_relu = policy.activation_fn is nn.ReLU
+        self._learns = learns
 
-        log_std = policy.log_std if isinstance(policy.action_space, spaces.Box) else None
+        log_std = [policy.log_std] if isinstance(policy.action_space, spaces.Box) else []
         policy_flat, policy_network = self._network([*policy.mlp_extractor.policy_net, policy.action_net], log_std)
-        value_flat, value_network = self._network([*policy.mlp_extractor.value_net, policy.value_net], None)
+        value_flat, value_network = self._network([*policy.mlp_extractor.value_net, policy.value_net], [])
         self.flats = [policy_flat, value_flat]
         self.networks = (policy_network, value_network)
-        self.head = ActionHead(_logit_bounds(policy.action_space), bool(policy.use_sde))
 
-    def _network(self, modules: Iterable[nn.Module], log_std: Tensor | None) -> tuple[FlatParameters, Network]:
+    def _network(self, modules: Iterable[nn.Module], others: list[Tensor]) -> tuple[FlatParameters, Ensemble]:
+        """An ensemble with a single member. `others` follow that member's weights."""
         layers = [module for module in modules if isinstance(module, nn.Linear)]
-        parameters: list[tuple[Tensor, Arrange]] = []
-        for layer in layers:
-            parameters.append((layer.weight, np.transpose))  # torch has (outputs, inputs).
-            parameters.append((layer.bias, np.asarray))
-        if log_std is not None:
-            parameters.append((log_std, np.transpose))  # For gSDE, torch has (features, actions).
-        flat = FlatParameters(parameters, self._learns)
-
-        sizes = np.array([layers[0].in_features, *(layer.out_features for layer in layers)])
-        room = self.capacity * sizes.max()
-        network = Network(
-            sizes=sizes,
-            starts=flat.starts[: 2 * len(layers) + 1 : 2].copy(),  # Of each weight matrix, and of what follows them.
-            uses_relu=self._policy.activation_fn is nn.ReLU,
+        parameters = [parameter for layer in layers for parameter in (layer.weight, layer.bias)]
+        flat = FlatParameters([(parameter, np.asarray) for parameter in [*parameters, *others]], self._learns)
+        network = new_ensemble(
+            sizes=[layers[0].in_features, *(layer.out_features for layer in layers)],
+            uses_relu=self._uses_relu,
+            n_members=1,
             state=flat.state,
-            activations=aligned_zeros(len(sizes), room),
-            activation_grads=aligned_zeros(len(sizes), room if self._learns else 0),
+            optimizer=self.optimizer_cell,
+            n_parts=self.n_chunks,
+            part_size=self.chunk_size,
         )
         return flat, network
 

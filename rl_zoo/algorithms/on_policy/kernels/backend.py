@@ -10,7 +10,13 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
 from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of, steppable_optimizer
-from rl_zoo.algorithms.on_policy.kernels.minibatches import REPORT_COLUMNS, Samples, TrainingJob
+from rl_zoo.algorithms.on_policy.kernels.minibatches import (
+    N_NETWORKS,
+    REPORT_COLUMNS,
+    Samples,
+    TrainingJob,
+    advantage_scales,
+)
 from rl_zoo.algorithms.on_policy.learner import Backend, UpdateSettings
 from rl_zoo.algorithms.on_policy.objective import Losses
 from rl_zoo.algorithms.on_policy.rollout import Rollout
@@ -24,6 +30,7 @@ from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import as_plain
 
 _N_LOSSES = len(Losses._fields)
+_NO_FEATURE_GRADS = np.empty((0, 0, 0), np.float32)
 
 
 class KernelBackend(Backend):
@@ -36,12 +43,11 @@ class KernelBackend(Backend):
         self._rollout = rollout
         self._pool = pool
         self._watch = ModuleWatch(policy, policy.optimizer)
-        self._mlps = ActorCritic(policy, capacity=1, learns=True)
+        self._mlps = ActorCritic(policy, batch_size=1, learns=True)
         extractor = nature_cnn_of(policy)
         self._cnn = TrainingCnn(extractor, len(rollout), pool) if extractor else None
-        # The two networks' threads wait for each other by spinning, which pays only while each has a core.
-        free_cores = pool.count - 1 if shares_cores_with_collector else pool.count
-        self._has_two_cores = free_cores >= 2
+        # The MLPs' threads wait for each other by spinning, which pays only while each has a core.
+        self._free_cores = max(pool.count - 1, 1) if shares_cores_with_collector else pool.count
 
     def accepts(self, settings: UpdateSettings) -> bool:
         if not settings.objective.has_kernel() or self._watch.has_hooks() or self._watch.was_rebuilt():
@@ -51,7 +57,7 @@ class KernelBackend(Backend):
         return optimizer is not None and optimizer.has_stepped_all_alike()
 
     def begin(self, settings: UpdateSettings) -> None:
-        if settings.batch_size > self._mlps.capacity:
+        if settings.batch_size != self._mlps.batch_size:
             self._mlps = ActorCritic(self._policy, settings.batch_size, learns=True)
         optimizer = as_plain(self._policy.optimizer)
         assert optimizer is not None
@@ -60,6 +66,7 @@ class KernelBackend(Backend):
         self._optimizer_config = optimizer_config(
             optimizer, settings.learning_rate, settings.max_grad_norm, optimizer.steps_taken()
         )
+        self._mlps.optimizer_cell[0] = self._optimizer_config
         self._steps = 0
         self._samples = self._take_rollout()
         self._transfer(FlatParameters.read, {WEIGHTS: values_of, **self._moments()})
@@ -68,15 +75,19 @@ class KernelBackend(Backend):
         """An MLP's whole update is one call, since a small minibatch takes less time than Python would between two."""
         if self._cnn or settings.max_epoch_kl is not None:
             return None
-        order = np.concatenate(list(epoch_orders))
-        epoch_starts = np.arange(0, len(order), len(self._rollout))
-        starts_in_epoch = np.arange(0, len(self._rollout), settings.batch_size)
-        batch_bounds = np.append(np.add.outer(epoch_starts, starts_in_epoch), len(order))
+        orders = list(epoch_orders)
+        order = np.concatenate(orders)
+        batch_starts: list[int] = []
+        epoch_start = 0
+        for epoch_order in orders:
+            batch_starts += range(epoch_start, epoch_start + len(epoch_order), settings.batch_size)
+            epoch_start += len(epoch_order)
+        batch_bounds = np.array([*batch_starts, len(order)])
 
         job = self._job(self._samples, order, batch_bounds, settings, takes_steps=True)
         self._steps = self._run(job)
         # A minibatch that passed `max_kl` is reported, though it was not stepped on.
-        return torch.from_numpy(job.reports[: self._steps + 1, :_N_LOSSES])
+        return torch.from_numpy(job.reports[: self._steps + 1, :, :_N_LOSSES].sum(1))
 
     def set_advantages(self, rows: Tensor, advantages: Tensor) -> None:
         self._samples.advantages[rows.numpy()] = advantages.numpy()
@@ -92,10 +103,8 @@ class KernelBackend(Backend):
         self._run(job)
         if self._cnn:
             # Both networks read the features, so the CNN gets a share of the derivative from each.
-            shape = samples.features.shape
-            d_features = [network.activation_grads[0, : math.prod(shape)].reshape(shape) for network in job.networks]
-            self._cnn.backward(np.stack(d_features))
-        return torch.from_numpy(job.reports[0, :_N_LOSSES]).float()
+            self._cnn.backward(job.feature_grads)
+        return torch.from_numpy(job.reports[0, :, :_N_LOSSES].sum(0)).float()
 
     def gradients(self) -> list[Tensor]:
         return [torch.from_numpy(flat.state[GRADIENT]) for flat in self._flats]
@@ -141,6 +150,10 @@ class KernelBackend(Backend):
     def _job(
         self, samples: Samples, order: np.ndarray, batch_bounds: np.ndarray, settings: UpdateSettings, takes_steps: bool
     ) -> TrainingJob:
+        n_parts = N_NETWORKS * self._mlps.n_chunks
+        feature_grads = _NO_FEATURE_GRADS
+        if self._cnn:
+            feature_grads = np.empty((N_NETWORKS, *samples.features.shape), np.float32)
         # Each number gets one fixed type, since numba compiles anew for another.
         return TrainingJob(
             networks=self._mlps.networks,
@@ -148,21 +161,24 @@ class KernelBackend(Backend):
             samples=samples,
             order=order,
             batch_bounds=batch_bounds,
+            chunk_size=self._mlps.chunk_size,
+            advantage_scales=advantage_scales(
+                samples.advantages, order, batch_bounds, bool(settings.normalize_advantage)
+            ),
             ent_coef=float(settings.objective.ent_coef),
             vf_coef=float(settings.objective.vf_coef),
-            normalize_advantage=bool(settings.normalize_advantage),
             max_kl=math.inf if settings.max_kl is None else float(settings.max_kl),
-            optimizer=self._optimizer_config,
             takes_steps=takes_steps,
-            backward_to_features=self._cnn is not None,
-            reports=np.zeros((len(batch_bounds) - 1, REPORT_COLUMNS)),
-            counters=new_counters(n_parts=2),
+            feature_grads=feature_grads,
+            reports=np.zeros((len(batch_bounds) - 1, n_parts, REPORT_COLUMNS)),
+            counters=new_counters(n_parts),
         )
 
     def _run(self, job: TrainingJob) -> int:
-        """Run the algorithm's kernel, on a thread for each network if that pays. The result is the same."""
+        """Run the algorithm's kernel, on as many threads as pay. The result is the same."""
         n_products = len(job.order) * sum(flat.state.shape[1] for flat in self._mlps.flats)
-        n_threads = 2 if self._has_two_cores and n_products >= PRODUCTS_WORTH_A_THREAD else 1
+        n_parts = job.reports.shape[1]
+        n_threads = min(self._free_cores, n_parts, 1 + n_products // PRODUCTS_WORTH_A_THREAD)
         return self._pool.run(lambda thread: self._training_kernel(thread, job), n_threads)
 
     def _over_columns(self, flat: FlatParameters, work: Callable[[np.ndarray, slice], float]) -> float:

@@ -16,9 +16,10 @@ from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep, 
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.batches import ArrayBatch, map_batch
 from rl_zoo.compute.kernels import distributions
+from rl_zoo.compute.kernels.borrowing import borrowed
 from rl_zoo.compute.kernels.compiling import kernel
-from rl_zoo.compute.kernels.dense import Network, forward
 from rl_zoo.compute.kernels.distributions import ActionHead
+from rl_zoo.compute.kernels.ensembles import MlpPass, forward, pass_for_acting, set_inputs
 from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
 from rl_zoo.compute.kernels.parameters import WEIGHTS, values_of
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
@@ -31,11 +32,23 @@ class PolicyOutputs(NamedTuple):
     log_probs: np.ndarray  # (batch,)
 
 
+class _Networks(NamedTuple):
+    policy: MlpPass
+    value: MlpPass
+    head: ActionHead
+    log_std: np.ndarray
+
+
 class KernelPolicy:
     """The policy as it was at the last `refresh`, for up to `n_envs` observations at a time."""
 
     def __init__(self, policy: ActorCriticPolicy, n_envs: int, pool: ThreadPool) -> None:
         self._mlps = ActorCritic(policy, n_envs, learns=False)
+        policy_network, value_network = map(pass_for_acting, self._mlps.networks)
+        log_std = policy_network.weights[:0]
+        if isinstance(policy.action_space, spaces.Box):
+            log_std = self._mlps.flats[0].views(-1)[WEIGHTS].ravel()
+        self._networks = _Networks(policy_network, value_network, self._mlps.head, log_std)
         extractor = nature_cnn_of(policy)
         self._cnn = InferenceCnn(extractor, n_envs, pool) if extractor else None
         self._to_env_actions = env_action_converter(policy)
@@ -72,20 +85,20 @@ class KernelPolicy:
         else:
             features = self._mlps.flatten(observations)
         count = len(features)
-        assert count <= self._mlps.capacity  # Kernels check no bounds.
+        assert count <= self._mlps.batch_size  # Kernels check no bounds.
         if noise is None:
             noise = self._no_noise
 
         actions = np.empty((count, self._action_size), np.float32)
         values = np.empty(count, np.float32)
         log_probs = np.empty(count, np.float32)
-        _sample_and_score(self._mlps.networks, self._mlps.head, features, noise, actions, values, log_probs)
+        _sample_and_score(self._networks, features, noise, actions, values, log_probs)
         actions = actions.reshape(count, *self._action_shape)
         return PolicyOutputs(actions if self._is_gaussian else actions.astype(np.int64), values, log_probs)
 
     def predict(self, observations: ArrayBatch, deterministic: bool) -> np.ndarray:
         """Actions for all `n_envs` envs, as the env takes them."""
-        noise = None if deterministic else self.draw_noise(self._mlps.capacity)
+        noise = None if deterministic else self.draw_noise(self._mlps.batch_size)
         return self._to_env_actions(self.forward(observations, noise).actions)
 
 
@@ -157,8 +170,7 @@ class KernelPolicyRunner(PolicyRunner):
 
 @kernel
 def _sample_and_score(
-    networks: tuple[Network, Network],
-    head: ActionHead,
+    networks: _Networks,
     features: np.ndarray,
     noise: np.ndarray,
     actions: np.ndarray,
@@ -166,12 +178,14 @@ def _sample_and_score(
     log_probs: np.ndarray,
 ) -> None:
     """Fill the last three arguments, with a row for each row of `features`."""
-    policy_network, value_network = networks
+    networks = borrowed(networks)
     rows = np.arange(len(features))
-    forward(policy_network, features, rows)
-    distributions.sample(head, policy_network, noise, actions)
-    scores = distributions.score(head, policy_network, actions, rows)
-    predicted_values = forward(value_network, features, rows)
+    set_inputs(networks.policy, 0, features)
+    forward(networks.policy, len(rows))
+    distributions.sample(networks.head, networks.policy, networks.log_std, noise, actions)
+    scores = distributions.score(networks.head, networks.policy, networks.log_std, actions, rows)
+    set_inputs(networks.value, 0, features)
+    predicted_values = forward(networks.value, len(rows))
     for row in rows:
-        values[row] = predicted_values[row, 0]
+        values[row] = predicted_values[0, row]
         log_probs[row] = scores.log_probs[row]
