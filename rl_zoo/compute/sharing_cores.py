@@ -75,10 +75,11 @@ def _watch(finished: threading.Event) -> None:
 
 def _waiting_shares(finished: threading.Event) -> Iterator[float]:
     """For each interval, the time that our threads were ready to run but had no core, as a share of the interval."""
+    watcher = str(threading.get_native_id())  # It queues behind our own threads, which says nothing of neighbours.
     before = _seconds_waited()
     while not finished.wait(_SECONDS_BETWEEN_LOOKS):
         now = _seconds_waited()
-        waited = sum(seconds - before.get(thread, 0.0) for thread, seconds in now.items())
+        waited = sum(seconds - before.get(thread, 0.0) for thread, seconds in now.items() if thread != watcher)
         before = now
         yield waited / _SECONDS_BETWEEN_LOOKS
 
