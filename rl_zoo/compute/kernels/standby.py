@@ -21,6 +21,7 @@ import numpy as np
 from rl_zoo.compute.kernels.atomics import load_counter, store_counter, yield_core
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.turns import claim_turn, count_parts, current_round, finish_turn, new_counters
+from rl_zoo.compute.placement import HelperPlacement
 from rl_zoo.compute.sharing_cores import cores_are_crowded
 
 NO_PART = -1
@@ -53,7 +54,8 @@ class StandbyThreads:
 
     def __init__(self, n_parts: int) -> None:
         self.rounds = Rounds(new_counters(n_parts), span=np.zeros(2, np.int64))
-        self._executor = ThreadPoolExecutor(max(n_parts - 1, 1), "kernel")
+        self._placement = HelperPlacement()
+        self._executor = ThreadPoolExecutor(max(n_parts - 1, 1), "kernel", self._placement.add_this_thread)
         self._helpers: dict[int, Future[None] | None] = dict.fromkeys(range(1, n_parts))
 
     def run(self, kernel: Callable[..., None], job: tuple, n_rounds: int) -> None:
@@ -70,6 +72,7 @@ class StandbyThreads:
         self._executor.shutdown()
 
     def _call_helpers(self, kernel: Callable[..., None], job: tuple) -> None:
+        self._placement.keep_off_this_core()
         for thread, helper in self._helpers.items():
             if helper is None or helper.done():
                 self._helpers[thread] = self._executor.submit(kernel, thread, 0, job)

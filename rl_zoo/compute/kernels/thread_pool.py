@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from rl_zoo.compute.placement import HelperPlacement
+
 Result = TypeVar("Result")
 
 # Fewer multiplications than this are done before another thread has woken up.
@@ -32,6 +34,7 @@ class ThreadPool:
         self.count = count
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._helpers: list[Thread] = []
+        self._placement = HelperPlacement()
         # A pool that nobody closes does this when it is collected.
         self._dismiss_helpers = weakref.finalize(self, _dismiss, self._tasks, self._helpers)
 
@@ -43,9 +46,10 @@ class ThreadPool:
         if not self._dismiss_helpers.alive:
             raise RuntimeError("the pool is closed")
         while len(self._helpers) < max(self.count - 1, 1):
-            helper = Thread(target=_work, args=[self._tasks], name="kernel", daemon=True)
+            helper = Thread(target=_work, args=[self._tasks, self._placement], name="kernel", daemon=True)
             helper.start()
             self._helpers.append(helper)
+        self._placement.keep_off_this_core()
 
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
         for thread in range(1, n_others + 1):
@@ -65,7 +69,8 @@ class ThreadPool:
             helper.join()
 
 
-def _work(tasks: SimpleQueue[_Task | None]) -> None:
+def _work(tasks: SimpleQueue[_Task | None], placement: HelperPlacement) -> None:
+    placement.add_this_thread()
     for task in iter(tasks.get, None):
         outcomes = task.outcomes
         error = None
