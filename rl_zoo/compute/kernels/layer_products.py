@@ -41,6 +41,8 @@ _TILE_HEIGHT = 8 if HAS_AVX512 else 6
 _ROWS_OF_WEIGHTS_AHEAD = 12
 # A transposition moves squares of this many rows and columns.
 _SQUARE = 8
+# A layer with at most this many inputs or outputs would leave the tiles of its gradient nearly empty.
+_THIN_LAYER = 6
 
 # The activation functions f.
 IDENTITY = 0
@@ -123,6 +125,15 @@ def layer_weight_grads(
 ) -> None:
     """dL/dW = dL/dZ X^T. `scratch` is room for X^T, as (width, `padded_width(n_inputs)`)."""
     n_outputs, n_inputs = d_weights.shape
+    if min(n_outputs, n_inputs) <= _THIN_LAYER:
+        for unit in range(n_outputs):
+            for i in range(n_inputs):
+                total = ZERO
+                for sample in range(batch_size):
+                    total += d_outputs[unit, sample] * inputs[i, sample]
+                d_weights[unit, i] = total
+        return
+
     for row in range(0, n_inputs, _SQUARE):
         for column in range(0, batch_size, _SQUARE):
             _transpose_square(scratch, inputs, row, column)
