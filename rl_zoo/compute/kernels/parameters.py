@@ -45,7 +45,7 @@ class FlatParameters:
         self.starts = np.cumsum([0, *sizes])
         n_rows = SECOND_MOMENT + 1 if learns else 1
         self.state = aligned_zeros(n_rows, self.starts[-1])
-        self._parameters = [parameter for parameter, _ in parameters]
+        self.parameters = [parameter for parameter, _ in parameters]
         self._arrangements = [arrange for _, arrange in parameters]
         # For each row, a view of each parameter's columns.
         self._views: list[list[np.ndarray]] = [[] for _ in range(n_rows)]
@@ -72,7 +72,7 @@ class FlatParameters:
 
     def _views_of_torch(self, row: int, tensor_of: TensorOf) -> list[np.ndarray]:
         """Making a view takes longer than copying a small layer, so they are kept until a tensor moves."""
-        tensors = list(map(tensor_of, self._parameters))
+        tensors = list(map(tensor_of, self.parameters))
         addresses = list(map(Tensor.data_ptr, tensors))
         known_addresses, views = self._torch_views.get(row, ([], []))
         if addresses != known_addresses:

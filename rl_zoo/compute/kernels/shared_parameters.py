@@ -1,8 +1,8 @@
 """Moves torch's weights and their optimiser's state into one flat array, which torch and the kernels then both use.
 
-An off-policy algorithm takes a gradient step for every env step, and a copy in and out would cost as much as a small
-step. With one memory there is nothing to copy: a save, an evaluation or a callback sees the present weights, and the
-kernels see whatever a callback writes to them.
+SAC takes a gradient step for every env step, and A2C one for every five, and a copy in and out would cost as much as a
+small step. With one memory there is nothing to copy: a save, an evaluation or a callback sees the present weights, and
+the kernels see whatever a callback writes to them.
 """
 
 import math
@@ -64,15 +64,23 @@ class SharedParameters:
             and len(set(self._step_counts.tolist())) == 1
         )
 
+    @property
+    def steps_taken(self) -> int:
+        return int(self._step_counts[0])
+
     def prepare_steps(self, count: int, max_grad_norm: float = math.inf) -> None:
         """Give the kernels the optimiser's present settings, and note in it that they take `count` steps."""
         optimizer = self._optimizer
-        steps_before = int(self._step_counts[0])
-        self.optimizer_cell[0] = optimizer_config(optimizer, optimizer.group["lr"], max_grad_norm, steps_before)
-        self._step_counts.fill(steps_before + count)
+        self.optimizer_cell[0] = optimizer_config(optimizer, optimizer.group["lr"], max_grad_norm, self.steps_taken)
+        self.count_steps(count)
+
+    def count_steps(self, count: int) -> None:
+        """Note in the optimiser that the kernels take `count` steps in its stead."""
+        self._step_counts.fill(self.steps_taken + count)
 
     def _addresses_of_targets_and_optimizer(self) -> list[int]:
-        optimizer_tensors = chain.from_iterable(map(dict.values, self._optimizer.optimizer.state.values()))
+        states = map(self._optimizer.optimizer.state.__getitem__, self._parameters)
+        optimizer_tensors = chain.from_iterable(map(dict.values, states))
         return list(map(Tensor.data_ptr, chain(self._targets, optimizer_tensors)))
 
 

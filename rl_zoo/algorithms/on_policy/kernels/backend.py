@@ -1,4 +1,7 @@
-"""Updates through the kernels: copy the weights and the optimiser's moments out, take the steps, and copy them back."""
+"""Updates through the kernels.
+
+The MLPs work on torch's own memory. A CNN needs another layout, so its weights and moments are copied out and back.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,7 +11,7 @@ import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
+from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic, parameters_of_networks
 from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of, steppable_optimizer
 from rl_zoo.algorithms.on_policy.kernels.minibatches import (
     N_NETWORKS,
@@ -23,18 +26,19 @@ from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.batches import map_batch
 from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
-from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, FlatParameters, TensorOf, values_of
+from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, TensorOf, values_of
+from rl_zoo.compute.kernels.shared_parameters import SharedParameters
 from rl_zoo.compute.kernels.thread_pool import PRODUCTS_WORTH_A_THREAD, ThreadPool, split_evenly
 from rl_zoo.compute.kernels.turns import new_counters
 from rl_zoo.compute.module_watch import ModuleWatch
-from rl_zoo.compute.optimizers import as_plain
+from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
 
 _N_LOSSES = len(Losses._fields)
 _NO_FEATURE_GRADS = np.empty((0, 0, 0), np.float32)
 
 
 class KernelBackend(Backend):
-    """For a policy that `coverage.py` accepts. Between `begin` and `end`, torch's own weights are out of date."""
+    """For a policy that `coverage.py` accepts. Between `begin` and `end`, torch's CNN is out of date."""
 
     def __init__(
         self, policy: ActorCriticPolicy, rollout: Rollout, pool: ThreadPool, shares_cores_with_collector: bool = False
@@ -43,33 +47,36 @@ class KernelBackend(Backend):
         self._rollout = rollout
         self._pool = pool
         self._watch = ModuleWatch(policy, policy.optimizer)
-        self._mlps = ActorCritic(policy, batch_size=1, learns=True)
+        self._shared: list[SharedParameters] = []  # For each MLP. Empty while they have to be made anew.
         extractor = nature_cnn_of(policy)
         self._cnn = TrainingCnn(extractor, len(rollout), pool) if extractor else None
         # The MLPs' threads wait for each other by spinning, which pays only while each has a core.
         self._free_cores = max(pool.count - 1, 1) if shares_cores_with_collector else pool.count
 
     def accepts(self, settings: UpdateSettings) -> bool:
-        if not settings.objective.has_kernel() or self._watch.has_hooks() or self._watch.was_rebuilt():
+        if not settings.objective.has_kernel() or not self._watch.is_unchanged():
+            self._shared = []
             return False
+        if not self._still_shares_memory():
+            self._shared = []
+        elif not self._cnn:
+            return True
         optimizer = steppable_optimizer(self._policy)
         # Adam's bias correction here is the same for all weights, which is wrong if some were frozen for a while.
         return optimizer is not None and optimizer.has_stepped_all_alike()
 
     def begin(self, settings: UpdateSettings) -> None:
-        if settings.batch_size != self._mlps.batch_size:
-            self._mlps = ActorCritic(self._policy, settings.batch_size, learns=True)
-        optimizer = as_plain(self._policy.optimizer)
-        assert optimizer is not None
-        self._optimizer = optimizer
+        if not self._shared or settings.batch_size != self._mlps.batch_size:
+            self._build_mlps(settings.batch_size)
         self._training_kernel = settings.objective.kernel()
         self._optimizer_config = optimizer_config(
-            optimizer, settings.learning_rate, settings.max_grad_norm, optimizer.steps_taken()
+            self._optimizer, settings.learning_rate, settings.max_grad_norm, self._shared[0].steps_taken
         )
         self._mlps.optimizer_cell[0] = self._optimizer_config
         self._steps = 0
         self._samples = self._take_rollout()
-        self._transfer(FlatParameters.read, {WEIGHTS: values_of, **self._moments()})
+        if self._cnn:
+            self._transfer(self._cnn.flat.read, {WEIGHTS: values_of, **self._moments()})
 
     def run_all_minibatches(self, epoch_orders: Iterator[np.ndarray], settings: UpdateSettings) -> Tensor | None:
         """An MLP's whole update is one call, since a small minibatch takes less time than Python would between two."""
@@ -107,27 +114,47 @@ class KernelBackend(Backend):
         return torch.from_numpy(job.reports[0, :, :_N_LOSSES].sum(0)).float()
 
     def gradients(self) -> list[Tensor]:
-        return [torch.from_numpy(flat.state[GRADIENT]) for flat in self._flats]
+        return [torch.from_numpy(state[GRADIENT]) for state in self._states]
 
     def step(self, settings: UpdateSettings) -> None:
         self._steps += 1
-        squared_grad_norm = sum(self._over_columns(flat, _squared_gradient) for flat in self._flats)
+        squared_grad_norm = sum(self._over_columns(state, _squared_gradient) for state in self._states)
 
         def step_columns(state: np.ndarray, columns: slice) -> float:
             optimizer_step(state, columns.start, columns.stop, self._optimizer_config, self._steps, squared_grad_norm)
             return 0.0
 
-        for flat in self._flats:
-            self._over_columns(flat, step_columns)
+        for state in self._states:
+            self._over_columns(state, step_columns)
 
     def end(self) -> bool:
-        self._transfer(FlatParameters.write, {WEIGHTS: values_of, GRADIENT: _gradient_of, **self._moments()})
-        self._optimizer.count_steps(self._steps)
-        return all(math.isfinite(squared_norm(flat.state[WEIGHTS])) for flat in self._flats)
+        for shared in self._shared:
+            shared.count_steps(self._steps)
+        if self._cnn:
+            self._transfer(self._cnn.flat.write, {WEIGHTS: values_of, GRADIENT: _gradient_of, **self._moments()})
+            for weight in self._cnn.flat.parameters:
+                self._optimizer.state_of(weight)["step"] += self._steps
+        return all(math.isfinite(squared_norm(state[WEIGHTS])) for state in self._states)
 
-    @property
-    def _flats(self) -> list[FlatParameters]:
-        return [self._cnn.flat, *self._mlps.flats] if self._cnn else self._mlps.flats
+    def _still_shares_memory(self) -> bool:
+        """Whether the MLPs can go on as they are. A callback may have loaded other weights, or frozen a layer."""
+        if not self._shared or self._policy.optimizer is not self._optimizer.optimizer:
+            return False
+        policy_parameters, value_parameters = self._shared
+        return (
+            policy_parameters.can_be_stepped()
+            and value_parameters.can_be_stepped()
+            and policy_parameters.steps_taken == value_parameters.steps_taken
+        )
+
+    def _build_mlps(self, batch_size: int) -> None:
+        optimizer = as_plain(self._policy.optimizer)
+        assert optimizer is not None
+        self._optimizer: PlainOptimizer = optimizer
+        self._shared = [SharedParameters(weights, [], optimizer) for weights in parameters_of_networks(self._policy)]
+        mlp_states = [shared.state for shared in self._shared]
+        self._mlps: ActorCritic = ActorCritic(self._policy, mlp_states, batch_size, learns=True)
+        self._states = [self._cnn.flat.state, *mlp_states] if self._cnn else mlp_states
 
     def _take_rollout(self) -> Samples:
         rollout = self._rollout
@@ -176,19 +203,19 @@ class KernelBackend(Backend):
 
     def _run(self, job: TrainingJob) -> int:
         """Run the algorithm's kernel, on as many threads as pay. The result is the same."""
-        n_products = len(job.order) * sum(flat.state.shape[1] for flat in self._mlps.flats)
+        n_products = len(job.order) * sum(shared.state.shape[1] for shared in self._shared)
         n_parts = job.reports.shape[1]
         n_threads = min(self._free_cores, n_parts, 1 + n_products // PRODUCTS_WORTH_A_THREAD)
         return self._pool.run(lambda thread: self._training_kernel(thread, job), n_threads)
 
-    def _over_columns(self, flat: FlatParameters, work: Callable[[np.ndarray, slice], float]) -> float:
-        """Call `work` on the columns of `flat`, and sum its results. Only the CNN is large enough to share out."""
-        is_cnn = self._cnn is not None and flat is self._cnn.flat
-        slices = split_evenly(flat.state.shape[1], self._pool.count if is_cnn else 1)
+    def _over_columns(self, state: np.ndarray, work: Callable[[np.ndarray, slice], float]) -> float:
+        """Call `work` on the columns of `state`, and sum its results. Only the CNN is large enough to share out."""
+        is_cnn = self._cnn is not None and state is self._cnn.flat.state
+        slices = split_evenly(state.shape[1], self._pool.count if is_cnn else 1)
         results = [0.0] * len(slices)
 
         def work_on_slice(thread: int) -> None:
-            results[thread] = work(flat.state, slices[thread])
+            results[thread] = work(state, slices[thread])
 
         self._pool.run(work_on_slice, len(slices))
         return sum(results)
@@ -202,14 +229,13 @@ class KernelBackend(Backend):
 
         return {MOMENT_ROWS[name]: moment_named(name) for name in self._optimizer.moment_names}
 
-    def _transfer(self, copy: Callable[[FlatParameters, int, TensorOf], None], rows: dict[int, TensorOf]) -> None:
-        """Copy `rows` of the flat state from torch or to it. With a CNN, the threads share out the rows."""
-        n_threads = min(self._pool.count, len(rows)) if self._cnn else 1
+    def _transfer(self, copy: Callable[[int, TensorOf], None], rows: dict[int, TensorOf]) -> None:
+        """Copy `rows` of the CNN's flat state from torch or to it. The threads share out the rows."""
+        n_threads = min(self._pool.count, len(rows))
 
         def copy_rows(thread: int) -> None:
             for row in list(rows)[thread::n_threads]:
-                for flat in self._flats:
-                    copy(flat, row, rows[row])
+                copy(row, rows[row])
 
         self._pool.run(copy_rows, n_threads)
 

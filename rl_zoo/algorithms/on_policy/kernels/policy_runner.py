@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
-from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic
+from rl_zoo.algorithms.on_policy.kernels.actor_critic import ActorCritic, parameters_of_networks
 from rl_zoo.algorithms.on_policy.kernels.coverage import nature_cnn_of
 from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep, env_action_converter
 from rl_zoo.algorithms.on_policy.rollout import Rollout
@@ -21,7 +21,7 @@ from rl_zoo.compute.kernels.compiling import kernel
 from rl_zoo.compute.kernels.distributions import ActionHead
 from rl_zoo.compute.kernels.ensembles import MlpPass, forward, pass_for_acting, set_inputs
 from rl_zoo.compute.kernels.nature_cnn import InferenceCnn
-from rl_zoo.compute.kernels.parameters import WEIGHTS, values_of
+from rl_zoo.compute.kernels.parameters import WEIGHTS, FlatParameters, values_of
 from rl_zoo.compute.kernels.thread_pool import ThreadPool
 from rl_zoo.compute.module_watch import ModuleWatch
 
@@ -43,11 +43,14 @@ class KernelPolicy:
     """The policy as it was at the last `refresh`, for up to `n_envs` observations at a time."""
 
     def __init__(self, policy: ActorCriticPolicy, n_envs: int, pool: ThreadPool) -> None:
-        self._mlps = ActorCritic(policy, n_envs, learns=False)
+        self._flats = []
+        for parameters in parameters_of_networks(policy):
+            self._flats.append(FlatParameters([(parameter, np.asarray) for parameter in parameters], learns=False))
+        self._mlps = ActorCritic(policy, [flat.state for flat in self._flats], n_envs, learns=False)
         policy_network, value_network = map(pass_for_acting, self._mlps.networks)
         log_std = policy_network.weights[:0]
         if isinstance(policy.action_space, spaces.Box):
-            log_std = self._mlps.flats[0].views(-1)[WEIGHTS].ravel()
+            log_std = self._flats[0].views(-1)[WEIGHTS].ravel()
         self._networks = _Networks(policy_network, value_network, self._mlps.head, log_std)
         extractor = nature_cnn_of(policy)
         self._cnn = InferenceCnn(extractor, n_envs, pool) if extractor else None
@@ -59,16 +62,20 @@ class KernelPolicy:
         n_outputs = int(self._mlps.networks[0].sizes[-1])
         self._noise_size = policy.log_std.numel() if self._is_gaussian else n_outputs
         self._no_noise = np.zeros((n_envs, self._noise_size))
+        self._generator = np.random.Generator(np.random.PCG64(0))
+        self._generator_state = dict(self._generator.bit_generator.state)
 
     def refresh(self) -> None:
         """Take the policy's present weights. Call this before the first use."""
-        for flat in self._mlps.flats:
+        for flat in self._flats:
             flat.read(WEIGHTS, values_of)
         if self._cnn:
             self._cnn.flat.read(WEIGHTS, values_of)
             self._cnn.clear_cache()
-        # Seeded by torch, so that there is no further generator to seed and save.
-        self._generator = np.random.default_rng(int(torch.randint(2**62, ())))
+        # torch chooses a point in the generator's sequence, so that there is no further state to seed and save.
+        # Making a new generator would take 3% of A2C's time.
+        self._generator_state["state"]["state"] = int(torch.randint(2**62, ()))
+        self._generator.bit_generator.state = self._generator_state
 
     def draw_noise(self, count: int) -> np.ndarray:
         """The noise for sampling `count` actions. See `distributions.sample`."""
