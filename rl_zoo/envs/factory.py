@@ -48,6 +48,7 @@ from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
 from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
+from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.envs.observation_spaces import check_batchable
 from rl_zoo.errors import InputError, blame_settings
 
@@ -117,7 +118,9 @@ def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec, seed: int,
     elif spec.backend == "subproc":
         division = Division.by_env(spec.n_envs, n_cores)
     else:
-        return _InProcessBackend([make_single_env] * spec.n_envs)
+        backend = _InProcessBackend([make_single_env] * spec.n_envs)
+        backend.gives_python_integers = isinstance(backend.action_space, gym.spaces.Discrete) and is_known_code(spec)
+        return backend
     return _WorkerBackend(partial(_register_and_make, make_single_env, spec), division, seed)
 
 
