@@ -87,15 +87,23 @@ def areas_under_the_curve(algo, env, steps, **options):
     return areas
 
 
+# SB3 would take half an hour for five seeds of the entries' own networks.
+SMALL_NETWORKS = {"policy_kwargs": {"net_arch": [64, 64]}, "learning_starts": 1000}
+
+
 @pytest.mark.parametrize(
-    ("algo", "env", "steps"),
-    [("sac", "Pendulum-v1", 6000), ("td3", "Pendulum-v1", 17_000), ("dqn", "CartPole-v1", 50_000)],
+    ("algo", "env", "steps", "changes"),
+    [
+        ("sac", "Pendulum-v1", 8000, SMALL_NETWORKS),
+        ("td3", "Pendulum-v1", 12_000, SMALL_NETWORKS),
+        ("dqn", "CartPole-v1", 50_000, {}),
+    ],
 )
-def test_off_policy_learning_curves_agree_with_sb3s(algo, env, steps):
+def test_off_policy_learning_curves_agree_with_sb3s(algo, env, steps, changes):
     """An update whose target networks stand still shows that the comparison can fail."""
-    ours = Interval.of(areas_under_the_curve(algo, env, steps, core="fast"))
-    sb3s = Interval.of(areas_under_the_curve(algo, env, steps, core="sb3"))
-    broken = Interval.of(areas_under_the_curve(algo, env, steps, core="fast", hyperparams={"tau": 1e-9}))
+    ours = Interval.of(areas_under_the_curve(algo, env, steps, core="fast", hyperparams=changes))
+    sb3s = Interval.of(areas_under_the_curve(algo, env, steps, core="sb3", hyperparams=changes))
+    broken = Interval.of(areas_under_the_curve(algo, env, steps, core="fast", hyperparams=changes | {"tau": 1e-9}))
     print(algo, env, "ours:", ours, "SB3's:", sb3s, "broken:", broken)
     assert ours.overlaps(sb3s)
     assert not broken.overlaps(sb3s)
