@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -43,6 +43,8 @@ class EpisodeReporter(gym.Wrapper):
         self._max_steps = max_steps
         self._monitor = monitor
         self._episode_length = 0
+        self._first_observation: object = None
+        self._is_resting = False
 
     @property
     def running_score(self) -> float:
@@ -53,15 +55,23 @@ class EpisodeReporter(gym.Wrapper):
         """Return `function(self)`. Through `env_method`, this runs code in whichever process holds the env."""
         return function(self)
 
+    def rest_until_reset(self) -> None:
+        """Have each step return the episode's first observation and no reward, without stepping the env."""
+        self._is_resting = True
+
     def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> ResetResult:
         rewards_before = self._monitor.rewards
         result = self.env.reset(seed=seed, options=options)
+        self._first_observation = result[0]
+        self._is_resting = False
         # After a lost life, a wrapper swallows the reset. One that reaches `Monitor` makes it start a new list.
         if self._monitor.rewards is not rewards_before:
             self._episode_length = 0
         return result
 
     def step(self, action: object) -> StepResult:
+        if self._is_resting:
+            return self._first_observation, 0.0, False, False, {}
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episode_length += 1
         is_capped = self._episode_length >= self._max_steps
@@ -149,6 +159,8 @@ class ReportingBackend(VecEnv):
     # `make_env` sets these.
     reporter: BatchReporter
     carried_state: "CarriedState"
+    # Whether no code could notice that an env is no longer stepped. See `rest_env`.
+    envs_may_rest = False
 
     def reset(self) -> VecEnvObs:
         observations = super().reset()  # type: ignore[safe-super]
@@ -169,6 +181,27 @@ def backends_of(env: VecEnv) -> list[ReportingBackend]:
         assert isinstance(backend, ReportingBackend), "the env was not built by make_env"
         backends.append(backend)
     return backends
+
+
+@runtime_checkable
+class _RestsItsEnvs(Protocol):
+    """A backend that has no `EpisodeReporter` for each env, and lets one rest in its own way."""
+
+    def rest_env(self, index: int) -> None: ...
+
+
+def rest_env(env: VecEnv, index: int) -> None:
+    """Say that one env, whose episode has just ended, is of no interest until the next reset.
+
+    Where that is possible and safe, it is no longer stepped. Any other env goes on as before.
+    """
+    backend = env.unwrapped
+    if not isinstance(backend, ReportingBackend) or not backend.envs_may_rest:
+        return
+    if isinstance(backend, _RestsItsEnvs):
+        backend.rest_env(index)
+    elif backend.has_attr("rest_until_reset"):
+        backend.env_method("rest_until_reset", indices=index)
 
 
 def log_episodes(

@@ -78,11 +78,12 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
     protocol = atari_protocol(spec)
     with blame_settings(f"cannot make {spec.id}"):
         if protocol is not None and protocol.is_native:
-            backend = _make_native_atari(protocol, spec.n_envs, n_threads, render_mode)
+            backend = _make_native_atari(protocol, spec, n_threads, render_mode)
         else:
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
             backend = _vectorize(make_single_env, spec, seed, n_threads)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
+        backend.envs_may_rest = not spec.training and is_known_code(spec)
         env = _add_vector_wrappers(backend, spec)
         backend.carried_state = CarriedState(env, backend)
         env.seed(seed)
@@ -106,9 +107,10 @@ def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
 
 
 def _make_native_atari(
-    protocol: AtariProtocol, n_envs: int, n_threads: int, render_mode: str | None
+    protocol: AtariProtocol, spec: EnvSpec, n_threads: int, render_mode: str | None
 ) -> ReportingBackend:
-    return _NativeAtariBackend(protocol, n_envs, n_threads, render=render_mode is not None)
+    render = render_mode is not None
+    return _NativeAtariBackend(protocol, spec.n_envs, n_threads, render=render, may_rest=not spec.training)
 
 
 def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec, seed: int, n_cores: int) -> ReportingBackend:

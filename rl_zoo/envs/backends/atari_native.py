@@ -15,6 +15,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.envs.atari_protocol import NO_FRAME_CAP, AtariProtocol
+from rl_zoo.envs.backends.atari_separate import SeparateEmulators
 from rl_zoo.envs.gym_types import Info, ResetOptions
 
 _FRAMES_PER_SECOND = 60
@@ -25,13 +26,20 @@ class NativeAtariEnv(VecEnv):
     """Plays `n_envs` games under `protocol`.
 
     An observation is one grey frame of shape (screen_size, screen_size, 1), as `AtariWrapper` gives, so the vector
-    wrappers on top are the same for both Atari backends.
+    wrappers on top are the same for both Atari backends. With `may_rest`, a game can be left out of further steps.
     """
 
-    def __init__(self, protocol: AtariProtocol, n_envs: int, n_threads: int, render: bool = False) -> None:
+    def __init__(
+        self, protocol: AtariProtocol, n_envs: int, n_threads: int, render: bool = False, may_rest: bool = False
+    ) -> None:
         self.protocol = protocol
         frame_shape = (protocol.screen_size, protocol.screen_size)
-        self._emulators = _make_emulators(protocol, n_envs, n_threads, frame_shape, grayscale=True)
+        self._emulators: AtariVectorEnv | SeparateEmulators
+        if may_rest and n_envs > 1 and not render:
+            singles = [_make_emulators(protocol, 1, 1, frame_shape, grayscale=True) for _ in range(n_envs)]
+            self._emulators = SeparateEmulators(singles, n_threads)
+        else:
+            self._emulators = _make_emulators(protocol, n_envs, n_threads, frame_shape, grayscale=True)
 
         # ale-py's env cannot render. A second one in colour, given the same seeds and actions, stays in step with it.
         self._render_emulators: AtariVectorEnv | None = None
@@ -119,6 +127,11 @@ class NativeAtariEnv(VecEnv):
         if self.protocol.clip_reward:
             rewards = np.sign(rewards)
         return frames, rewards.astype(np.float32), dones, infos
+
+    def rest_env(self, index: int) -> None:
+        """Leave one game as it stands until the next reset, if its emulator can be stopped alone."""
+        if isinstance(self._emulators, SeparateEmulators):
+            self._emulators.rest(index)
 
     def _reset_emulators(self, seeds: np.ndarray | None = None, options: ResetOptions | None = None) -> np.ndarray:
         """Start new games, in all envs or in those of a `reset_mask`, and return the frames of all envs."""

@@ -14,7 +14,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.agents.composite import is_composite
 from rl_zoo.algorithms.build import core_of
 from rl_zoo.algorithms.core import Predictor
+from rl_zoo.config.spec import EnvSpec
+from rl_zoo.envs.episodes import rest_env
+from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.runs.scores import Scores
+
+# Beyond this, the policy's share of a step is small, and each further env still has to be made and kept in memory.
+_MAX_ENVS_BY_DEFAULT = 10
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,13 @@ class _MaskedPlayer:
 Player = BaseAlgorithm | Predictor
 
 
+def default_env_count(spec: EnvSpec, n_episodes: int) -> int:
+    """How many envs share `n_episodes` unless the user says: one for each, where further instances are safe."""
+    if not is_known_code(spec):
+        return 1
+    return min(n_episodes, _MAX_ENVS_BY_DEFAULT)
+
+
 def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
     """Reset the env, then step it without end, and yield the episodes that each step completes."""
     observations: Any = env.reset()
@@ -75,9 +88,10 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
         episode_starts = dones
         wrapped_returns += rewards
         finished_episodes = []
-        for env_index, info in enumerate(infos):
+        for env_index in dones.nonzero()[0].tolist():
+            info = infos[env_index]
             # A lost Atari life is done too, but only the end of the game has "episode".
-            if dones[env_index] and "episode" in info:
+            if "episode" in info:
                 finished_episodes.append(_finished_episode(env_index, info, float(wrapped_returns[env_index])))
                 wrapped_returns[env_index] = 0
         yield finished_episodes
@@ -119,6 +133,8 @@ def score_episodes(
             if episodes_left[episode.env_index] > 0:
                 episodes_left[episode.env_index] -= 1
                 episodes.append(episode)
+            if episodes_left[episode.env_index] == 0:
+                rest_env(env, episode.env_index)
         if on_step:
             on_step()
     return to_scores(episodes)
@@ -138,6 +154,7 @@ def score_steps(model: BaseAlgorithm, env: VecEnv, min_timesteps: int, determini
                 episodes.append(episode)
                 if has_played_enough:
                     active_envs.remove(episode.env_index)
+                    rest_env(env, episode.env_index)
         if not active_envs:
             break
     return to_scores(episodes)
