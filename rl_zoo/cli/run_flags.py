@@ -158,9 +158,17 @@ _OUR_CORE = [
 ]
 
 _EVALUATING_AND_SAVING = [
-    Flag("--eval-freq", "Evaluate the agent every N env steps, and at the end. A negative N turns evaluation off."),
+    Flag(
+        "--eval-freq",
+        "Evaluate the agent every N env steps, and at the end. A negative N turns evaluation off.",
+        default_text="25000, or a multiple of it where evaluating would take over 4% of the run",
+    ),
     Flag("--eval-episodes", "The number of episodes in each evaluation."),
-    Flag("--n-eval-envs", "The number of envs that share the episodes of an evaluation."),
+    Flag(
+        "--n-eval-envs",
+        "The number of envs that share the episodes of an evaluation.",
+        default_text="one for each episode, up to 10; 1 if the env or a wrapper is your own code",
+    ),
     Flag("--save-freq", "Save a checkpoint of the model every N env steps.", default_text="no checkpoints"),
     Flag("--keep-checkpoints", "Keep only the latest N checkpoints.", default_text="keep all"),
     Flag(

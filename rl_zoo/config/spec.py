@@ -108,9 +108,9 @@ class RunSpec:
     vec_env: VecBackend = option("auto", Role.HARDWARE)
     gym_packages: tuple[str, ...] = option((), Role.INPUT)
     eval_env_kwargs: FrozenMap = option(EMPTY, Role.TASK)
-    eval_freq: int = option(25_000, Role.OUTPUT)
+    eval_freq: int | None = option(None, Role.OUTPUT)
     eval_episodes: int = option(5, Role.SCORING)
-    n_eval_envs: int = option(1, Role.SCORING)
+    n_eval_envs: int | None = option(None, Role.SCORING)
     save_freq: int = option(-1, Role.OUTPUT)
     keep_checkpoints: int | None = option(None, Role.OUTPUT)
     state_interval: float | None = option(None, Role.OUTPUT)
@@ -151,10 +151,15 @@ class RunSpec:
         )
 
     @property
+    def evaluates(self) -> bool:
+        """Whether the agent is evaluated at all. With `eval_freq` at None, the run spaces its evaluations itself."""
+        return self.eval_freq is None or self.eval_freq > 0
+
+    @property
     def evaluation_env(self) -> EnvSpec:
         """The vector env in which the agent is evaluated during training."""
         kwargs = self.hp.env_kwargs | self.eval_env_kwargs
-        return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs, groups=1, training=False)
+        return replace(self.training_env, kwargs=kwargs, n_envs=self.n_eval_envs or 1, groups=1, training=False)
 
 
 def options_with_role(*roles: Role) -> tuple[str, ...]:

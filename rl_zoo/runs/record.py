@@ -70,6 +70,9 @@ class RunRecord:
     timesteps: int = 0
     total_timesteps: int
     steps_per_second: float = 0.0
+    # Evaluation includes writing its scores and the best model. Neither of the two includes starting up.
+    training_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
     best_mean_reward: float | None = None
     start_time: str = field(default_factory=now)
     end_time: str | None = None

@@ -46,10 +46,10 @@ def test_a_settings_role_decides_whether_it_makes_another_run(flags, difference,
     ],
 )
 def test_the_options_left_to_us_are_listed_as_automatic(line, automatic):
-    assert set(planned(line).automatic) == automatic
+    assert set(planned(f"{line} --n-eval-envs 1").automatic) == automatic
 
 
 def test_settling_an_option_leaves_the_original_run_as_it_was():
-    run = planned("--seed 1 --core fast")
+    run = planned("--seed 1 --core fast --n-eval-envs 1")
     run.with_settled_option("device", "cpu")
     assert run.automatic == []

@@ -23,11 +23,13 @@ from rl_zoo.config.values import Component, thaw
 from rl_zoo.console import warn
 from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
+from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.envs.normalization import inherit_statistics
 from rl_zoo.errors import InputError, blame, blame_settings
 from rl_zoo.saving.importers.sb3_agent import UserHints, warm_start_notice
 from rl_zoo.saving.importers.sb3_replay_buffer import load_replay_buffer
 from rl_zoo.saving.saved_agent import SavedAgent
+from rl_zoo.workflows.playing.scoring import default_env_count
 from rl_zoo.workflows.training.backend_choice import choose_backend
 from rl_zoo.workflows.training.early_stopping import check_early_stopping, give_parent
 from rl_zoo.workflows.training.her_warm_up import check_her_warm_up
@@ -104,9 +106,9 @@ def assemble(
         check_her_warm_up(spec, model, env)
 
     evaluation_env = None
-    if spec.eval_freq > 0:
+    if spec.evaluates:
         with own_randomness(model, spec.seed):  # So that a seed learns the same with evaluation as without.
-            evaluation_env = make_env(env_spec_for(spec.algo, spec.evaluation_env), spec.seed, spec.num_threads)
+            evaluation_env = _make_evaluation_env(spec)
         stack.callback(evaluation_env.close)
         with blame_settings("--eval-env-kwargs"):
             check_fits(model, evaluation_env)
@@ -135,6 +137,15 @@ def _make_training_env(spec: RunSpec) -> VecEnv:
     if spec.algo == "ars":  # It plays one env at a time, and takes `n_envs` as its number of worker processes.
         env_spec = replace(env_spec, n_envs=1)
     set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.
+    return make_env(env_spec, spec.seed, spec.num_threads)
+
+
+def _make_evaluation_env(spec: RunSpec) -> VecEnv:
+    env_spec = env_spec_for(spec.algo, spec.evaluation_env)
+    is_small = env_spec.n_envs <= default_env_count(env_spec, spec.eval_episodes)
+    if env_spec.backend in ("subproc", "workers") and is_small and is_known_code(env_spec):
+        # The scores are the same in this process, and a few episodes do not repay starting others.
+        env_spec = replace(env_spec, backend="dummy")
     return make_env(env_spec, spec.seed, spec.num_threads)
 
 

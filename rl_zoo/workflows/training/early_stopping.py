@@ -65,7 +65,7 @@ def check_early_stopping(spec: RunSpec, callbacks: Iterable[BaseCallback]) -> No
     """Refuse a callback that stops by the scores in a run that it could never stop."""
     for listener in score_listeners(callbacks):
         name = type(listener.callback).__name__
-        if spec.eval_freq <= 0:
+        if not spec.evaluates:
             raise InputError(f"callback {name} goes by the evaluations, which are off; give a positive --eval-freq")
         if spec.algo == "ars":
             raise InputError(f"callback {name} cannot stop ARS, which ignores what its callbacks return")

@@ -1,6 +1,6 @@
 """Scores a model during training, and keeps the history of those scores and the best model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.saving.saved_agent import best_score
 from rl_zoo.workflows.playing.scoring import score_episodes
 from rl_zoo.workflows.training.early_stopping import AfterEvaluationCallback
+from rl_zoo.workflows.training.evaluation_spacing import SHORTEST_INTERVAL, affordable_interval
 from rl_zoo.workflows.training.model_files import ModelFiles
 
 
@@ -47,6 +48,17 @@ class Evaluator:
             return True
         # The step alone does not tell, since an update changes the weights and takes no step.
         return not all(map(torch.equal, self._scored_weights, self._copy_weights()))
+
+    @property
+    def interval(self) -> int:
+        """The next evaluation is due at a multiple of this many steps."""
+        if self._spec.eval_freq is not None:
+            return self._spec.eval_freq
+        lengths = self._expected_lengths()
+        # A callback for early stopping counts its patience in evaluations, so those have to keep their pace.
+        if self._listeners or not lengths:
+            return SHORTEST_INTERVAL
+        return affordable_interval(self._spec, lengths)
 
     def rewind_to(self, timesteps: int) -> None:
         """For a resumed run: take over the evaluations up to `timesteps`, and drop the later ones."""
@@ -91,6 +103,16 @@ class Evaluator:
 
         remark = " (new best)" if is_best else ""
         make_printer(self._spec.verbose)(f"Evaluation at {timesteps:,} steps: {scores}{remark}")
+
+    def _expected_lengths(self) -> Sequence[float]:
+        """The lengths that the next evaluation's episodes are likely to have, or none if nothing tells."""
+        if self._history:
+            return self._history[max(self._history)].lengths
+        # A new agent's first evaluation gives all seeds a common start. A trained agent's may be too long for that.
+        if not self._spec.trained_agent or not self._model.ep_info_buffer:
+            return []
+        mean_length = float(np.mean([episode["l"] for episode in self._model.ep_info_buffer]))
+        return [mean_length] * self._spec.eval_episodes
 
     def _copy_weights(self) -> list[torch.Tensor]:
         return [weight.detach().to("cpu", copy=True) for weight in self._model.policy.parameters()]

@@ -19,6 +19,7 @@ from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.importers.sb3_agent import KEYS_OF_THE_WEIGHTS, UserHints
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
+from rl_zoo.workflows.playing.scoring import default_env_count
 
 # These values leave a choice to us. A run that is resumed has made it already.
 _LEFT_TO_US = {("seed",): "-1", ("core",): "auto", ("vec_env",): "auto"}
@@ -40,6 +41,9 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     # Settled here and recorded, so that a run keeps its core even if a later release would choose another.
     if resolved.spec.core == "auto":
         resolved = resolved.with_settled_option("core", choose_core(resolved.spec).core)
+    if resolved.spec.n_eval_envs is None:
+        n_eval_envs = default_env_count(resolved.spec.evaluation_env, resolved.spec.eval_episodes)
+        resolved = resolved.with_settled_option("n_eval_envs", n_eval_envs)
     check_core_options(resolved.spec)
     check_device_name(resolved.spec.device)
     _check_can_upload(resolved.spec)

@@ -80,6 +80,7 @@ class Resumption:
             new,
             timesteps=self.timesteps,
             best_mean_reward=old.best_mean_reward,
+            evaluation_seconds=old.evaluation_seconds,
             overridden=old.overridden,
             requested=old.requested,
             start_time=old.start_time,

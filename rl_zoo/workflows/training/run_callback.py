@@ -10,6 +10,7 @@ from rl_zoo.console import ShowProgress, warn
 from rl_zoo.errors import CalledOffError
 from rl_zoo.runs.record import Status, now
 from rl_zoo.saving.model_file import check_weights
+from rl_zoo.workflows.training.evaluation_spacing import SHORTEST_INTERVAL
 from rl_zoo.workflows.training.evaluator import Evaluator
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.model_files import ModelFiles
@@ -57,7 +58,9 @@ class RunCallback(BaseCallback):
         self._hooks = hooks
         self._budget = files.spec.hp.n_timesteps
         self._checkpoints = Threshold(files.spec.save_freq)
-        self._evaluations = Threshold(files.spec.eval_freq)
+        # At each of these steps, the evaluator's present interval decides whether there is an evaluation.
+        eval_freq = files.spec.eval_freq
+        self._evaluations = Threshold(SHORTEST_INTERVAL if eval_freq is None else eval_freq)
         # This one moves forward by the length of each evaluation, so that those are not counted.
         self._started_at = time.monotonic()
         self._checked_at = self._started_at
@@ -92,7 +95,8 @@ class RunCallback(BaseCallback):
             self._files.save_checkpoint(timesteps)
             self.has_new_checkpoint = True
         # Of several that fall due at once, all would score the same weights.
-        due = self._evaluations.due(self.num_timesteps)
+        passed = self._evaluations.due(self.num_timesteps)
+        due = [timesteps for timesteps in passed if timesteps % self._evaluator.interval == 0]
         # From the budget on, the evaluation of the final weights takes its place.
         if due and due[-1] < self._budget:
             self._evaluate(due[-1])
@@ -135,6 +139,7 @@ class RunCallback(BaseCallback):
     def _update_progress(self) -> None:
         record = self.record
         record.timesteps = int(self.model.num_timesteps)
+        record.training_seconds = round(self.training_seconds, 3)
         record.steps_per_second = round(record.timesteps / max(self.training_seconds, 1e-9), 1)
         recent_returns = [episode["r"] for episode in self.model.ep_info_buffer or ()]
         reward = f"{np.mean(recent_returns):,.1f}" if recent_returns else "-"
@@ -146,12 +151,14 @@ class RunCallback(BaseCallback):
         evaluation_started_at = time.monotonic()
         try:
             scores = self._evaluator.score(timesteps, on_step=self._check_time_to_evaluate)
+            self._evaluator.report(timesteps, scores)
         except _StoppingSoonError:
             warn(f"leaving out the evaluation at {timesteps:,} steps, so as to stop in time")
             return False
         finally:
-            self._started_at += time.monotonic() - evaluation_started_at
-        self._evaluator.report(timesteps, scores)
+            seconds = time.monotonic() - evaluation_started_at
+            self._started_at += seconds
+            self.record.evaluation_seconds = round(self.record.evaluation_seconds + seconds, 3)
         if not self._hooks.on_evaluation(timesteps, scores.mean_reward):
             raise CalledOffError("pruned")
         return True

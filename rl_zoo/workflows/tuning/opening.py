@@ -1,5 +1,7 @@
 """Starts a study, or checks that a command may continue the one that is stored."""
 
+from typing import cast
+
 import optuna
 from optuna.study import StudyDirection
 
@@ -70,6 +72,8 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
             raise _refusal(study, "was made by RL Zoo or another tool, and takes no trials of ours")
         return None
 
+    # The number of envs decides which episodes are played, and release 0.1 took one by default.
+    task.max_eval_envs = min(task.max_eval_envs, cast(int, header.identity["n_eval_envs"]))
     for key, value in task.identity().items():
         # A key that the header lacks came with a later release, or did not matter to the first command.
         if key in header.identity and header.identity[key] != value:

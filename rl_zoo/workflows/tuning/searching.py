@@ -178,13 +178,15 @@ class Search:
         What it reports is the mean of that evaluation and the final scores of the trial's earlier runs.
         """
         evaluations_per_run = self._task.n_evaluations
+        eval_freq = spec.eval_freq
+        assert eval_freq is not None, "a study sets it for each run"
 
         def should_continue(steps: int, mean_reward: float) -> bool:
             is_final = steps >= spec.hp.n_timesteps
             if steps < steps_before_pruning(spec.hp) and not is_final:
                 return True
 
-            evaluation_in_run = evaluations_per_run if is_final else steps // spec.eval_freq
+            evaluation_in_run = evaluations_per_run if is_final else steps // eval_freq
             evaluation_in_trial = len(earlier_scores) * evaluations_per_run + evaluation_in_run
             score = fmean([*earlier_scores, self._header.scaled_score(spec.env, mean_reward)])
             try:

@@ -45,6 +45,7 @@ class Task:
     - `space`: the dimensions that are searched.
     - `cores`: for each env, the core that trials run on. If `is_core_automatic`, a continued study replaces them.
     - `backends`: for each env, what `--vec-env auto` stands for. It is empty until the study is started or continued.
+    - `max_eval_envs`: the limit on the default of `--n-eval-envs`. A continued study lowers it to its own count.
     """
 
     space: list[Dimension]
@@ -67,6 +68,8 @@ class Task:
         self.is_core_automatic = "core" in plans[0].automatic
         self.backends: dict[str, VecBackend] = {}
         self._trains_here = trains_here
+        self.max_eval_envs = min(spec.evaluation_env.n_envs for spec in self.entries.values())
+        self._are_eval_envs_automatic = "n_eval_envs" in plans[0].automatic
         self.name = options.study_name or "+".join(options.envs or [self.spec.env])
 
         self.use_space(search.read_space(self._space_file()))
@@ -117,7 +120,8 @@ class Task:
         """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
         from_trial = [] if drawn is None else self._settings_from(drawn, env)
         settings = [*self._from_experiment, *from_trial, *self._from_command, _env_setting(env)]
-        return self._on_backend_of_study(_plan_on_core(settings, self.cores[env]))
+        plan = self._on_backend_of_study(_plan_on_core(settings, self.cores[env]))
+        return replace(plan, spec=self._with_eval_envs_of_study(plan.spec))
 
     def plan_all_envs(self, drawn: Mapping[str, object] | None) -> dict[str, ResolvedRun]:
         return {env: self.plan(env, drawn) for env in self.entries}
@@ -139,7 +143,7 @@ class Task:
     def identity(self) -> dict[str, object]:
         """Return what trials must share for their scores to be comparable, as JSON data with keys fit for messages."""
         identity: dict[str, object] = {"env": list(self.entries), "seeds_per_trial": self.options.seeds_per_trial}
-        options = export_spec(self.spec)
+        options = export_spec(self._with_eval_envs_of_study(self.spec))
         identity |= {name: options[name] for name in _SHARED_OPTIONS}
         identity["trained_agent"] = _checksum(self.spec.trained_agent)
         if self.options.pruner != "none":  # A pruner compares the n-th evaluations of the trials.
@@ -159,6 +163,11 @@ class Task:
         if backend == "workers" and runs_users_code(spec) and not runs_users_code(self.entries[spec.env]):
             return plan  # A drawn value has brought in code that could notice workers.
         return replace(plan, spec=replace(spec, vec_env=backend))
+
+    def _with_eval_envs_of_study(self, spec: RunSpec) -> RunSpec:
+        if not self._are_eval_envs_automatic:
+            return spec
+        return replace(spec, n_eval_envs=min(spec.evaluation_env.n_envs, self.max_eval_envs))
 
     def _space_file(self) -> Path:
         if self.options.search_space:
