@@ -1,11 +1,13 @@
 """These emulators play side by side as those of ale-py's vector env do, but each of them can rest."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
+from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.gym_types import ResetOptions
 
 AleInfo: TypeAlias = dict[str, np.ndarray]
@@ -21,7 +23,8 @@ class SeparateEmulators:
 
     def __init__(self, emulators: Sequence[AtariVectorEnv], n_threads: int) -> None:
         self._emulators = emulators
-        self._n_threads = n_threads
+        # Where every core may be used, the system shares them out better than taking turns would.
+        self._n_threads = len(emulators) if n_threads >= usable_cores() else n_threads
         self.ale = emulators[0].ale
         self.single_action_space = emulators[0].single_action_space
 
@@ -43,10 +46,10 @@ class SeparateEmulators:
             indices = self._playing
         else:
             indices = np.flatnonzero(options["reset_mask"]).tolist()
-        for position, index in enumerate(indices):
-            own_seed = None if seed is None else int(seed[position])
-            frames, info = self._emulators[index].reset(seed=own_seed)
-            self._keep(index, frames, info)
+        seeds = [None] * len(indices) if seed is None else seed.tolist()
+        # A seed makes an emulator load its game again, which takes as long as hundreds of steps.
+        with ThreadPoolExecutor(self._n_threads) as threads:
+            list(threads.map(self._reset_one, indices, seeds))
         return self._frames.copy(), self._copy_counters()
 
     def send(self, actions: np.ndarray) -> None:
@@ -77,6 +80,10 @@ class SeparateEmulators:
     def close(self) -> None:
         for emulator in self._emulators:
             emulator.close()
+
+    def _reset_one(self, index: int, seed: int | None) -> None:
+        frames, info = self._emulators[index].reset(seed=seed)
+        self._keep(index, frames, info)
 
     def _start(self, index: int) -> None:
         self._emulators[index].send(self._actions[index : index + 1])
