@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_zoo.algorithms.core import CoreName, Predictor
+from rl_zoo.algorithms.late_kernels import with_late_kernels
 from rl_zoo.algorithms.off_policy.backends import FastestBackend, graph_recorder, kernel_layouts, why_no_kernels
 from rl_zoo.algorithms.off_policy.collector import ReplayCollector
 from rl_zoo.algorithms.sb3_core import Sb3Core
@@ -72,10 +74,17 @@ class OffPolicyCore(Sb3Core):
         return [f"no CPU kernels, since {obstacle}" if obstacle else "CPU kernels"]
 
     def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
-        """Through the kernels, if training has loaded them anyway."""
+        """Through the kernels, at once if training has loaded them anyway."""
+        plain = super().predictor(n_envs, deterministic)
+        if why_no_kernels(self.model, self.options):
+            return plain
+        make_kernel_predictor = partial(self._kernel_predictor, n_envs, deterministic)
+        if self._has_used_kernels:
+            return make_kernel_predictor()
+        return with_late_kernels(self.model, deterministic, plain, make_kernel_predictor)
+
+    def _kernel_predictor(self, n_envs: int, deterministic: bool) -> Predictor:
         model = self.model
-        if not self._has_used_kernels or why_no_kernels(model, self.options):
-            return super().predictor(n_envs, deterministic)
         policy = model._kernel_backend_class().copy_of_policy(kernel_layouts(model, self.options))
 
         def predict(observations: ArrayBatch, episode_starts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The `Core` of every on-policy model of ours: it sets up a loop, runs it, and answers for it meanwhile."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import get_device
 
 from rl_zoo.algorithms.core import CoreName, CoreState, Predictor
+from rl_zoo.algorithms.late_kernels import with_late_kernels
 from rl_zoo.algorithms.on_policy.backends import BackendChooser, why_no_kernels
 from rl_zoo.algorithms.on_policy.bookkeeping import Sb3Bookkeeper
 from rl_zoo.algorithms.on_policy.loops import PendingUpdate, SebulbaLoop, SynchronousLoop, clone_policy
@@ -16,6 +18,7 @@ from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
+from rl_zoo.compute.torch_threads import usable_threads
 from rl_zoo.snapshot import capture, restore
 
 if TYPE_CHECKING:
@@ -92,15 +95,22 @@ class OnPolicyCore(Sb3Core):
         self._resumed_update = restore(state.shared.get("pending_update"))
 
     def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
-        """Through the kernels, if training has loaded them anyway."""
+        """Through the kernels, at once if training has loaded them anyway."""
         # SB3 plays with the gSDE noise that it drew last, which the kernels do not have.
         needs_sb3s_noise = self.model.use_sde and not deterministic
-        if not self._has_used_kernels or needs_sb3s_noise or why_no_kernels(self.options, self.model.policy):
-            return super().predictor(n_envs, deterministic)
+        plain = super().predictor(n_envs, deterministic)
+        if needs_sb3s_noise or why_no_kernels(self.options, self.model.policy):
+            return plain
+        make_kernel_predictor = partial(self._kernel_predictor, n_envs, deterministic)
+        if self._has_used_kernels:
+            return make_kernel_predictor()
+        return with_late_kernels(self.model, deterministic, plain, make_kernel_predictor)
+
+    def _kernel_predictor(self, n_envs: int, deterministic: bool) -> Predictor:
         from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicy
         from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
-        policy = KernelPolicy(self.model.policy, n_envs, ThreadPool())
+        policy = KernelPolicy(self.model.policy, n_envs, ThreadPool(usable_threads()))
         policy.refresh()
 
         def predict(observations: ArrayBatch, episode_starts: np.ndarray) -> np.ndarray:
