@@ -3,6 +3,7 @@
     python scripts/benchmark.py                 # Alien
     python scripts/benchmark.py all --turns 5
     python scripts/benchmark.py --dense [RUN]   # our CNN kernels against our plain torch path; RUN is a trained agent
+    python scripts/benchmark.py --evaluation [RUN]   # the share of default evaluation; RUN is a trained Alien agent
     python scripts/benchmark.py --neighbours    # two runs at once, for each algorithm or for those named
     python scripts/benchmark.py --scaling       # --vec-env workers against dummy, on an env that takes 1 ms a step
 
@@ -26,6 +27,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import timing_file
 
 from rl_zoo.cpu_count import usable_cores
@@ -89,6 +91,15 @@ NEIGHBOURS = {
     "tqc": "--algo tqc --env Pendulum-v1 -n 100 hp.learning_starts=1",
     "trpo": "--algo trpo --env CartPole-v1 -n 6144",
 }
+
+
+# Whole commands with default evaluation. Where there is no -n, the budget is the table's.
+EVALUATED = {
+    "PPO on CartPole-v1": "--algo ppo --env CartPole-v1",
+    "PPO on LunarLander-v3": "--algo ppo --env LunarLander-v3 -n 250000",
+    "SAC on Pendulum-v1": "--algo sac --env Pendulum-v1",
+}
+EVALUATED_ALIEN = "--algo ppo --env Alien-v5 -n 50000"
 
 
 class Measurement(NamedTuple):
@@ -225,6 +236,33 @@ def scaling(turns: int) -> None:
     print(f"| {n_cores} | {n_envs} | {dummy:,.0f} | {workers:,.0f} | {workers / dummy / n_cores:.0%} |")
 
 
+def evaluation_row(title: str, flags: Sequence[str]) -> str:
+    """Train once with default evaluation, and give the run's own account of its time."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "rl_zoo.train", *flags, "--seed", "0", "--verbose", "0", "-f", folder]
+        started = time.perf_counter()
+        subprocess.run(command, cwd=SCRIPTS.parent, check=True)
+        seconds = time.perf_counter() - started
+        (run,) = Path(folder).glob("*/*")
+        record = json.loads((run / "run.json").read_text(encoding="utf-8"))
+        with np.load(run / "evaluations.npz") as evaluations:
+            lengths = evaluations["ep_lengths"]  # (n_evaluations, n_episodes)
+    cells = [title, f"{record['timesteps']:,}", f"{seconds:.0f}", f"{record['timesteps'] / seconds:,.0f}"]
+    cells += [str(len(lengths)), f"{lengths[-1].mean():,.0f}", f"{record['evaluation_seconds']:.2f}"]
+    cells.append(f"{record['evaluation_seconds'] / seconds:.1%}")
+    return f"| {' | '.join(cells)} |"
+
+
+def with_evaluation(alien_run: str) -> None:
+    cases = {title: flags.split() for title, flags in EVALUATED.items()}
+    if alien_run:
+        cases["PPO on Alien-v5, with -i"] = [*EVALUATED_ALIEN.split(), "-i", str(Path(alien_run).absolute())]
+    print("| Whole command | Steps | Seconds | Steps/s | Evaluations | Last episodes' length | Evaluating, s | Share |")
+    print("|---|---|---|---|---|---|---|---|")
+    for title, flags in cases.items():
+        print(evaluation_row(title, flags), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"all, or any of {', '.join(WORK)} [alien]")
@@ -232,9 +270,13 @@ def main() -> None:
     parser.add_argument("--dense", nargs="?", const="", metavar="RUN")
     parser.add_argument("--neighbours", nargs="*", choices=list(NEIGHBOURS), metavar="NAME")
     parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("--evaluation", nargs="?", const="", metavar="RUN")
     arguments = parser.parse_args()
     if arguments.scaling:
         scaling(arguments.turns)
+        return
+    if arguments.evaluation is not None:
+        with_evaluation(arguments.evaluation)
         return
     if arguments.neighbours is not None:
         as_neighbours(arguments.neighbours or list(NEIGHBOURS), arguments.turns)
