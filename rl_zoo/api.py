@@ -7,10 +7,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.vec_env import VecEnv
+
 from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.config.resolve import resolve_play, split_off_options
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
+from rl_zoo.envs.batched.given import registered
+from rl_zoo.envs.batched.interface import is_vector_env
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.experiments import dispatch
@@ -42,7 +47,7 @@ _OPTIONS_FOR_A_LOADED_AGENT = {"episodes", "seed", "n_envs", "deterministic", "n
 
 def train(
     algo: str | None = None,
-    env: str | None = None,
+    env: str | VectorEnv | VecEnv | None = None,
     *,
     n_timesteps: float | None = None,
     hyperparams: Mapping[str, object] | None = None,
@@ -54,7 +59,18 @@ def train(
     `hyperparams` replace those of the env's entry, and `env_kwargs` are merged into the entry's. `options` are the
     long flags of `rl_zoo train` with underscores, such as `seed` or `log_folder`. An option that is None keeps its
     default.
+
+    `env` may also be a Gymnasium `VectorEnv` or an SB3 `VecEnv`. It is left open, and the run is not evaluated.
     """
+    if isinstance(env, VecEnv) or is_vector_env(env):
+        if env_kwargs or options.get("eval_freq") not in (None, 0, -1):
+            raise InputError(
+                "env_kwargs and evaluation need an env that can be made; register it with a vector_entry_point"
+            )
+        with registered(env) as env_id:
+            hyperparams = {"n_envs": env.num_envs, **(hyperparams or {})}
+            options = {**options, "eval_freq": -1}
+            return train(algo, env_id, n_timesteps=n_timesteps, hyperparams=hyperparams, env_kwargs=None, **options)
     settings = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
     run_settings, tune_spec = split_off_options(settings, TuneSpec)
     [job] = dispatch.plan([run_settings], tune_spec)

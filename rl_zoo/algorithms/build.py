@@ -1,6 +1,7 @@
 """From a spec and an env to a model that is ready to learn."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from rl_zoo.compute.devices import is_better_on_cpu
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.config.spec import Hyperparams, RunSpec
 from rl_zoo.config.values import Decay, thaw
+from rl_zoo.envs.batched.adapter import array_backend_of
 from rl_zoo.errors import InputError, blame_settings
 
 
@@ -47,6 +49,11 @@ def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS
         if isinstance(policy, str) and policy not in algorithm.policy_aliases:
             policy = registered.policy_aliases[policy]  # Stock SB3 does not know our aliases, such as ImpalaPolicy.
         construct = partial(algorithm, policy, env, seed=spec.seed, **arguments)
+        backend = array_backend_of(env)
+        if spec.device == "auto" and backend and backend.tensor_device and backend.tensor_device.type != "cpu":
+            spec = replace(
+                spec, device=str(backend.tensor_device)
+            )  # However small, a policy is fastest beside its env.
         model = _build_on_device(construct, spec, is_on_policy=issubclass(algorithm, OnPolicyAlgorithm))
     core_of(model).configure(CoreOptions.of(spec), ranks)
     return model

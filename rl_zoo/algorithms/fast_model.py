@@ -3,9 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.core import CoreOptions
 from rl_zoo.algorithms.sb3_core import Sb3Core
@@ -13,6 +16,8 @@ from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.settings import SettingError
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.envs.batched.building import as_plain_vec_env
+from rl_zoo.envs.batched.interface import is_vector_env
 from rl_zoo.errors import InputError
 
 
@@ -96,6 +101,13 @@ class FastModel(BaseAlgorithm):
         for name, default in cls._core_only_arguments().items():
             if arguments.get(name, default) != default:
                 raise InputError(f"{name} needs our core, but {reason}")
+
+    @staticmethod
+    def _wrap_env(env: GymEnv | VectorEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        """As SB3's, which does not know Gymnasium's vector envs."""
+        if is_vector_env(env):
+            env = as_plain_vec_env(env, "this algorithm")
+        return BaseAlgorithm._wrap_env(cast(GymEnv, env), verbose, monitor_wrapper)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_last_made_core"]

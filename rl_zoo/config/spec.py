@@ -10,7 +10,7 @@ from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.roles import Role, option, roles_of
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
-VecBackend = Literal["auto", "dummy", "subproc", "workers"]
+VecBackend = Literal["auto", "dummy", "subproc", "workers", "native"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Hyperparams:
     env_wrapper: tuple[Component, ...] = ()
     """The Gymnasium wrappers around each env, innermost first."""
     vec_env_wrapper: tuple[Component, ...] = ()
-    """The SB3 wrappers around the vector env, innermost first."""
+    """The SB3 wrappers around the vector env, innermost first. A batched env takes Gymnasium's vector wrappers too."""
     callback: tuple[Component, ...] = ()
     """The SB3 callbacks to train with."""
     env_kwargs: FrozenMap = EMPTY
@@ -74,6 +74,8 @@ class EnvSpec:
     """Whether an agent learns from this env, rather than being evaluated or played in it."""
     has_replay_buffer: bool = False
     """Whether the agent learns from a replay buffer, which needs normalisation to come last."""
+    collected_in_batches: bool = False
+    """Whether our on-policy core steps the env, which takes a batched env's arrays, tensors and reset steps."""
     trained_by_zoo3: bool = False
     """Whether the env is for an agent that RL Zoo trained, which needs RL Zoo's own Atari preprocessing."""
 

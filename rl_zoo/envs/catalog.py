@@ -33,6 +33,9 @@ ENV_PACKAGES = {
     "pybullet_envs_gymnasium": r"\w+Bullet\w*Env-",
 }
 
+# The namespace of the id that a vector env has when it is given to `api.train` as an object.
+GIVEN_NAMESPACE = "given"
+
 _ATARI_ENTRY_POINT = "ale_py.env:AtariEnv"
 # `gym.make` takes these itself, so they are valid `env_kwargs` for every env.
 _GYM_MAKE_PARAMETERS = {"max_episode_steps": Parameter(int | None), "disable_env_checker": Parameter(bool | None)}
@@ -137,10 +140,12 @@ def _register_no_velocity_ids() -> None:
 
 def _env_creator(spec: GymSpec) -> Callable[..., object]:
     """Return the class or function that makes the env."""
-    if isinstance(spec.entry_point, str):
+    entry_point = spec.entry_point or spec.vector_entry_point
+    assert entry_point is not None  # Gymnasium registers no id without either.
+    if isinstance(entry_point, str):
         with blame(spec.id):
-            return load_env_creator(spec.entry_point)
-    return spec.entry_point  # type: ignore[return-value]  # It is None only for an id with just a vector env.
+            return load_env_creator(entry_point)
+    return entry_point
 
 
 def _import_likely_packages(name: str) -> None:
@@ -164,6 +169,11 @@ def _newest_version(name: str) -> str | None:
 
 def _advice_for_unknown_id(name: str) -> str:
     """Guess what the user meant, trying the smallest mistakes first."""
+    if name.startswith(f"{GIVEN_NAMESPACE}/"):
+        return (
+            "it was given to api.train as an object. Give it again to resume; to play the agent, register the env "
+            "under this id with a vector_entry_point"
+        )
     match = (
         nearest(name, gym.registry, cutoff=1)  # Only the case is wrong.
         or nearest(name.removeprefix("ALE/"), gym.registry, cutoff=1)

@@ -17,6 +17,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.batched.adapter import BatchedVecEnv
+from rl_zoo.envs.batched.building import check_batched_env
 from rl_zoo.envs.isolation import in_isolation
 from rl_zoo.errors import InputError, describe
 
@@ -45,6 +47,10 @@ def check_env(env: gym.Env, seed: int) -> None:
 
 def check_vector_env(env: VecEnv, seed: int) -> None:
     """Run `check_env` on a copy of the first env of `env`, so that the env itself stays exactly as it was."""
+    backend = groups_of(env)[0].unwrapped
+    if isinstance(backend, BatchedVecEnv):
+        check_batched_env(backend, seed)
+        return
     problem = _on_first_env(env, partial(_find_problem, seed=seed))
     if problem:
         raise InputError(problem)

@@ -15,6 +15,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
+from rl_zoo.envs.batched.adapter import BatchedVecEnv
+from rl_zoo.envs.batched.given import GivenVecEnv
 from rl_zoo.envs.env_wrapper_state import WrapperSnapshots, WrapperStateKeeper
 from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.gym_types import ResetOptions, ResetResult, StepResult
@@ -170,10 +172,11 @@ class EpisodeRecorder(gym.Wrapper):
 def episode_recordings(env: VecEnv) -> list[EpisodeRecording | None]:
     """Return the recording of each env's current episode.
 
-    The list is empty for Atari, whose emulator carries state from one episode into the next.
+    The list is empty for Atari, whose emulator carries state from one episode into the next, and for a vector env
+    whose single envs we have not made.
     """
     backends = backends_of(env)
-    if isinstance(backends[0], NativeAtariEnv) or backends[0].has_attr("ale"):
+    if isinstance(backends[0], NativeAtariEnv | BatchedVecEnv | GivenVecEnv) or backends[0].has_attr("ale"):
         return []
     recordings = []
     for backend in backends:
@@ -183,6 +186,8 @@ def episode_recordings(env: VecEnv) -> list[EpisodeRecording | None]:
 
 def replay_episodes(env: VecEnv, saved: Sequence[EpisodeRecording | None]) -> Replay:
     """Bring each env back to where `episode_recordings` found it. No vector wrapper sees that happen."""
+    if isinstance(backends_of(env)[0], BatchedVecEnv | GivenVecEnv):
+        return Replay("a batched env cannot be replayed")
     if not saved:
         return Replay("an Atari game cannot be replayed")
     if None in saved:

@@ -18,9 +18,10 @@ from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import TrainingError
-from rl_zoo.runs.scores import MonitorFiles
+from rl_zoo.runs.scores import EpisodeBatch, MonitorFiles
 
 if TYPE_CHECKING:
+    from rl_zoo.envs.batched.episode_log import EpisodeLog
     from rl_zoo.envs.carried_state import CarriedState
 
 # It is called with the index of the env, and the info of the episode's last step.
@@ -123,20 +124,20 @@ class BatchReporter:
         self.total_envs = n_envs
 
     def report_reset(self, observations: VecEnvObs) -> None:
-        self._check_finite(observations, "an observation")
+        self.check_finite(observations, "an observation")
 
     def report_step(self, result: VecEnvStepReturn) -> None:
         observations, rewards, dones, infos = result
         self.steps_seen += self.total_envs
-        self._check_finite(observations, "an observation")
-        self._check_finite(rewards, "a reward")
+        self.check_finite(observations, "an observation")
+        self.check_finite(rewards, "a reward")
         for index in dones.nonzero()[0].tolist():
             info = infos[index]
-            self._check_finite(info.get("terminal_observation"), "an observation")
+            self.check_finite(info.get("terminal_observation"), "an observation")
             if self.on_episode and "episode" in info:
                 self.on_episode(self.first_index + index, info)
 
-    def _check_finite(self, values: object, description: str) -> None:
+    def check_finite(self, values: object, description: str) -> None:
         """Raise if an array of floats, or any in a dict of them, holds NaN or infinity."""
         arrays = values.values() if isinstance(values, dict) else (values,)
         for array in arrays:
@@ -161,6 +162,8 @@ class ReportingBackend(VecEnv):
     carried_state: "CarriedState"
     # Whether no code could notice that an env is no longer stepped. See `rest_env`.
     envs_may_rest = False
+    # Only a batched env has one. It reports episodes many at a time, in place of `reporter.on_episode`.
+    episode_log: "EpisodeLog | None" = None
 
     def reset(self) -> VecEnvObs:
         observations = super().reset()  # type: ignore[safe-super]
@@ -213,8 +216,13 @@ def log_episodes(
     passes the `state_dict` of its files as `resumed_state`. There are files for the envs of all `n_ranks` processes.
     """
     extra_columns = list(spec.monitor_kwargs.get("info_keywords", ()))
-    if _is_goal_based(env) and "is_success" not in extra_columns:
+    episode_log = backends_of(env)[0].episode_log
+    if (_is_goal_based(env) or episode_log is not None) and "is_success" not in extra_columns:
         extra_columns.append("is_success")
+    if episode_log is not None:
+        files = MonitorFiles(folder, spec.id, None, extra_columns, resumed_state)
+        subscribe_to_episode_batches(env, files.add_batch, n_ranks)
+        return files
     files = MonitorFiles(folder, spec.id, env.num_envs * n_ranks, extra_columns, resumed_state)
     subscribe_to_episodes(env, files.add)
     return files
@@ -229,6 +237,14 @@ def subscribe_to_episodes(env: VecEnv, on_episode: EpisodeListener) -> None:
         reporter.first_index = first_index
         reporter.total_envs = env.num_envs
         first_index += backend.num_envs
+
+
+def subscribe_to_episode_batches(env: VecEnv, on_episodes: Callable[[EpisodeBatch], None], n_ranks: int) -> None:
+    """As `subscribe_to_episodes`, for a batched env. It does nothing for any other."""
+    backend = backends_of(env)[0]
+    if backend.episode_log is not None:
+        backend.reporter.total_envs = env.num_envs * n_ranks
+        backend.episode_log.listeners["files"] = on_episodes
 
 
 def _is_goal_based(env: VecEnv) -> bool:

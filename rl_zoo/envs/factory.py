@@ -16,7 +16,7 @@ From the inside out, the layers are:
     VecTransposeImage        for images with their channels last
 
 For an algorithm with a replay buffer, `VecNormalize` is the outermost of these. With `--env-groups`, each group has
-all the layers, and a `GroupedVecEnv` joins the groups.
+all the layers, and a `GroupedVecEnv` joins the groups. For a batched env, `batched/building.py` makes the layers.
 """
 
 import math
@@ -42,6 +42,8 @@ from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kw
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
+from rl_zoo.envs.batched.adapter import array_backend_of
+from rl_zoo.envs.batched.building import add_batched_wrappers, is_batched, make_batched_backend, sb3_wrappers_of
 from rl_zoo.envs.carried_state import CarriedState
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
@@ -73,12 +75,16 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
     if n_threads <= 0:
         n_threads = usable_cores()
     if spec.groups > 1:
+        if is_batched(spec):
+            raise InputError("--env-groups: a batched env steps all its envs at once")
         return _make_groups(spec, seed, n_threads)
     gym_spec = find_env(spec.id, spec.packages)
     protocol = atari_protocol(spec)
     with blame_settings(f"cannot make {spec.id}"):
         if protocol is not None and protocol.is_native:
             backend = _make_native_atari(protocol, spec, n_threads, render_mode)
+        elif is_batched(spec):
+            backend = make_batched_backend(spec, gym_spec, render_mode, _max_steps(spec, gym_spec))
         else:
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
             backend = _vectorize(make_single_env, spec, seed, n_threads)
@@ -185,7 +191,9 @@ def _gym_make(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, 
 
 def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     """Add the layers that lie outside the backend."""
-    for wrapper in spec.vec_wrappers:
+    if array_backend_of(env):
+        return add_batched_wrappers(env, spec)
+    for wrapper in sb3_wrappers_of(spec):
         wrapper_class = wrapper.target.load()
         env = wrapper_class(env, **thaw(wrapper.kwargs))
         if isinstance(env, VecNormalize) and not spec.training:  # A subclass of the user's.

@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from rl_zoo.compute.arrays import to_numpy
 from rl_zoo.envs.carried_state import read_carried_state, write_carried_state
 from rl_zoo.errors import InputError
 
@@ -105,7 +106,7 @@ def _to_statistics(trackers: Mapping[str, RunningMeanStd]) -> Statistics:
     statistics = {}
     for name, tracker in trackers.items():
         for moment in MOMENTS:
-            statistics[f"{name}.{moment}"] = np.array(getattr(tracker, moment))
+            statistics[f"{name}.{moment}"] = to_numpy(getattr(tracker, moment)).copy()
     return statistics
 
 

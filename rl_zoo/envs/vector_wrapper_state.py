@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
 
 from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.batched.wrappers import BatchedFrameStack
 from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
 from rl_zoo.snapshot import AttributeState, Snapshot, unsaved_attributes
 
@@ -30,6 +31,7 @@ _NORMALIZE_KEYS = {
 _KINDS = (
     _Kind("normalize", VecNormalize, _NORMALIZE_KEYS),
     _Kind("frame_stack", VecFrameStack, {"stack": "stacked_obs"}),
+    _Kind("batched_frame_stack", BatchedFrameStack, {"stacks": "_stacks"}),
     _Kind("transpose", VecTransposeImage, {}),
     _Kind("episode_reporter", BatchReporter, {"steps": "steps_seen"}),
     _Kind("custom", VecEnvWrapper, {}),

@@ -5,8 +5,8 @@ import errno
 import io
 import json
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from rl_zoo.runs.files import atomic_write, write_text, writing
 
 # The `state_dict` of monitor files before their first episode.
 NO_EPISODES: Mapping[str, Any] = {"bytes": [], "seconds": 0.0}
+# The column of a batched env's Monitor file that has the run's step count at the end of each episode.
+TIMESTEPS_COLUMN = "timesteps"
 
 
 @dataclass(frozen=True)
@@ -93,16 +95,35 @@ def read_evaluations(path: Path) -> dict[int, Scores]:
         return dict(zip(timesteps, evaluations, strict=True))
 
 
+@dataclass
+class EpisodeBatch:
+    """Training episodes of a batched env. Each list has an item for each episode."""
+
+    scores: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)  # When it ended, since the env was made.
+    timesteps: list[int] = field(default_factory=list)  # The run's step count when it ended.
+    # For some keys of the info, the value at the episode's last step, or None where there was none.
+    extras: dict[str, list[Any]] = field(default_factory=dict)
+
+
 class MonitorFiles:
     """Writes SB3's `K.monitor.csv`, one file for each env and one row for each training episode.
+
+    A batched env has a single file, whose last column is `TIMESTEPS_COLUMN`.
 
     A header appears atomically and a row is a single append, so a reader finds whole lines, except perhaps the last.
     """
 
     def __init__(
-        self, folder: Path, env_id: str, n_envs: int, extra_columns: Sequence[str], state: Mapping[str, Any] | None
+        self,
+        folder: Path,
+        env_id: str,
+        n_envs: int | None,
+        extra_columns: Sequence[str],
+        state: Mapping[str, Any] | None,
     ) -> None:
-        """Open the files in `folder`.
+        """Open the files in `folder`. `n_envs` is None for a batched env.
 
         With `state`, an earlier `state_dict`, they are cut back to what they held then. With None, new files are
         added beside any that are there.
@@ -112,12 +133,16 @@ class MonitorFiles:
         if not state:
             paths = (path for path in paths if not path.exists())
             state = NO_EPISODES
-        self._paths = list(islice(paths, n_envs))
+        self._paths = list(islice(paths, n_envs or 1))
         self._extra_columns = extra_columns
         self._start_time = time.time() - state["seconds"]
 
-        comment = json.dumps({"t_start": self._start_time, "env_id": env_id})
-        header = f"#{comment}\n" + _csv_line(["r", "l", "t", *extra_columns])
+        description = {"t_start": self._start_time, "env_id": env_id}
+        columns = ["r", "l", "t", *extra_columns]
+        if n_envs is None:
+            description["batched"] = True
+            columns.append(TIMESTEPS_COLUMN)
+        header = f"#{json.dumps(description)}\n" + _csv_line(columns)
         for path, size in zip_longest(self._paths, state["bytes"]):
             write_text(path, _whole_lines(path, size) or header)
 
@@ -131,14 +156,25 @@ class MonitorFiles:
         episode = info["episode"]
         seconds = round(time.time() - self._start_time, 6)
         extras = [episode.get(column, info.get(column)) for column in self._extra_columns]
-        line = _csv_line([episode["r"], episode["l"], seconds, *extras]).encode()
+        _append(self._paths[env_index], _csv_line([episode["r"], episode["l"], seconds, *extras]))
 
-        path = self._paths[env_index]
-        with writing(path), path.open("ab", buffering=0) as file:
-            n_written = file.write(line)
-            if n_written < len(line):
-                file.truncate(file.tell() - n_written)
-                raise OSError(errno.ENOSPC, "no room for another row")
+    def add_batch(self, episodes: EpisodeBatch) -> None:
+        """Append episodes of a batched env to its one file. The last of them counts as having ended just now."""
+        time_shift = time.time() - self._start_time - episodes.seconds[-1]
+        seconds = np.round(np.add(episodes.seconds, time_shift), 6).tolist()
+        extras = [episodes.extras[column] for column in self._extra_columns]
+        rows = zip(episodes.scores, episodes.lengths, seconds, *extras, episodes.timesteps, strict=True)
+        _append(self._paths[0], _csv_lines(rows))
+
+
+def _append(path: Path, lines: str) -> None:
+    """Add all of `lines` to a file, or none."""
+    content = lines.encode()
+    with writing(path), path.open("ab", buffering=0) as file:
+        n_written = file.write(content)
+        if n_written < len(content):
+            file.truncate(file.tell() - n_written)
+            raise OSError(errno.ENOSPC, "no room for another row")
 
 
 def _whole_lines(path: Path, size: int | None) -> str:
@@ -151,6 +187,10 @@ def _whole_lines(path: Path, size: int | None) -> str:
 
 
 def _csv_line(cells: Sequence[object]) -> str:
+    return _csv_lines([cells])
+
+
+def _csv_lines(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(cells)
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

@@ -58,7 +58,7 @@ class _ClassKind(NamedTuple):
 
 _POLICY = _ClassKind("a policy", (BasePolicy,))
 _ENV_WRAPPER = _ClassKind("an env wrapper", (gym.Wrapper,))
-_VEC_ENV_WRAPPER = _ClassKind("a vector env wrapper", (VecEnvWrapper,))
+_VEC_ENV_WRAPPER = _ClassKind("a vector env wrapper", (VecEnvWrapper, gym.vector.VectorWrapper))
 _CALLBACK = _ClassKind("a callback", (BaseCallback,))
 _ARGUMENT = _ClassKind("a network, an optimiser or a buffer", (nn.Module, optim.Optimizer, BaseBuffer))
 

@@ -8,6 +8,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.core import CoreOptions
+from rl_zoo.algorithms.on_policy.batched_collector import BatchedCollector
 from rl_zoo.algorithms.on_policy.collector import GroupedCollector, RolloutCollector, StepEnv, StepsInGroups
 from rl_zoo.algorithms.on_policy.graph_backend import GraphBackend
 from rl_zoo.algorithms.on_policy.kernels.coverage import kernel_obstacle
@@ -19,6 +20,7 @@ from rl_zoo.compute.cuda_graphs import Recorder, cuda_recorder, no_recording
 from rl_zoo.compute.precision import in_bfloat16
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.compute.torch_threads import usable_threads
+from rl_zoo.envs.batched.adapter import array_backend_of
 
 
 def why_no_kernels(options: CoreOptions, policy: ActorCriticPolicy) -> str | None:
@@ -58,6 +60,9 @@ class BackendChooser:
         else:
             runner = PolicyRunner(policy, rollout)
 
+        backend = array_backend_of(env)
+        if backend:
+            return BatchedCollector(runner, env, backend, works_on_host=not why_no_kernels(self.options, policy))
         # The class is asked, since a wrapper forwards unknown attributes, and its groups' steps would bypass it.
         if issubclass(type(env), StepsInGroups) and isinstance(env, StepsInGroups):
             return GroupedCollector(runner, env.env_groups())

@@ -1,6 +1,7 @@
 """Keeps a model's counters, callbacks and logs while our loop runs, as SB3's own loop would."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,7 +12,10 @@ from rl_zoo.algorithms.on_policy.collector import CollectSettings, Step
 from rl_zoo.algorithms.on_policy.learner import UpdateResult, UpdateSettings
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.envs.batched.adapter import array_backend_of
+from rl_zoo.envs.batched.episode_log import SUCCESS_KEY
 from rl_zoo.errors import TrainingError
+from rl_zoo.runs.scores import EpisodeBatch
 
 if TYPE_CHECKING:
     from rl_zoo.algorithms.on_policy.model import OnPolicyModel
@@ -40,6 +44,11 @@ class Sb3Bookkeeper:
         self._timesteps_before_rollout = 0
         self._was_asked_to_stop = False
         self._last_done = False
+        assert model.env is not None
+        backend = array_backend_of(model.env)
+        self._has_batch_infos = backend is not None
+        if backend:
+            backend.episode_log.listeners["model"] = partial(_remember_episodes, model)
 
     def has_steps_left(self) -> bool:
         return self._model.num_timesteps < self._model._total_timesteps
@@ -71,7 +80,8 @@ class Sb3Bookkeeper:
         self._last_done = step.dones[-1]
         if not self._callback.on_step():
             self._was_asked_to_stop = True
-        model._update_info_buffer(step.infos, step.dones)
+        if not self._has_batch_infos:
+            model._update_info_buffer(step.infos, step.dones)
         model._last_obs = step.new_obs
         model._last_episode_starts = step.dones
         if self._ranks.size == 1:
@@ -94,7 +104,11 @@ class Sb3Bookkeeper:
             model.dump_logs(self._iteration)
 
         values = rollout.values.cpu().numpy()
-        model.logger.record("train/explained_variance", explained_variance(values.ravel(), rollout.returns.ravel()))
+        returns = rollout.returns
+        if rollout.reset_steps is not None:
+            values = values[~rollout.reset_steps]
+            returns = returns[~rollout.reset_steps]
+        model.logger.record("train/explained_variance", explained_variance(values.ravel(), returns.ravel()))
         progress_remaining = model._current_progress_remaining
         if model.schedules_lag:
             progress_remaining = 1 - self._timesteps_before_rollout / model._total_timesteps
@@ -118,3 +132,14 @@ class Sb3Bookkeeper:
     def record_waits(self, collector_seconds: float, learner_seconds: float) -> None:
         self._model.logger.record_mean("time/actor_wait", collector_seconds)
         self._model.logger.record_mean("time/learner_wait", learner_seconds)
+
+
+def _remember_episodes(model: "OnPolicyModel", episodes: EpisodeBatch) -> None:
+    """What `_update_info_buffer` does, but only for those episodes that are recent enough to stay in the buffers."""
+    assert model.ep_info_buffer is not None and model.ep_success_buffer is not None
+    recent = slice(-model._stats_window_size, None)
+    columns = (episodes.scores[recent], episodes.lengths[recent], episodes.seconds[recent])
+    for score, length, seconds in zip(*columns, strict=True):
+        model.ep_info_buffer.append({"r": score, "l": length, "t": seconds})
+    successes = episodes.extras[SUCCESS_KEY][recent]
+    model.ep_success_buffer.extend(success for success in successes if success is not None)

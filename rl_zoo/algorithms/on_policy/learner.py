@@ -201,4 +201,12 @@ class Learner:
         return ((advantages.double() - mean) / (std + ADVANTAGE_EPSILON)).float()
 
     def _shuffled_rows(self) -> np.ndarray:
-        return self._rows_env_by_env[self.shuffle(len(self.rollout))]
+        """The order of one epoch, which always has the rollout's length."""
+        rows = self._rows_env_by_env[self.shuffle(len(self.rollout))]
+        reset_steps = self.rollout.reset_steps
+        if reset_steps is None:
+            return rows
+        # Reset steps are left out, and the epoch's first rows come again at its end to make up for them. So graphs
+        # keep their shapes, ranks take the same number of steps, and no minibatch is left with only a few rows.
+        transitions = rows[~reset_steps.ravel()[rows]]
+        return np.resize(transitions, len(rows))

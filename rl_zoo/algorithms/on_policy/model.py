@@ -3,8 +3,9 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -16,7 +17,7 @@ from stable_baselines3.common.policies import (
 )
 from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn, VecEnvWrapper
 
 from rl_zoo.agents import impala
 from rl_zoo.agents.composite import CompositePolicy, flat_space, is_composite
@@ -26,6 +27,9 @@ from rl_zoo.algorithms.on_policy.learner import UpdateSettings
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.algorithms.on_policy.rollout_view import RolloutView
 from rl_zoo.compute.optimizers import portable_optimizer_state
+from rl_zoo.envs.batched.adapter import BatchedVecEnv, array_backend_of
+from rl_zoo.envs.batched.interface import is_vector_env
+from rl_zoo.envs.batched.wrappers import with_channels_first
 from rl_zoo.errors import InputError
 
 # For Dict and Tuple actions, `CompositePolicy` takes the place of each of these, with the arguments that set it apart.
@@ -59,13 +63,15 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     def __init__(
         self,
         policy: str | type[ActorCriticPolicy],
-        env: GymEnv | str | None,
+        env: GymEnv | VectorEnv | str | None,
         *args: Any,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
         verbose = kwargs.get("verbose", 0)
-        made_env = None if env is None else maybe_make_env(env, verbose)
+        if is_vector_env(env):
+            env = self._wrap_env(env)
+        made_env = None if env is None else maybe_make_env(cast(GymEnv | str, env), verbose)
         if made_env is None or not is_composite(made_env.action_space):
             super().__init__(policy, made_env, *args, **kwargs, _init_setup_model=False)  # type: ignore[arg-type, misc]
         else:
@@ -77,6 +83,12 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
             self.action_space = vec_env.action_space
         if _init_setup_model:
             self._setup_model()
+
+    @staticmethod
+    def _wrap_env(env: GymEnv | VectorEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        if is_vector_env(env):
+            return with_channels_first(BatchedVecEnv(env))
+        return FastModel._wrap_env(env, verbose, monitor_wrapper)
 
     @abstractmethod
     def _update_settings(self, progress_remaining: float) -> UpdateSettings:
@@ -102,6 +114,7 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     ) -> Self:
         """The body of `learn`. Each algorithm has its own defaults for the arguments."""
         obstacle = self._core_obstacle(vars(self))
+        self._check_fits_batched_env(obstacle)
         if obstacle:
             self._refuse_core_only_arguments(vars(self), obstacle)
             warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=3)
@@ -142,7 +155,24 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
         parameters["policy.optimizer"] = portable_optimizer_state(parameters["policy.optimizer"])
         return parameters
 
+    def _check_fits_batched_env(self, obstacle: str | None) -> None:
+        backend = self._array_backend()
+        if backend and obstacle:
+            raise InputError(f"a batched env needs our core, but {obstacle}")
+        if backend and backend.has_reset_steps and self.n_steps < 2:
+            raise InputError("n_steps has to be at least 2 for this env, or a rollout might hold only reset steps")
+
+    def _array_backend(self) -> BatchedVecEnv | None:
+        return None if self.env is None else array_backend_of(self.env)
+
+    def _excluded_save_params(self) -> list[str]:
+        excluded = super()._excluded_save_params()
+        if self._array_backend():  # These may be a GPU's tensors, which another machine could not load.
+            excluded += ["_last_obs", "_last_original_obs", "_last_episode_starts"]
+        return excluded
+
     def _setup_model(self) -> None:
+        self._check_fits_batched_env(self._core_obstacle(vars(self)))
         if not is_composite(self.action_space):
             super()._setup_model()
             return

@@ -1,6 +1,7 @@
 """Runs the policy while a rollout is collected: in plain torch, which takes any policy, or as a CUDA graph."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,7 +12,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.compute.batches import ArrayBatch, TensorBatch, batch_length, map_batch
+from rl_zoo.compute.arrays import Array
+from rl_zoo.compute.batches import ArrayBatch, TensorBatch, batch_length, copy_batch, map_batch, to_device
 from rl_zoo.compute.cuda_graphs import Graph, GraphGuard, Recorder, preserved
 from rl_zoo.compute.module_watch import ModuleWatch
 
@@ -20,8 +22,8 @@ class PolicyStep(NamedTuple):
     """What the policy saw and said in one step of some envs, under the names that SB3's callbacks know."""
 
     obs_tensor: TensorBatch
-    actions: np.ndarray  # (envs, ...), as sampled
-    clipped_actions: np.ndarray  # (envs, ...), as the env takes them
+    actions: Array  # (envs, ...), as sampled. These two are NumPy arrays, except from `act_on_device`.
+    clipped_actions: Array  # (envs, ...), as the env takes them
     values: Tensor  # (envs, 1)
     log_probs: Tensor  # (envs,)
 
@@ -75,9 +77,7 @@ class PolicyRunner:
         self._use_noise_of(envs)
         stored_observations = rollout.put_observations(step, envs, observations)
         sampled_actions, values, log_probs = self._forward(stored_observations)
-        rollout.actions[step, envs] = sampled_actions.reshape(len(values), *rollout.actions.shape[2:])
-        rollout.values[step, envs] = values.flatten()
-        rollout.log_probs[step, envs] = log_probs
+        rollout.put_outputs(step, envs, sampled_actions, values, log_probs)
         actions = sampled_actions.cpu().numpy()
         return PolicyStep(stored_observations, actions, self._to_env_actions(actions), values, log_probs)
 
@@ -90,6 +90,37 @@ class PolicyRunner:
             return torch.as_tensor(array, device=self.rollout.device).contiguous()
 
         return self.policy.predict_values(map_batch(to_tensor, observations)).flatten().cpu().numpy()
+
+    @torch.no_grad()
+    def act_on_device(self, step: int, observations: TensorBatch) -> PolicyStep:
+        """As `act` for all envs, but the observations and the actions are tensors, and nothing waits for the device."""
+        rollout = self.rollout
+        stored_observations = copy_batch(map_batch(lambda column: column[step], rollout.observations), observations)
+        actions, values, log_probs = self._forward(stored_observations)
+        rollout.put_outputs(step, slice(None), actions, values, log_probs)
+        return PolicyStep(stored_observations, actions, self._within_bounds(actions), values, log_probs)
+
+    @torch.no_grad()
+    def values_on_device(self, observations: TensorBatch) -> Tensor:
+        """As `values`, for tensors."""
+        on_device = map_batch(lambda tensor: tensor.to(self.rollout.device).contiguous(), observations)
+        return self.policy.predict_values(on_device).flatten()
+
+    def _within_bounds(self, actions: Tensor) -> Tensor:
+        """What `env_action_converter` does, for a tensor."""
+        if not isinstance(self.policy.action_space, spaces.Box):
+            return actions
+        low, high = self._action_bounds
+        if self.policy.squash_output:  # From [-1, 1].
+            return low + 0.5 * (actions + 1) * (high - low)
+        return actions.clamp(low, high)
+
+    @cached_property
+    def _action_bounds(self) -> Tensor:
+        """(2, *action shape), the lower bounds first."""
+        space = self.policy.action_space
+        assert isinstance(space, spaces.Box)
+        return to_device(np.stack([space.low, space.high]), self.rollout.device)
 
     def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
         """Sampled actions, values and log-probabilities."""

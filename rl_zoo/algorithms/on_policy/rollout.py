@@ -37,6 +37,8 @@ class Rollout:
         self.advantages = np.zeros(shape, np.float32)
         self.returns = np.zeros(shape, np.float32)
         self.last_values = np.zeros(n_envs, np.float32)
+        # Only for a batched env with next-step autoreset: true where the env was just reset, which is no transition.
+        self.reset_steps: np.ndarray | None = None
 
         # A GPU copies from pinned memory while the host goes on. Fetching the actions then frees it for the next step.
         self._pinned_observations: TensorBatch | None = None
@@ -54,6 +56,12 @@ class Rollout:
         target = map_batch(lambda column: column[step, envs], self.observations)
         return copy_batch(target, source, non_blocking=self._pinned_observations is not None)
 
+    def put_outputs(self, step: int, envs: slice, actions: Tensor, values: Tensor, log_probs: Tensor) -> None:
+        """Store what the policy has said for `envs` at `step`."""
+        self.actions[step, envs] = actions.reshape(len(values), *self.actions.shape[2:])
+        self.values[step, envs] = values.flatten()
+        self.log_probs[step, envs] = log_probs
+
     def copy_from(self, other: "Rollout") -> None:
         """Take over all that a learner reads from `other`, which may be on another device."""
         copy_batch(self.observations, other.observations)
@@ -62,6 +70,7 @@ class Rollout:
         self.values.copy_(other.values)
         self.advantages[:] = other.advantages
         self.returns[:] = other.returns
+        self.reset_steps = other.reset_steps
 
     def estimate_advantages(
         self, last_values: np.ndarray, last_dones: np.ndarray, gamma: float, gae_lambda: float

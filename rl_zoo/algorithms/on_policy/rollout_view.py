@@ -12,6 +12,7 @@ from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, Roll
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.rollout import Rollout
+from rl_zoo.compute.arrays import to_numpy
 from rl_zoo.compute.batches import copy_batch, map_batch
 
 _HOST_COLUMNS = ("rewards", "episode_starts", "advantages", "returns")
@@ -50,15 +51,20 @@ class RolloutView:
         return self.pos
 
     @property
+    def reset_steps(self) -> np.ndarray | None:
+        """(steps, envs), for a batched env with next-step autoreset: the rows that are not learned from."""
+        return self._rollout.reset_steps
+
+    @property
     def actions(self) -> np.ndarray:
         """(steps, envs, action size), even for a `Discrete` space."""
-        return np.atleast_3d(_to_numpy(self._rollout.actions))
+        return np.atleast_3d(to_numpy(self._rollout.actions))
 
     def __getattr__(self, name: str) -> Any:
         if name in _HOST_COLUMNS:
             return getattr(self._rollout, name)
         if name in _DEVICE_COLUMNS:
-            return map_batch(_to_numpy, getattr(self._rollout, name))
+            return map_batch(to_numpy, getattr(self._rollout, name))
         if name in _MODEL_ATTRIBUTES:
             return getattr(self._model, name)
         raise AttributeError(f"the rollout of rl_zoo's core has no {name}; train with --core sb3 to get SB3's buffer")
@@ -94,9 +100,5 @@ class RolloutView:
 
     def compute_returns_and_advantage(self, last_values: Tensor, dones: np.ndarray) -> None:
         """Estimate them again, as a callback does after it has changed the rewards."""
-        values = _to_numpy(last_values.detach().flatten())
-        self._rollout.estimate_advantages(values, dones, self._model.gamma, self._model.gae_lambda)
-
-
-def _to_numpy(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
+        values = to_numpy(last_values.detach().flatten())
+        self._rollout.estimate_advantages(values, to_numpy(dones), self._model.gamma, self._model.gae_lambda)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import stable_baselines3
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 
@@ -36,7 +37,7 @@ class PPO(OnPolicyModel, stable_baselines3.PPO):
     def __init__(
         self,
         policy: str | type[ActorCriticPolicy],
-        env: GymEnv | str | None,
+        env: GymEnv | VectorEnv | str | None,
         *args: Any,
         pessimistic_value_clip: bool = False,
         bootstrap_time_limits: bool = True,

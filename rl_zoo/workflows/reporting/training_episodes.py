@@ -1,4 +1,4 @@
-"""Reads a run's training episodes from SB3's Monitor files, of which each env has one."""
+"""Reads a run's training episodes from SB3's Monitor files, of which each env or batched env has one."""
 
 import csv
 import json
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from rl_zoo.runs.scores import TIMESTEPS_COLUMN
 
 # A Monitor file has `is_success` in whichever type the env reported it.
 _SUCCESS_VALUES = {"True": 1.0, "1.0": 1.0, "1": 1.0, "False": 0.0, "0.0": 0.0, "0": 0.0}
@@ -30,6 +32,7 @@ class _MonitorFile(NamedTuple):
     reward: np.ndarray
     length: np.ndarray
     success: np.ndarray
+    steps: np.ndarray | None  # The run's timestep at the episode's end. Only a batched env's file has it.
 
 
 def read_training_episodes(paths: Sequence[Path]) -> TrainingEpisodes:
@@ -41,7 +44,7 @@ def read_training_episodes(paths: Sequence[Path]) -> TrainingEpisodes:
 
     # The envs step together, so the run has taken n_envs steps for each step of one env.
     n_envs = len(files)
-    steps = np.concatenate([file.length.cumsum() * n_envs for file in files])
+    steps = np.concatenate([file.length.cumsum() * n_envs if file.steps is None else file.steps for file in files])
     order = steps.argsort(kind="stable")
     run_start_time = min(file.start_time for file in files)
     time = np.concatenate([file.time + file.start_time - run_start_time for file in files])
@@ -58,10 +61,15 @@ def _read_monitor_file(path: Path) -> _MonitorFile:
     header, *lines = path.read_text(encoding="utf-8-sig").split("\n")
     whole_lines = lines[:-1]  # What follows the last newline is empty, or is still being written.
     rows = list(csv.DictReader(whole_lines))
+    description = json.loads(header[1:])  # The header is "#" followed by JSON.
+    steps = None
+    if description.get("batched"):
+        steps = np.array([float(row[TIMESTEPS_COLUMN]) for row in rows])
     return _MonitorFile(
-        start_time=json.loads(header[1:])["t_start"],  # The header is "#" followed by JSON.
+        start_time=description["t_start"],
         time=np.array([float(row["t"]) for row in rows]),
         reward=np.array([float(row["r"]) for row in rows]),
         length=np.array([float(row["l"]) for row in rows]),
         success=np.array([_SUCCESS_VALUES.get(row.get("is_success", ""), np.nan) for row in rows]),
+        steps=steps,
     )

@@ -21,6 +21,7 @@ from rl_zoo.compute.randomness import own_randomness
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.console import warn
+from rl_zoo.envs.batched.building import is_batched
 from rl_zoo.envs.checking import check_vector_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.known_code import is_known_code
@@ -80,6 +81,7 @@ def assemble(
     """Build it all. The envs are closed when `stack` is. Only with `warm_start` is the agent that `-i` names read."""
     if ranks.size > 1:
         spec = _share_of_rank(spec, ranks)
+    spec = _with_native_if_needed(spec)
     if spec.vec_env == "auto":
         spec = replace(spec, vec_env=choose_backend(spec))
     if check_memory:
@@ -127,13 +129,24 @@ def check_buildable(spec: RunSpec, trains_here: bool) -> None:
     """
     if trains_here:
         check_devices(spec)
-    cpu_spec = replace(spec, vec_env="dummy", device="cpu", learner_device=None)
+    cpu_spec = replace(spec, device="cpu", learner_device=None)
+    if not is_batched(spec.training_env):
+        cpu_spec = replace(cpu_spec, vec_env="dummy")
     with ExitStack() as stack:
         assemble(cpu_spec, stack, warm_start=False, check_memory=trains_here)
 
 
+def _with_native_if_needed(spec: RunSpec) -> RunSpec:
+    if spec.vec_env == "native" or not is_batched(spec.training_env):
+        return spec
+    if spec.vec_env != "auto":
+        raise InputError(f"--vec-env {spec.vec_env}: {spec.env} can only be made in its batched form here; use native")
+    return replace(spec, vec_env="native")
+
+
 def _make_training_env(spec: RunSpec) -> VecEnv:
     env_spec = env_spec_for(spec.algo, spec.training_env)
+    env_spec = replace(env_spec, collected_in_batches=choose_core(spec).is_on_policy_core)
     if spec.algo == "ars":  # It plays one env at a time, and takes `n_envs` as its number of worker processes.
         env_spec = replace(env_spec, n_envs=1)
     set_random_seed(spec.seed)  # Some envs draw from the global generators as they are made.

@@ -29,6 +29,7 @@ from rl_zoo.algorithms.replay_frames import can_share_frames
 from rl_zoo.config.spec import EnvSpec, RunSpec
 from rl_zoo.config.values import thaw
 from rl_zoo.console import warn
+from rl_zoo.envs.batched.building import is_batched
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.isolation import in_isolation
 from rl_zoo.errors import InputError
@@ -60,7 +61,7 @@ class _EnvSample(NamedTuple):
 def check_memory_before_envs(spec: RunSpec) -> None:
     """Refuse a run with so many envs that they and its buffers cannot fit, without waiting for them to be made."""
     n_envs = spec.hp.n_envs
-    if n_envs < _MANY_ENVS:
+    if n_envs < _MANY_ENVS or is_batched(spec.training_env):  # That is made in one call, which fails at once.
         return
     needs: list[_Need] = []
     bytes_per_env = 0

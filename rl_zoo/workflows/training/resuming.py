@@ -48,6 +48,8 @@ class Resumption:
     def with_recorded_backend(self, spec: RunSpec) -> RunSpec:
         """`spec`, with `--vec-env auto` standing for the backend that the run has used so far."""
         if spec.vec_env != "auto":
+            if (spec.vec_env == "native") != (self.record.vec_env == "native"):  # It takes other steps than the rest.
+                raise InputError(f"--resume: {self.folder.path} has vec_env {self.record.vec_env}, not {spec.vec_env}")
             return spec
         return replace(spec, vec_env=cast(VecBackend, self.record.vec_env))
 

@@ -8,9 +8,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.envs.carried_state import read_carried_state, write_carried_state
-from rl_zoo.envs.episodes import subscribe_to_episodes
+from rl_zoo.envs.episodes import subscribe_to_episode_batches, subscribe_to_episodes
 from rl_zoo.envs.normalization import Statistics, combine_statistics, read_normalizer, write_normalizer
-from rl_zoo.runs.scores import MonitorFiles
+from rl_zoo.runs.scores import EpisodeBatch, MonitorFiles
 from rl_zoo.snapshot import capture, restore
 
 # The index of an env among those of all ranks, and the info of its last step.
@@ -31,6 +31,7 @@ class SyncRanksCallback(BaseCallback):
         self._monitors = monitors
         self._common_statistics: Statistics = {}
         self._unreported_episodes: list[_FinishedEpisode] = []
+        self._unreported_batches: list[EpisodeBatch] = []  # A batched env has these instead.
 
     def _on_training_start(self) -> None:
         """All start from rank 0's weights and statistics, since it alone reads an agent given with `-i`."""
@@ -46,19 +47,24 @@ class SyncRanksCallback(BaseCallback):
             write_normalizer(self.training_env, self._common_statistics)
             write_carried_state(self.training_env, carried_state)
             subscribe_to_episodes(self.training_env, self._note_episode)
+            subscribe_to_episode_batches(self.training_env, self._unreported_batches.append, self._ranks.size)
 
     def _on_step(self) -> bool:
         return True
 
     def _on_rollout_end(self) -> None:
-        gathered = self._ranks.all_gather((read_normalizer(self.training_env), self._unreported_episodes))
+        news = (read_normalizer(self.training_env), self._unreported_episodes, list(self._unreported_batches))
+        gathered = self._ranks.all_gather(news)
         self._unreported_episodes = []
-        statistics_of_ranks = [statistics for statistics, _ in gathered]
+        self._unreported_batches.clear()
+        statistics_of_ranks = [statistics for statistics, _, _ in gathered]
         self._common_statistics = combine_statistics(self._common_statistics, statistics_of_ranks)
         write_normalizer(self.training_env, self._common_statistics)
         if self._monitors is None:
             return
-        for _, episodes in gathered:
+        for _, episodes, batches in gathered:
+            for batch in batches:
+                self._monitors.add_batch(batch)
             for env_index, info in episodes:
                 self._monitors.add(env_index, info)
                 self.model._update_info_buffer([dict(info)], np.ones(1, bool))
