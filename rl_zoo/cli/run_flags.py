@@ -90,8 +90,9 @@ _ENVS = [
     Flag(
         "--vec-env",
         "How the envs are stepped. `dummy` steps them in turn, in the training process. `workers` divides them among a "
-        "process for each core. `subproc` gives each env a fresh process. `auto` takes `workers` if that is faster and "
-        "no code of yours could notice.",
+        "process for each core. `subproc` gives each env a fresh process. `native` is the env's own batched form. "
+        "`auto` takes `native` if there is no other, and `workers` if that is faster and no code of yours could "
+        "notice.",
         metavar="KIND",
     ),
 ]

@@ -81,7 +81,6 @@ def assemble(
     """Build it all. The envs are closed when `stack` is. Only with `warm_start` is the agent that `-i` names read."""
     if ranks.size > 1:
         spec = _share_of_rank(spec, ranks)
-    spec = _with_native_if_needed(spec)
     if spec.vec_env == "auto":
         spec = replace(spec, vec_env=choose_backend(spec))
     if check_memory:
@@ -136,15 +135,9 @@ def check_buildable(spec: RunSpec, trains_here: bool) -> None:
         assemble(cpu_spec, stack, warm_start=False, check_memory=trains_here)
 
 
-def _with_native_if_needed(spec: RunSpec) -> RunSpec:
-    if spec.vec_env == "native" or not is_batched(spec.training_env):
-        return spec
-    if spec.vec_env != "auto":
-        raise InputError(f"--vec-env {spec.vec_env}: {spec.env} can only be made in its batched form here; use native")
-    return replace(spec, vec_env="native")
-
-
 def _make_training_env(spec: RunSpec) -> VecEnv:
+    if spec.vec_env != "native" and is_batched(spec.training_env):
+        raise InputError(f"--vec-env {spec.vec_env}: {spec.env} can only be made in its batched form here; use native")
     env_spec = env_spec_for(spec.algo, spec.training_env)
     env_spec = replace(env_spec, collected_in_batches=choose_core(spec).is_on_policy_core)
     if spec.algo == "ars":  # It plays one env at a time, and takes `n_envs` as its number of worker processes.

@@ -23,6 +23,7 @@ from rl_zoo.console import Printer
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.backends.workers import CAN_FORK
+from rl_zoo.envs.batched.building import is_batched
 from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.known_code import is_known_code
@@ -41,6 +42,8 @@ _TIMED_STEPS = 30
 
 def choose_backend(spec: RunSpec) -> VecBackend:
     """Return the backend that `auto` stands for in a run that has not begun."""
+    if is_batched(spec.training_env):
+        return "native"
     if not _has_use_for_workers(spec) or runs_users_code(spec) or not _can_fork_unnoticed():
         return "dummy"
     return "workers" if _workers_pay_off(spec, _measure_step(spec)) else "dummy"
@@ -79,7 +82,9 @@ def hint_at_workers(spec: RunSpec, env: VecEnv, show: Printer) -> None:
 
 
 def _has_use_for_workers(spec: RunSpec) -> bool:
-    """ARS has processes of its own, and the native Atari backend has threads."""
+    """ARS has processes of its own, and the native Atari backend has threads. A batched env has no single envs."""
+    if is_batched(spec.training_env):
+        return False
     if spec.algo == "ars" or spec.hp.n_timesteps < _LEAST_TIMESTEPS or _count_processes(spec) < 2:
         return False
     protocol = atari_protocol(spec.training_env)
