@@ -55,6 +55,15 @@ def test_the_median_of_three_seeds_reaches_the_target(env, target):
     assert statistics.median(scores) >= target
 
 
+def test_batched_cartpole_reaches_the_target():
+    options = {"vec_env": "native", "n_timesteps": 1e6, "eval_freq": -1, "verbose": 0}
+    hyperparams = {"n_envs": 1024, "n_steps": 32, "batch_size": 1024, "n_epochs": 2}
+    runs = [api.train("ppo", "CartPole-v1", hyperparams=hyperparams, seed=seed, **options) for seed in (1, 2, 3)]
+    scores = [api.evaluate(run, episodes=100, n_envs=100).mean_reward for run in runs]
+    print("CartPole-v1 on native, final models over 100 episodes:", scores)
+    assert statistics.median(scores) >= 475
+
+
 def scores_of_five_seeds(env, steps, core):
     """Return the intervals of the final score, and of the mean score during training.
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from batched_toys import Counters
+from processes import ending, two_ranks
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from stopping import broken_run, record_of, with_mishap
 
@@ -83,6 +84,16 @@ def test_a_resumed_run_says_that_it_has_fresh_episodes():
     np.testing.assert_array_equal(steps[steps > 96], steps[steps <= 96] + 96)
     with pytest.raises(api.InputError, match="has vec_env native, not dummy"):
         api.train("ppo", "Counters-v0", resume=True, n_timesteps=300, vec_env="dummy")
+
+
+def test_two_ranks_write_their_episodes_to_one_file():
+    entry = "hp.n_envs=4 hp.n_steps=6 hp.batch_size=8 hp.n_epochs=1 hp.normalize=true"
+    with two_ranks(f"--env batched_toys:Counters-v0 -n 48 --no-kernels --eval-freq -1 {entry}") as ranks:
+        for rank in ranks:
+            ending(rank, status=0)
+    episodes = episodes_of(Path("logs/ppo/batched_toys-Counters-v0_1"))
+    of_one_rank = [(4 * (end - 1), i + 2) for i in range(2) for end in range(i + 3, 14, i + 3)]
+    assert sorted(zip(episodes.steps, episodes.length, strict=True)) == sorted(2 * of_one_rank)
 
 
 def test_a_study_tunes_on_a_batched_env():
