@@ -69,7 +69,8 @@ def test_a_users_code_in_the_registration_makes_an_env_unknown(changes, monkeypa
 
 @pytest.mark.parametrize(("wrappers", "action_type"), [((), int), ((wrapper("toys.Unchanged"),), np.int64)])
 def test_a_users_code_gets_actions_of_the_type_that_sb3_gives(wrappers, action_type, monkeypatch):
-    monkeypatch.setattr(toys, "Unchanged", type("Unchanged", (gym.Wrapper,), {}), raising=False)
+    users_wrapper = type("Unchanged", (gym.Wrapper,), {"__module__": "toys"})
+    monkeypatch.setattr(toys, "Unchanged", users_wrapper, raising=False)
     seen = []
     step = CartPoleEnv.step
     monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: seen.append(action) or step(env, action))
