@@ -6,6 +6,7 @@
     python scripts/benchmark.py --evaluation [RUN]   # the share of default evaluation; RUN is a trained Alien agent
     python scripts/benchmark.py --neighbours    # two runs at once, for each algorithm or for those named
     python scripts/benchmark.py --scaling       # --vec-env workers against dummy, on an env that takes 1 ms a step
+    python scripts/benchmark.py --batched       # --vec-env native against dummy, on 1,024 CartPoles
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
 of the second rollout, or from just after `learning_starts`, to the end of training. If sbx-rl or rltools is installed,
@@ -263,6 +264,27 @@ def with_evaluation(alien_run: str) -> None:
         print(evaluation_row(title, flags), flush=True)
 
 
+def batched(turns: int) -> None:
+    """Print the speed and the memory of CartPole's batched form, beside those of as many single envs."""
+
+    def command(backend: str, n_envs: int, n_rollouts: int) -> list[str]:
+        entry = f"hp.n_envs={n_envs} hp.n_steps=32 hp.batch_size=1024 hp.n_epochs=2"
+        flags = f"--env CartPole-v1 --vec-env {backend} -n {n_envs * 32 * n_rollouts} --device cpu"
+        return ["rl_zoo.train", *flags.split(), *entry.split()]
+
+    trainers = {
+        "`dummy`, 1,024 envs": command("dummy", 1024, n_rollouts=5),
+        "`native`, 1,024 envs": command("native", 1024, n_rollouts=30),
+        "`native`, 10,240 envs": command("native", 10_240, n_rollouts=4),
+    }
+    results = compare(trainers, turns)
+    baseline = next(iter(results.values())).steps_per_second
+    print("| PPO on CartPole-v1 | Steps/s | Ratio | Peak MB |\n|---|---|---|---|")
+    for name, result in results.items():
+        speed = result.steps_per_second
+        print(f"| {name} | {speed:,.0f} | {speed / baseline:.1f}x | {result.peak_megabytes:,.0f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"all, or any of {', '.join(WORK)} [alien]")
@@ -271,7 +293,12 @@ def main() -> None:
     parser.add_argument("--neighbours", nargs="*", choices=list(NEIGHBOURS), metavar="NAME")
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--evaluation", nargs="?", const="", metavar="RUN")
+
+    parser.add_argument("--batched", action="store_true")
     arguments = parser.parse_args()
+    if arguments.batched:
+        batched(arguments.turns)
+        return
     if arguments.scaling:
         scaling(arguments.turns)
         return

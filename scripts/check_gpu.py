@@ -44,13 +44,14 @@ PACKAGES = {
     "pytest": "pytest",
     "hypothesis": "hypothesis",
 }
-# Parity with SB3, and graphs against eager work. The two groups run side by side.
+# Parity with SB3, graphs against eager work, and a batched env in torch. The two groups run side by side.
 TEST_GROUPS = [
     [
         "tests/parity/test_ppo.py",
         "tests/parity/test_a2c.py",
         "tests/algorithms/on_policy/test_devices.py",
         "tests/algorithms/on_policy/test_whole_runs_on_graphs.py",
+        "tests/algorithms/on_policy/test_batched_envs.py",
     ],
     ["tests/parity/test_off_policy.py", "tests/algorithms/off_policy/test_graphs.py"],
 ]
