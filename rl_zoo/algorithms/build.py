@@ -51,9 +51,8 @@ def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS
         construct = partial(algorithm, policy, env, seed=spec.seed, **arguments)
         backend = array_backend_of(env)
         if spec.device == "auto" and backend and backend.tensor_device and backend.tensor_device.type != "cpu":
-            spec = replace(
-                spec, device=str(backend.tensor_device)
-            )  # However small, a policy is fastest beside its env.
+            # However small, a policy is fastest beside its env.
+            spec = replace(spec, device=str(backend.tensor_device))
         model = _build_on_device(construct, spec, is_on_policy=issubclass(algorithm, OnPolicyAlgorithm))
     core_of(model).configure(CoreOptions.of(spec), ranks)
     return model

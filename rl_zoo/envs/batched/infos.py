@@ -83,7 +83,7 @@ class BatchInfos(Sequence[Info]):
 
 
 def _row_of(batch: Batch, index: int) -> Batch:
-    def row_of(array: np.ndarray) -> np.ndarray:
+    def row_of(array: Array) -> Array:
         return array[index].copy()
 
     return map_batch(row_of, batch)
