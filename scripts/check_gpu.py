@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark import NO_EVALUATION, measure
+from benchmarks.measuring import NO_EVALUATION, measure
 
 ROOT = Path(__file__).resolve().parents[1]
 TOTAL_SECONDS = 520

@@ -2,11 +2,20 @@
 
 import time
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from timing_file import write_timing
+
+from benchmarks.timing_file import write_timing
 
 # Enough for an off-policy trainer to have compiled each phase of its update.
 _STEPS_AFTER_WARM_UP = 20
+
+
+def is_in_steady_state(model: BaseAlgorithm) -> bool:
+    """To be asked at the start of a rollout."""
+    learning_starts = getattr(model, "learning_starts", None)
+    last_untimed_step = 0 if learning_starts is None else learning_starts + _STEPS_AFTER_WARM_UP
+    return model.num_timesteps > last_untimed_step
 
 
 class Stopwatch(BaseCallback):
@@ -18,11 +27,7 @@ class Stopwatch(BaseCallback):
         self._has_ended = False
 
     def _on_rollout_start(self) -> None:
-        if self._start:
-            return
-        learning_starts = getattr(self.model, "learning_starts", None)
-        last_untimed_step = 0 if learning_starts is None else learning_starts + _STEPS_AFTER_WARM_UP
-        if self.model.num_timesteps > last_untimed_step:
+        if not self._start and is_in_steady_state(self.model):
             self._start = (time.perf_counter(), self.model.num_timesteps)
 
     def _on_step(self) -> bool:

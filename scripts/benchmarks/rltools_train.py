@@ -9,7 +9,8 @@ import time
 import gymnasium as gym
 import numpy as np
 import rltools
-from timing_file import write_timing
+
+from benchmarks.timing_file import write_timing
 
 WARM_UP_STEPS = 200  # It starts to learn after 100.
 

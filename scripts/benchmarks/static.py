@@ -1,4 +1,4 @@
-"""`static:Static-v0` shows random pixels in the shape of Atari's frames, so that no patch ever repeats."""
+"""`benchmarks.static:Static-v0` shows random pixels in the shape of Atari's frames, so that no patch ever repeats."""
 
 from typing import Any
 
