@@ -62,8 +62,6 @@ class KernelPolicy:
         n_outputs = int(self._mlps.networks[0].sizes[-1])
         self._noise_size = policy.log_std.numel() if self._is_gaussian else n_outputs
         self._no_noise = np.zeros((n_envs, self._noise_size))
-        self._generator = np.random.Generator(np.random.PCG64(0))
-        self._generator_state = dict(self._generator.bit_generator.state)
 
     def refresh(self) -> None:
         """Take the policy's present weights. Call this before the first use."""
@@ -72,10 +70,8 @@ class KernelPolicy:
         if self._cnn:
             self._cnn.flat.read(WEIGHTS, values_of)
             self._cnn.clear_cache()
-        # torch chooses a point in the generator's sequence, so that there is no further state to seed and save.
-        # Making a new generator would take 3% of A2C's time.
-        self._generator_state["state"]["state"] = int(torch.randint(2**62, ()))
-        self._generator.bit_generator.state = self._generator_state
+        # Seeded by torch, so that there is no further generator to seed and save. Stored runs go on with this noise.
+        self._generator = np.random.default_rng(int(torch.randint(2**62, ())))
 
     def draw_noise(self, count: int) -> np.ndarray:
         """The noise for sampling `count` actions. See `distributions.sample`."""
