@@ -67,7 +67,7 @@ def test_a_users_code_in_the_registration_makes_an_env_unknown(changes, monkeypa
     assert not is_known_code(CARTPOLE)
 
 
-@pytest.mark.parametrize(("wrappers", "action_type"), [((), int), ((wrapper("toys.Unchanged"),), np.int64)])
+@pytest.mark.parametrize(("wrappers", "action_type"), [((), int), (wrapper("toys.Unchanged"), np.int64)])
 def test_a_users_code_gets_actions_of_the_type_that_sb3_gives(wrappers, action_type, monkeypatch):
     users_wrapper = type("Unchanged", (gym.Wrapper,), {"__module__": "toys"})
     monkeypatch.setattr(toys, "Unchanged", users_wrapper, raising=False)

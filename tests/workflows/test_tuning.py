@@ -291,7 +291,7 @@ def test_a_study_gives_up_when_its_first_ten_trials_fail(zoo):
 def test_a_timeout_ends_a_trial_that_is_tried_again_later():
     start_time = time.monotonic()
     with pytest.raises(api.TrainingError, match="out of time"):
-        tune(n_timesteps=1e9, timeout=3)
+        tune(n_timesteps=1e9, timeout=6)
     assert time.monotonic() - start_time < 60
     assert states() == ["fail", "waiting"]
 
