@@ -29,7 +29,7 @@ class FlopCounter(BaseCallback):
             return
         n_steps = self.model.num_timesteps - self._first_step
         if n_steps >= _MIN_STEPS:
-            self._counter.__exit__()
+            self._counter.__exit__(None, None, None)
             Path(FLOPS_FILE).write_text(str(self._counter.get_total_flops() / n_steps), encoding="utf-8")
             self._has_counted = True
 
