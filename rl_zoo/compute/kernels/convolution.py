@@ -9,7 +9,8 @@ With a weight matrix W[k] for each offset,
 In the code X is `inputs`, Z is `outputs` and A is `activations`, and `grads` are derivatives of the loss, written dX,
 dZ and so on. docs/architecture.md derives the gradients.
 
-At each offset, an input that several windows have there is multiplied only once.
+At each offset, an input that several windows have there is multiplied only once. A channel that ReLU has set to
+zero for a whole block of windows is left out of that block's products. In the linear layer that is a third or more.
 """
 
 from typing import NamedTuple
@@ -19,7 +20,8 @@ import numpy as np
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.parameters import aligned_zeros
 from rl_zoo.compute.kernels.scalars import ZERO
-from rl_zoo.compute.kernels.vectors import FLOATS_PER_CACHE_LINE, add_row, copy_row, multiply
+from rl_zoo.compute.kernels.transposing import SQUARE, transpose_square
+from rl_zoo.compute.kernels.vectors import add_row, copy_row, multiply, nonzero_columns
 from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
 # Windows are taken this many at a time, so that a block's rows stay in the processor's cache through all offsets.
@@ -40,6 +42,10 @@ class Scratch(NamedTuple):
     input_rows: np.ndarray  # (block size, in_channels): the gathered inputs, and later their grads
     output_rows: np.ndarray  # (block size, out_channels): their products with the weights, or the grads of those
     transposed_weights: np.ndarray  # (out_channels, in_channels)
+    all_rows: np.ndarray  # (block size,): 0, 1, 2 and so on
+    live_inputs: np.ndarray  # (in_channels,): room for a list of the channels that are not zero throughout
+    live_outputs: np.ndarray  # (out_channels,): the same
+    magnitudes: np.ndarray  # (1, the larger number of channels), for `nonzero_columns`
 
 
 def allocate_scratch(in_channels: int, out_channels: int) -> Scratch:
@@ -52,6 +58,10 @@ def allocate_scratch(in_channels: int, out_channels: int) -> Scratch:
         input_rows=aligned_zeros(_BLOCK_SIZE, in_channels),
         output_rows=aligned_zeros(_BLOCK_SIZE, out_channels),
         transposed_weights=aligned_zeros(out_channels, in_channels),
+        all_rows=np.arange(_BLOCK_SIZE),
+        live_inputs=np.arange(in_channels),
+        live_outputs=np.arange(out_channels),
+        magnitudes=aligned_zeros(1, max(in_channels, out_channels)),
     )
 
 
@@ -74,11 +84,14 @@ def convolve(
         block_outputs.fill(0)
         for offset in range(*offset_range):
             n_rows = _gather_inputs(inputs, block, offset, scratch)
+            rows = scratch.all_rows[:n_rows]
+            live_inputs = nonzero_columns(input_rows[:n_rows], scratch.magnitudes, scratch.live_inputs)
+
             # Z[w] += X[windows[w, k]] @ W[k]. Where each window has a row, the product is added straight to Z.
             # Otherwise it is set aside, and each window adds its row of it.
             is_dense = n_rows == len(block)
             target = block_outputs if is_dense else products[:n_rows]
-            multiply(target, input_rows, weights[offset], accumulate=is_dense)
+            multiply(target, input_rows, weights[offset], rows, live_inputs, accumulate=is_dense)
             if not is_dense:
                 for window in range(len(block)):
                     add_row(block_outputs, window, products, row_of_window[window])
@@ -103,8 +116,11 @@ def convolve_backward(
     for start in range(0, len(windows), _BLOCK_SIZE):
         block = windows[start : start + _BLOCK_SIZE]
         block_grads = output_grads[start : start + _BLOCK_SIZE]
+        live_outputs = nonzero_columns(block_grads, scratch.magnitudes, scratch.live_outputs)
         for offset in range(*offset_range):
             n_rows = _gather_inputs(inputs, block, offset, scratch)
+            rows = scratch.all_rows[:n_rows]
+            live_inputs = nonzero_columns(input_rows[:n_rows], scratch.magnitudes, scratch.live_inputs)
 
             # The product X[i] @ W[k] went into every window that has input i at offset k, so its grad is
             # G[i] = sum of dZ[w] over the windows w with windows[w, k] = i. Where each window has a row, G is dZ.
@@ -115,15 +131,18 @@ def convolve_backward(
                 for window in range(len(block)):
                     add_row(product_grads, row_of_window[window], block_grads, window)
 
-            # dW[k] = sum over i of outer(X[i], G[i]) = X^T @ G. The first block overwrites the last pass's result.
-            multiply(weight_grads[offset], input_rows[:n_rows].T, product_grads, accumulate=start > 0)
+            # dW[k] = sum over i of outer(X[i], G[i]) = X^T @ G
+            if start == 0:
+                weight_grads[offset].fill(0)
+            # For a plain True, numba would compile `multiply` once more, specialised to that constant.
+            multiply(weight_grads[offset], input_rows.T, product_grads, live_inputs, rows, accumulate=np.bool_(True))
 
             # dX[i] += G[i] @ W[k]^T
             if len(input_grads):
-                row_grads = input_rows[:n_rows]  # The gathered inputs are not needed any more.
-                _transpose(weights[offset], scratch.transposed_weights)
-                # For a plain False, numba would compile `multiply` once more, specialised to that constant.
-                multiply(row_grads, product_grads, scratch.transposed_weights, accumulate=np.bool_(False))
+                row_grads = input_rows  # The gathered inputs are not needed any more.
+                transposed_weights = scratch.transposed_weights
+                _transpose(weights[offset], transposed_weights)
+                multiply(row_grads, product_grads, transposed_weights, rows, live_outputs, accumulate=np.bool_(False))
                 for row in range(n_rows):
                     add_row(input_grads, input_of_row[row], row_grads, row)
 
@@ -188,9 +207,6 @@ def _gather_inputs(inputs: np.ndarray, block: np.ndarray, offset: int, scratch: 
 @kernel_part
 def _transpose(source: np.ndarray, target: np.ndarray) -> None:
     """Sets `target` to `source.T`, since `multiply` needs the rows of its right operand to be contiguous."""
-    # In strips one cache line of `source` wide, so that each line is fetched only once.
-    for strip in range(0, len(target), FLOATS_PER_CACHE_LINE):
-        for column in range(len(source)):
-            for row in range(strip, strip + FLOATS_PER_CACHE_LINE):
-                # An unsigned index spares numba's test for a negative one.
-                target[np.uint64(row), column] = source[column, np.uint64(row)]
+    for row in range(0, len(source), SQUARE):
+        for column in range(0, len(target), SQUARE):
+            transpose_square(target, source, row, column)

@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.scalars import ZERO, tanh
+from rl_zoo.compute.kernels.transposing import SQUARE, transpose_square
 from rl_zoo.compute.kernels.vector_code import (
     FLOATS_PER_CACHE_LINE,
     HAS_AVX512,
@@ -39,8 +40,6 @@ TILE_WIDTH = 32 if HAS_AVX512 else 16
 _TILE_HEIGHT = 8 if HAS_AVX512 else 6
 # W^T is read down the columns of W, a cache line for each step, which the processor does not foresee by itself.
 _ROWS_OF_WEIGHTS_AHEAD = 12
-# A transposition moves squares of this many rows and columns.
-_SQUARE = 8
 # A layer with at most this many inputs or outputs would leave the tiles of its gradient nearly empty.
 _THIN_LAYER = 6
 
@@ -134,9 +133,9 @@ def layer_weight_grads(
                 d_weights[unit, i] = total
         return
 
-    for row in range(0, n_inputs, _SQUARE):
-        for column in range(0, batch_size, _SQUARE):
-            _transpose_square(scratch, inputs, row, column)
+    for row in range(0, n_inputs, SQUARE):
+        for column in range(0, batch_size, SQUARE):
+            transpose_square(scratch, inputs, row, column)
     d_outputs_of_batch = d_outputs[:, :batch_size]
     for column in range(0, n_inputs, TILE_WIDTH):
         for row in range(0, n_outputs, _TILE_HEIGHT):
@@ -250,30 +249,3 @@ def _weight_grad_tile(
                     out.store(row, column, total)
 
     return types.void(out, left, right, types.intp, types.intp), emit
-
-
-@intrinsic
-def _transpose_square(
-    _: TypingContext, target: types.Array, source: types.Array, first_row: types.Integer, column: types.Integer
-) -> tuple[Signature, Emitter]:
-    """Copies the square of `source` whose corner is `source[first_row, column]` to its place in `target = source.T`."""
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> None:
-        target, source = (Matrix(context, builder, signature.args[i], arguments[i]) for i in range(2))
-        first_row, column = arguments[2:]
-        vectors = [source.load(row, column, _SQUARE) for row in tile_rows(builder, first_row, source.n_rows, _SQUARE)]
-
-        # Shuffle the vectors like cards: interleave each one of the first half with its partner in the second.
-        # Done three times, that transposes 8 x 8 numbers.
-        half = _SQUARE // 2
-        lane_type = ir.VectorType(ir.IntType(32), _SQUARE)
-        interleaved = [lane + offset for lane in range(_SQUARE) for offset in (0, _SQUARE)]
-        lane_choices = [ir.Constant(lane_type, interleaved[:_SQUARE]), ir.Constant(lane_type, interleaved[_SQUARE:])]
-        for _ in range(3):
-            pairs = zip(vectors[:half], vectors[half:], strict=True)
-            vectors = [builder.shuffle_vector(*pair, lanes) for pair in pairs for lanes in lane_choices]
-
-        for index, vector in enumerate(vectors):
-            target.store(builder.add(column, cgutils.intp_t(index)), first_row, vector)
-
-    return types.void(target, source, types.intp, types.intp), emit

@@ -86,6 +86,20 @@ class Matrix:
         return builder.bitcast(address, ir.VectorType(self._element_type, length).as_pointer())
 
 
+class Indices:
+    """Emits the instructions that read a contiguous array of `intp`."""
+
+    def __init__(self, context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, value: ir.Value) -> None:
+        assert array_type == types.intp[::1]
+        array = context.make_array(array_type)(context, builder, value)
+        self._builder = builder
+        self._data = array.data
+        self.count = array.nitems
+
+    def load(self, position: ir.Value) -> ir.Value:
+        return self._builder.load(self._builder.gep(self._data, [position]))
+
+
 def tile_sums(
     builder: ir.IRBuilder,
     initial_sums: Sequence[ir.Value],
@@ -94,6 +108,7 @@ def tile_sums(
     right: Matrix,
     column: ir.Value,
     prefetch: Callable[[ir.Value], None] | None = None,
+    terms: Indices | None = None,
 ) -> list[ir.Value]:
     """Emits the heart of a matrix product. Returns a vector for each of the `rows`, as wide as its initial sum:
 
@@ -102,13 +117,14 @@ def tile_sums(
             total += left[row, k] * right[k, column : column + width]
 
     The loop over k is the outer one, so that each vector of `right` is loaded once for all the rows.
-    `prefetch` is given k, and emits a request for memory that will be needed later.
+    `prefetch` is given k, and emits a request for memory that will be needed later. With `terms`, k takes only
+    those values.
     """
     width = initial_sums[0].type.count
     # A variable on the stack for each row's total, which LLVM moves into registers.
     totals = [cgutils.alloca_once_value(builder, initial_sum) for initial_sum in initial_sums]
-    with cgutils.for_range(builder, left.n_columns) as loop:
-        k = loop.index
+    with cgutils.for_range(builder, terms.count if terms else left.n_columns) as loop:
+        k = terms.load(loop.index) if terms else loop.index
         right_vector = right.load(k, column, width)
         if prefetch:
             prefetch(k)

@@ -84,6 +84,8 @@ def backward(
         else:
             d_weights[unit].fill(0)
 
+    indices = np.arange(max(batch_size, UNITS_AT_ONCE))
+    samples = indices[:batch_size]
     d_inputs.fill(0)
     squared_norm = 0.0
     for start in range(0, n_live, UNITS_AT_ONCE):
@@ -91,9 +93,9 @@ def backward(
         block_d_outputs = live_d_outputs[start : start + n_rows]
         for row in range(n_rows):
             copy_row(rows, row, weights, live_units[start + row])
-        multiply(d_inputs, block_d_outputs.T, rows, np.bool_(True))
+        multiply(d_inputs, block_d_outputs.T, rows, samples, indices[:n_rows], np.bool_(True))
 
-        multiply(rows[:n_rows], block_d_outputs, inputs, np.bool_(False))
+        multiply(rows, block_d_outputs, inputs, indices[:n_rows], samples, np.bool_(False))
         for row in range(n_rows):
             copy_row(d_weights, live_units[start + row], rows, row)
             row_total = ZERO

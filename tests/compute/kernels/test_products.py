@@ -6,12 +6,18 @@ import numba
 import numpy as np
 import pytest
 
-from rl_zoo.compute.kernels.vectors import multiply
+from rl_zoo.compute.kernels.vectors import multiply, nonzero_columns
 
 
 @numba.njit
-def compiled_multiply(out, left, right, accumulate):
-    multiply(out, left, right, accumulate)
+def compiled_multiply(out, left, right, rows, terms, accumulate):
+    multiply(out, left, right, rows, terms, accumulate)
+
+
+@numba.njit
+def compiled_nonzero_columns(matrix):
+    n_columns = matrix.shape[1]
+    return nonzero_columns(matrix, np.ones((1, n_columns + 16), np.float32), np.empty(n_columns, np.intp))
 
 
 def compare_products_with_numpys():
@@ -23,20 +29,30 @@ def compare_products_with_numpys():
         accumulate = bool(random.integers(2))
         left = random.standard_normal((depth, n_rows), np.float32).T
         right = random.standard_normal((depth, n_columns), np.float32)
-        # With a row to spare, which a tile that overhangs the product must leave as it is.
-        out = random.standard_normal((n_rows + 1, n_columns), np.float32)
+        out = random.standard_normal((n_rows, n_columns), np.float32)
+        rows = np.flatnonzero(random.random(n_rows) < random.choice([0, 0.6, 0.6, 1]))
+        terms = np.flatnonzero(random.random(depth) < random.choice([0, 0.6, 0.6, 1]))
 
         expected = out.copy()
-        if accumulate:
-            expected[:n_rows] += left @ right
-        else:
-            expected[:n_rows] = left @ right
-        compiled_multiply(out[:n_rows], left, right, accumulate)
+        if not accumulate:
+            expected[rows] = 0
+        expected[rows] += left[rows][:, terms] @ right[terms]
+        compiled_multiply(out, left, right, rows, terms, accumulate)
         np.testing.assert_allclose(out, expected, atol=1e-4)
 
 
 def test_products_equal_numpys():
     compare_products_with_numpys()
+
+
+def test_a_column_is_zero_only_if_each_of_its_numbers_is():
+    matrix = np.zeros((3, 32), np.float32)
+    matrix[:, 1] = [1, -1, 0]  # They sum to zero.
+    matrix[2, 5] = 1e-30  # Its square is zero.
+    matrix[0, 17] = np.nan
+    matrix[1, 20] = -0.0
+    matrix[1, 31] = -2
+    assert compiled_nonzero_columns(matrix).tolist() == [1, 5, 17, 31]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has several sets of vector instructions")
