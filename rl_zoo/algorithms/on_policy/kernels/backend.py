@@ -24,6 +24,7 @@ from rl_zoo.algorithms.on_policy.learner import Backend, UpdateSettings
 from rl_zoo.algorithms.on_policy.objective import Losses
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.batches import map_batch
+from rl_zoo.compute.kernels.convolution_layer import GrowingBuffer
 from rl_zoo.compute.kernels.nature_cnn import TrainingCnn
 from rl_zoo.compute.kernels.optimizers import MOMENT_ROWS, optimizer_config, optimizer_step, squared_norm
 from rl_zoo.compute.kernels.parameters import GRADIENT, WEIGHTS, TensorOf, values_of
@@ -50,6 +51,7 @@ class KernelBackend(Backend):
         self._shared: list[SharedParameters] = []  # For each MLP. Empty while they have to be made anew.
         extractor = nature_cnn_of(policy)
         self._cnn = TrainingCnn(extractor, len(rollout), pool) if extractor else None
+        self._feature_grads = GrowingBuffer()
         # The MLPs' threads wait for each other by spinning, which pays only while each has a core.
         self._free_cores = max(pool.count - 1, 1) if shares_cores_with_collector else pool.count
 
@@ -180,7 +182,7 @@ class KernelBackend(Backend):
         n_parts = N_NETWORKS * self._mlps.n_chunks
         feature_grads = _NO_FEATURE_GRADS
         if self._cnn:
-            feature_grads = np.empty((N_NETWORKS, *samples.features.shape), np.float32)
+            feature_grads = self._feature_grads.view(N_NETWORKS, *samples.features.shape)
         # Each number gets one fixed type, since numba compiles anew for another.
         return TrainingJob(
             networks=self._mlps.networks,

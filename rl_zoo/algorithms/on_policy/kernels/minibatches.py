@@ -161,8 +161,8 @@ def _gradient(
 
     first_wanted_input = 0 if len(job.feature_grads) else network.sizes[0]
     d_features = ensembles.backward(network, len(rows), True, first_wanted_input)
-    for feature in range(len(d_features)):
-        for i in range(len(rows)):
+    for i in range(len(rows)):
+        for feature in range(len(d_features)):
             job.feature_grads[which, first_sample + i, feature] = d_features[feature, i]
 
 
