@@ -4,6 +4,8 @@ Lives, reward clipping and the frame cap are handled here. Left to itself, ale-p
 lost life, hides the raw score, never presses FIRE again, and ends a capped game on a stale frame.
 """
 
+import os
+import sys
 import time
 from typing import Any, NoReturn
 
@@ -20,6 +22,7 @@ from rl_zoo.envs.gym_types import Info, ResetOptions
 
 _FRAMES_PER_SECOND = 60
 _SCREEN_SHAPE = (210, 160)
+_UNPINNED = -1
 
 
 class NativeAtariEnv(VecEnv):
@@ -187,11 +190,13 @@ def _make_emulators(
     # The constructor writes into the `metadata` that all of Gymnasium's vector envs share, so give it its own first.
     emulators = AtariVectorEnv.__new__(AtariVectorEnv)
     emulators.metadata = {}
+    n_threads = min(n_threads, n_envs)
     AtariVectorEnv.__init__(
         emulators,
         protocol.game,
         n_envs,
-        num_threads=min(n_threads, n_envs),
+        num_threads=n_threads,
+        thread_affinity_offset=0 if _has_a_thread_for_each_core(n_threads) else _UNPINNED,
         autoreset_mode=gym.vector.AutoresetMode.SAME_STEP,
         repeat_action_probability=protocol.sticky_actions,
         full_action_space=protocol.full_action_space,
@@ -208,6 +213,14 @@ def _make_emulators(
         reward_clipping=False,
     )
     return emulators
+
+
+def _has_a_thread_for_each_core(n_threads: int) -> bool:
+    """Only then are the threads pinned, which keeps Linux from waking two on one core.
+
+    ale-py pins them to the first cores. With fewer threads than cores, every run on the machine would share those.
+    """
+    return sys.platform == "linux" and os.sched_getaffinity(0) == set(range(n_threads))
 
 
 def _to_frames(observations: np.ndarray) -> np.ndarray:
