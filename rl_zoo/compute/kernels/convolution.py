@@ -20,7 +20,7 @@ import numpy as np
 from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.parameters import aligned_zeros
 from rl_zoo.compute.kernels.scalars import ZERO
-from rl_zoo.compute.kernels.transposing import SQUARE, transpose_square
+from rl_zoo.compute.kernels.transposing import transpose
 from rl_zoo.compute.kernels.vectors import add_row, copy_row, multiply, nonzero_columns
 from rl_zoo.compute.kernels.windows import deduplicate, unused_lookup
 
@@ -141,7 +141,7 @@ def convolve_backward(
             if len(input_grads):
                 row_grads = input_rows  # The gathered inputs are not needed any more.
                 transposed_weights = scratch.transposed_weights
-                _transpose(weights[offset], transposed_weights)
+                transpose(weights[offset], transposed_weights)  # `multiply` needs its rows to be contiguous.
                 multiply(row_grads, product_grads, transposed_weights, rows, live_outputs, accumulate=np.bool_(False))
                 for row in range(n_rows):
                     add_row(input_grads, input_of_row[row], row_grads, row)
@@ -202,11 +202,3 @@ def _gather_inputs(inputs: np.ndarray, block: np.ndarray, offset: int, scratch: 
     for row in range(n_rows):
         copy_row(input_rows, row, inputs, input_of_row[row])
     return n_rows
-
-
-@kernel_part
-def _transpose(source: np.ndarray, target: np.ndarray) -> None:
-    """Sets `target` to `source.T`, since `multiply` needs the rows of its right operand to be contiguous."""
-    for row in range(0, len(source), SQUARE):
-        for column in range(0, len(target), SQUARE):
-            transpose_square(target, source, row, column)

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_zoo.compute.kernels.transposing import SQUARE, transpose_each
+
 # The rows of `FlatParameters.state`. The moments are the optimiser's running averages of g and of g^2.
 WEIGHTS = 0
 GRADIENT = 1
@@ -63,12 +65,12 @@ class FlatParameters:
     def read(self, row: int, source: TensorOf) -> None:
         """Copy from torch into `state[row]`."""
         for view, torch_view in zip(self._views[row], self._views_of_torch(row, source), strict=True):
-            view[...] = torch_view
+            _copy(torch_view, view)
 
     def write(self, row: int, target: TensorOf) -> None:
         """Copy from `state[row]` back to torch."""
         for view, torch_view in zip(self._views[row], self._views_of_torch(row, target), strict=True):
-            torch_view[...] = view
+            _copy(view.T, torch_view.T)
 
     def _views_of_torch(self, row: int, tensor_of: TensorOf) -> list[np.ndarray]:
         """Making a view takes longer than copying a small layer, so they are kept until a tensor moves."""
@@ -80,3 +82,15 @@ class FlatParameters:
             views = [arrange(tensor.detach().numpy()) for arrange, tensor in pairs]
             self._torch_views[row] = (addresses, views)
         return views
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """`target[...] = source`, with a quicker way for the CNN's linear layer, which NumPy copies number by number.
+
+    There the source is contiguous along the first of three axes, and the target along the last.
+    """
+    is_transposition = source.ndim == 3 and source.strides[0] == target.strides[2] == source.itemsize
+    if is_transposition and min(source.shape) >= SQUARE:
+        transpose_each(source.transpose(1, 2, 0), target.transpose(1, 0, 2))
+    else:
+        target[...] = source

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -10,10 +11,28 @@ from numba.core.typing import Context as TypingContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
+from rl_zoo.compute.kernels.compiling import kernel, kernel_part
 from rl_zoo.compute.kernels.vector_code import Emitter, Matrix, tile_rows
 
 # A square has this many rows and columns.
 SQUARE = 8
+
+
+@kernel_part
+def transpose(source: np.ndarray, target: np.ndarray) -> None:
+    """Sets `target` to `source.T`. Both have contiguous rows, and at least `SQUARE` rows and columns."""
+    n_rows, n_columns = source.shape
+    for row in range(0, n_rows, SQUARE):
+        for column in range(0, n_columns, SQUARE):
+            # A square that would overhang is moved back, and copies some numbers a second time.
+            transpose_square(target, source, min(row, n_rows - SQUARE), min(column, n_columns - SQUARE))
+
+
+@kernel
+def transpose_each(sources: np.ndarray, targets: np.ndarray) -> None:
+    """`transpose` for each pair of matrices in two stacks."""
+    for index in range(len(sources)):
+        transpose(sources[index], targets[index])
 
 
 @intrinsic

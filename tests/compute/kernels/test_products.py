@@ -6,6 +6,7 @@ import numba
 import numpy as np
 import pytest
 
+from rl_zoo.compute.kernels.transposing import transpose_each
 from rl_zoo.compute.kernels.vectors import multiply, nonzero_columns
 
 
@@ -53,6 +54,16 @@ def test_a_column_is_zero_only_if_each_of_its_numbers_is():
     matrix[1, 20] = -0.0
     matrix[1, 31] = -2
     assert compiled_nonzero_columns(matrix).tolist() == [1, 5, 17, 31]
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(8, 8), (9, 32), (49, 15), (64, 49)])
+def test_a_transposition_fills_its_target_and_nothing_else(n_rows, n_columns):
+    sources = np.random.default_rng(0).standard_normal((2, n_rows, n_columns), np.float32)
+    room = np.zeros((2, n_columns + 8, n_rows + 8), np.float32)
+    expected = room.copy()
+    expected[:, :n_columns, :n_rows] = sources.transpose(0, 2, 1)
+    transpose_each(sources, room[:, :n_columns, :n_rows])
+    np.testing.assert_array_equal(room, expected)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has several sets of vector instructions")
