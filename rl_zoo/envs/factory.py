@@ -126,9 +126,7 @@ def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec, seed: int,
     elif spec.backend == "subproc":
         division = Division.by_env(spec.n_envs, n_cores)
     else:
-        backend = _InProcessBackend([make_single_env] * spec.n_envs)
-        backend.gives_python_integers = isinstance(backend.action_space, gym.spaces.Discrete) and is_known_code(spec)
-        return backend
+        return _InProcessBackend([make_single_env] * spec.n_envs)
     return _WorkerBackend(partial(_register_and_make, make_single_env, spec), division, seed)
 
 

@@ -3,15 +3,11 @@
 from dataclasses import replace
 
 import gymnasium as gym
-import numpy as np
 import pytest
-import toys
-from gymnasium.envs.classic_control import CartPoleEnv
 
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, freeze
-from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.known_code import is_known_code
 
 CARTPOLE = EnvSpec("CartPole-v1")
@@ -65,16 +61,3 @@ def test_an_env_that_renders_or_writes_files_would_be_noticed(spec):
 def test_a_users_code_in_the_registration_makes_an_env_unknown(changes, monkeypatch):
     monkeypatch.setitem(gym.registry, "CartPole-v1", replace(gym.registry["CartPole-v1"], **changes))
     assert not is_known_code(CARTPOLE)
-
-
-@pytest.mark.parametrize(("wrappers", "action_type"), [((), int), (wrapper("toys.Unchanged"), np.int64)])
-def test_a_users_code_gets_actions_of_the_type_that_sb3_gives(wrappers, action_type, monkeypatch):
-    users_wrapper = type("Unchanged", (gym.Wrapper,), {"__module__": "toys"})
-    monkeypatch.setattr(toys, "Unchanged", users_wrapper, raising=False)
-    seen = []
-    step = CartPoleEnv.step
-    monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: seen.append(action) or step(env, action))
-    env = make_env(EnvSpec("CartPole-v1", wrappers=wrappers), seed=0)
-    env.reset()
-    env.step(np.array([1]))
-    assert [(type(action), action) for action in seen] == [(action_type, 1)]

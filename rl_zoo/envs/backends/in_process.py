@@ -6,8 +6,6 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from rl_zoo.envs.gym_types import Info
-
 _IMMUTABLE_TYPES = frozenset([bool, int, float, str, type(None), np.bool_, np.int32, np.int64, np.float32, np.float64])
 
 
@@ -17,24 +15,19 @@ class LeanVecEnv(DummyVecEnv):
     Unlike that, it copies an episode's last observation before the reset, which may overwrite the env's arrays.
     """
 
-    # Whether Discrete actions may go to the envs as Python's integers, where SB3 gives NumPy's. Gymnasium's envs check
-    # each action, which for a NumPy integer takes a quarter of CartPole's step.
-    gives_python_integers = False
-
     def step_wait(self) -> VecEnvStepReturn:
         # SB3 has a buffer for each key of a Dict or Tuple space, and one under the key None for any other space.
         observations = self.buf_obs.get(None)  # type: ignore[call-overload]  # (n_envs, *observation_shape)
         rewards = self.buf_rews  # (n_envs,)
         dones = self.buf_dones  # (n_envs,)
-        actions = np.asarray(self.actions).tolist() if self.gives_python_integers else self.actions
         infos = []
         for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, info = env.step(actions[index])
+            observation, reward, terminated, truncated, info = env.step(self.actions[index])
             done = terminated or truncated
             rewards[index] = reward
             dones[index] = done
             # An env may go on changing what it has returned, so whatever can change is copied.
-            info = _copy_of(info) if info else {}
+            info = {key: value if type(value) in _IMMUTABLE_TYPES else deepcopy(value) for key, value in info.items()}
             info["TimeLimit.truncated"] = truncated and not terminated
             if done:
                 info["terminal_observation"] = deepcopy(observation)
@@ -47,7 +40,3 @@ class LeanVecEnv(DummyVecEnv):
         self.buf_infos = infos
         batch = self._obs_from_buf() if observations is None else observations.copy()
         return batch, rewards.copy(), dones.copy(), infos
-
-
-def _copy_of(info: Info) -> Info:
-    return {key: value if type(value) in _IMMUTABLE_TYPES else deepcopy(value) for key, value in info.items()}
