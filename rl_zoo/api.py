@@ -16,6 +16,7 @@ from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.envs.batched.given import registered
 from rl_zoo.envs.batched.interface import is_vector_env
+from rl_zoo.envs.creators import Creator, name_of_creator
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.experiments import dispatch
@@ -40,6 +41,7 @@ __all__ = [
 ]
 
 _ARGUMENT_ORIGIN = Origin(Source.ARGUMENT, "argument")
+_Env = str | Creator
 _AgentSource = Run | str | os.PathLike[str] | None
 # The other options of `evaluate` choose or load an agent, so they come too late for one that is loaded.
 _OPTIONS_FOR_A_LOADED_AGENT = {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}
@@ -47,14 +49,16 @@ _OPTIONS_FOR_A_LOADED_AGENT = {"episodes", "seed", "n_envs", "deterministic", "n
 
 def train(
     algo: str | None = None,
-    env: str | VectorEnv | VecEnv | None = None,
+    env: _Env | VectorEnv | VecEnv | None = None,
     *,
     n_timesteps: float | None = None,
     hyperparams: Mapping[str, object] | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     **options: object,
 ) -> Run:
-    """Train one run of the algorithm `algo` on the env with the id `env`, and return it once it has finished.
+    """Train one run of the algorithm `algo` on `env`, and return it once it has finished.
+
+    `env` is whatever `--env` takes, or an env's class, or a function that returns an env.
 
     `hyperparams` replace those of the env's entry, and `env_kwargs` are merged into the entry's. `options` are the
     long flags of `rl_zoo train` with underscores, such as `seed` or `log_folder`. An option that is None keeps its
@@ -79,7 +83,7 @@ def train(
 
 def tune(
     algo: str | None = None,
-    env: str | Sequence[str] | None = None,
+    env: _Env | Sequence[_Env] | None = None,
     *,
     n_timesteps: float | None = None,
     hyperparams: Mapping[str, object] | None = None,
@@ -93,7 +97,11 @@ def tune(
     """
     from rl_zoo.workflows.tuning import study  # Only tuning should wait for Optuna to be imported.
 
-    envs = [env] if isinstance(env, str) else env
+    envs = None
+    if isinstance(env, list | tuple):
+        envs = [_env_name(each_env) for each_env in env]
+    elif env is not None:
+        envs = [_env_name(env)]
     settings = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
     run_settings, tune_spec = split_off_options(settings, TuneSpec)
     return study.tune(run_settings, tune_spec)
@@ -143,7 +151,14 @@ def _run_settings(
 
 def _option_settings(options: Mapping[str, object]) -> list[Setting]:
     """Return a setting for each option that is not None."""
-    return [Setting((name,), value, _ARGUMENT_ORIGIN) for name, value in options.items() if value is not None]
+    given = {name: value for name, value in options.items() if value is not None}
+    if "env" in given:
+        given["env"] = _env_name(given["env"])
+    return [Setting((name,), value, _ARGUMENT_ORIGIN) for name, value in given.items()]
+
+
+def _env_name(env: object) -> str:
+    return env if isinstance(env, str) else name_of_creator(env)
 
 
 def _settings_under(parent: KeyPath, values: Mapping[str, object] | None) -> list[Setting]:

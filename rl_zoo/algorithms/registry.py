@@ -1,10 +1,8 @@
 """The algorithms by name."""
 
 import re
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeVar
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -13,8 +11,6 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.errors import InputError, hint
-
-Result = TypeVar("Result")
 
 _CONTINUOUS = (spaces.Box,)
 _DISCRETE = (spaces.Discrete,)
@@ -104,20 +100,6 @@ def registered_class_name(name: str) -> str | None:
         return None
     algorithm = algorithm_class(name)
     return f"{algorithm.__module__}.{algorithm.__qualname__}"
-
-
-def with_registration(name: str, function: Callable[..., Result]) -> Callable[..., Result]:
-    """`function`, for another process, in which `name` is to stand for the same class as here."""
-    if is_built_in(name):
-        return function
-    return partial(_register_and_call, name, algorithm_class(name), function)
-
-
-def _register_and_call(
-    name: str, algorithm: type[BaseAlgorithm], function: Callable[..., Result], *arguments: object
-) -> Result:
-    register_algorithm(name, algorithm)
-    return function(*arguments)
 
 
 def action_spaces_of(name: str) -> tuple[type[spaces.Space], ...]:

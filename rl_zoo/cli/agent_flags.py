@@ -11,7 +11,7 @@ from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import InputError
 
 _ALGO = Flag("--algo", "The algorithm that the agent was trained with.", metavar="NAME")
-_ENV = Flag("--env", "The id of the env that the agent was trained on.", metavar="ID")
+_ENV = Flag("--env", "The env that the agent was trained on, as `train` takes it.", metavar="ID")
 _VERBOSE = Flag("--verbose", "How much to print: 0 leaves out the messages about progress, and 1 shows them.")
 _EPISODES = Flag("--episodes", "The number of whole episodes to score the agent on.")
 _VIDEO_LENGTH = Flag("-n --n-timesteps", "The number of steps to record of each model.")

@@ -129,7 +129,7 @@ class Command:
 DEBUG = Flag("--debug", "Show the full traceback of an error.", kind="switch", path=NO_SETTING)
 GYM_PACKAGES = Flag(
     "--gym-packages",
-    "Python modules to import first, because they register your envs with Gymnasium.",
+    "Python modules or files to import first, because they register your envs with Gymnasium.",
     kind="list",
     metavar="MODULE",
 )

@@ -19,7 +19,12 @@ PRINT_CONFIG = Flag(
 
 _WHAT_TO_TRAIN = [
     Flag("--algo", "The algorithm, such as ppo, a2c, sac or dqn.", metavar="NAME"),
-    Flag("--env", "The Gymnasium id of the env. `module:Env-v0` imports that module first.", metavar="ID"),
+    Flag(
+        "--env",
+        "The env: a Gymnasium id, or a class or a factory as `FILE.py:Name` or `module:Name`. "
+        "`module:Env-v0` imports that module first.",
+        metavar="ID",
+    ),
     Flag(
         "-conf -c --conf-file",
         "A YAML file, a Python file or a module with an entry of hyperparameters for the env.",

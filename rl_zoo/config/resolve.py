@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.coerce import coerce, inside
+from rl_zoo.config.env_ids import with_file_as_package
 from rl_zoo.config.hyperparams import check_hyperparams
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, SettingError, Source
@@ -27,6 +28,7 @@ _ATARI_FRAME_STACK = 4
 _PENDING_HYPERPARAMS = Hyperparams(policy="", n_timesteps=0)
 
 Options = TypeVar("Options")
+SpecWithEnv = TypeVar("SpecWithEnv", RunSpec, PlaySpec)
 
 AtariForm = Literal["envpool", "gymnasium", "noframeskip", "legacy"]
 """The forms of an Atari id, in this order: `Alien-v5`, `ALE/Alien-v5`, `AlienNoFrameskip-v4` and `Alien-v4`."""
@@ -95,6 +97,7 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     merged = MergedSettings([*inherited, *settings])
     with _naming_origins(merged):
         spec = _check_options(merged.values.without("hp"))
+        spec = _with_file_as_package(spec)
         with inside("algo"):
             algorithm = catalog.algorithm(spec.algo)
         with inside("env"):
@@ -126,7 +129,10 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
 
 def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
     """Merge and check the settings of a command that loads an agent."""
+    settings = list(settings)
     spec = resolve_options(PlaySpec, settings)
+    with _naming_origins(MergedSettings(settings)):
+        spec = _with_file_as_package(spec)
     model_requests = [spec.load_best, spec.load_last_checkpoint, spec.load_checkpoint is not None]
     if model_requests.count(True) > 1:
         raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
@@ -158,6 +164,11 @@ def _naming_origins(merged: MergedSettings) -> Iterator[None]:
         yield
     except SettingError as error:
         raise merged.explain(error) from error
+
+
+def _with_file_as_package(spec: SpecWithEnv) -> SpecWithEnv:
+    env_id, packages = with_file_as_package(spec.env, spec.gym_packages)
+    return replace(spec, env=env_id, gym_packages=packages)
 
 
 def _random_seed() -> int:

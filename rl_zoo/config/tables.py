@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.data import data_folder
+from rl_zoo.config.env_ids import is_file
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.yaml_files import LinedDict, locate_key, read_limited, read_shared_yaml
 from rl_zoo.console import warn_once
@@ -88,7 +89,8 @@ def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
 
 def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_atari: bool) -> str:
     id_without_module = env_id.rpartition(":")[2]
-    name = _find_name(table, source, [env_id, id_without_module])
+    names_with_file = [name for name in table if isinstance(name, str) and _is_file_form_of(name, env_id)]
+    name = _find_name(table, source, [env_id, *names_with_file, id_without_module])
     if name is not None:
         return name
 
@@ -108,6 +110,12 @@ def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_a
     if lookalikes and not is_our_table:
         warn_once(f"{source} has an entry for {lookalikes[0]}, but none for {env_id}, so `{name}` is used")
     return name
+
+
+def _is_file_form_of(name: str, env_id: str) -> bool:
+    """Whether the entry `name` is written as `--env` was, such as `envs/shop.py:Shop` for `envs.shop:Shop`."""
+    file, _, class_name = name.rpartition(":")
+    return is_file(file) and f".{env_id}".endswith(f".{Path(file).stem}:{class_name}")
 
 
 def _find_name(table: Mapping[Hashable, object], source: str, wanted_names: Sequence[str]) -> str | None:

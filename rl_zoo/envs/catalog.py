@@ -5,13 +5,17 @@ import importlib.util
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
 from gymnasium.envs.registration import WrapperSpec, load_env_creator
 
 from rl_zoo.config.arguments import Parameter, Signature
+from rl_zoo.config.env_ids import is_file, is_given
 from rl_zoo.config.resolve import AtariForm, EnvInfo
+from rl_zoo.envs.creators import register_from_module
+from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame, nearest
 
 # Where the velocities are in an observation. Each of these envs gets a variant, such as CartPoleNoVel-v1, without them.
@@ -33,20 +37,30 @@ ENV_PACKAGES = {
     "pybullet_envs_gymnasium": r"\w+Bullet\w*Env-",
 }
 
-# The namespace of the id that a vector env has when it is given to `api.train` as an object.
-GIVEN_NAMESPACE = "given"
-
 _ATARI_ENTRY_POINT = "ale_py.env:AtariEnv"
 # `gym.make` takes these itself, so they are valid `env_kwargs` for every env.
 _GYM_MAKE_PARAMETERS = {"max_episode_steps": Parameter(int | None), "disable_env_checker": Parameter(bool | None)}
 
 
 def find_env(env_id: str, packages: Sequence[str] = ()) -> GymSpec:
-    """Look up an id, which may have Gymnasium's form `module:Name-v0`, after importing `packages`."""
+    """Look up an id, which may have the form `module:Name-v0` or `module:Class`, after importing `packages`."""
     _register_built_in_ids()
-    for package in packages_to_import(env_id, packages):
-        import_package(package)
-    name = env_id.rpartition(":")[2]
+    try:
+        for package in packages_to_import(env_id, packages):
+            import_package(package)
+        return _look_up(env_id)
+    except InputError as error:
+        lost_files = [package for package in packages if is_file(package) and not Path(package).is_file()]
+        if not lost_files:
+            raise
+        name = env_id.rpartition(":")[2]
+        raise InputError(f"{lost_files[0]} is gone; say where the env is now, with --env FILE.py:{name}") from error
+
+
+def _look_up(env_id: str) -> GymSpec:
+    module, _, name = env_id.rpartition(":")
+    if name not in gym.registry and module and name.isidentifier():
+        return register_from_module(module, name)
     if name not in gym.registry:
         _import_likely_packages(name)
     if name not in gym.registry:
@@ -60,25 +74,19 @@ def packages_to_import(env_id: str, packages: Sequence[str]) -> list[str]:
     return [package for package in (*packages, module) if package]
 
 
-def import_package(package: str) -> None:
-    """Import a package for the envs that it registers. A failure counts as bad input."""
-    with blame(f"cannot import {package}"):
-        importlib.import_module(package)
-
-
 def describe_env(env_id: str, packages: Sequence[str] = ()) -> EnvInfo:
     """Return what the checking of settings needs to know of an env, without making it."""
     spec = find_env(env_id, packages)
     if is_retired(spec):
         raise InputError(f"{spec.id} is no longer part of Gymnasium; use {_newest_version(spec.name)}")
-    signature = Signature.of(_env_creator(spec))
+    signature = Signature.of(env_creator(spec))
     parameters = {**signature.parameters, **_GYM_MAKE_PARAMETERS}
     return EnvInfo(replace(signature, parameters=parameters), atari_form(spec))
 
 
 def render_modes(env_id: str, packages: Sequence[str] = ()) -> Sequence[str]:
     """List the render modes of an env, without making it."""
-    creator = _env_creator(find_env(env_id, packages))
+    creator = env_creator(find_env(env_id, packages))
     if hasattr(creator, "metadata"):
         return creator.metadata.get("render_modes", ())
     # A function declares no modes. If it can be asked for one, assume that it gives frames.
@@ -138,7 +146,7 @@ def _register_no_velocity_ids() -> None:
         gym.registry.setdefault(env_id, replace(gym.registry[base_id], id=env_id, additional_wrappers=(mask,)))
 
 
-def _env_creator(spec: GymSpec) -> Callable[..., object]:
+def env_creator(spec: GymSpec) -> Callable[..., object]:
     """Return the class or function that makes the env."""
     entry_point = spec.entry_point or spec.vector_entry_point
     assert entry_point is not None  # Gymnasium registers no id without either.
@@ -169,11 +177,8 @@ def _newest_version(name: str) -> str | None:
 
 def _advice_for_unknown_id(name: str) -> str:
     """Guess what the user meant, trying the smallest mistakes first."""
-    if name.startswith(f"{GIVEN_NAMESPACE}/"):
-        return (
-            "it was given to api.train as an object. Give it again to resume; to play the agent, register the env "
-            "under this id with a vector_entry_point"
-        )
+    if is_given(name):
+        return "it was given to rl_zoo.api as an object. Give it again, or name its class with --env FILE.py:Class"
     match = (
         nearest(name, gym.registry, cutoff=1)  # Only the case is wrong.
         or nearest(name.removeprefix("ALE/"), gym.registry, cutoff=1)
@@ -182,4 +187,4 @@ def _advice_for_unknown_id(name: str) -> str:
     )
     if match:
         return f"did you mean {match}?"
-    return "name the module that registers it with --gym-packages"
+    return "name the module that registers it with --gym-packages, or its class with --env FILE.py:Class"

@@ -57,6 +57,8 @@ from rl_zoo.errors import InputError, blame_settings
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
 MAX_SCORED_STEPS = 100_000
 
+_ids_made: set[str] = set()
+
 
 class _InProcessBackend(ReportingBackend, LeanVecEnv):
     pass
@@ -93,7 +95,13 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
         env = _add_vector_wrappers(backend, spec)
         backend.carried_state = CarriedState(env, backend)
         env.seed(seed)
-        return env
+    _ids_made.add(spec.id)
+    return env
+
+
+def has_been_made(env_id: str) -> bool:
+    """Whether this process has made an env with this id, so that whatever the id names is known to make envs."""
+    return env_id in _ids_made
 
 
 def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:

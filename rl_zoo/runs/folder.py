@@ -17,6 +17,7 @@ from typing import Any
 
 import yaml
 
+from rl_zoo.config.env_ids import id_without_file
 from rl_zoo.config.export import without_unset
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.errors import InputError
@@ -32,7 +33,7 @@ _ENV_VERSION = re.compile(r"-v\d+$")
 
 def folder_name(env_id: str) -> str:
     """Return `env_id` in a form that can name a file: `ALE/Pong-v5` becomes `ALE-Pong-v5`."""
-    return re.sub(r"[/:]", "-", env_id)
+    return re.sub(r"[/:]", "-", id_without_file(env_id))
 
 
 def has_env_version(name: str) -> bool:

@@ -8,11 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rl_zoo.algorithms.registry import algorithm_class
+from rl_zoo.config.coerce import coerce
+from rl_zoo.config.env_ids import id_without_file, is_file, is_given, with_file_as_package
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import DEFAULT_ORIGIN, MergedSettings, Origin, Setting, Source
 from rl_zoo.config.spec import options_with_role
 from rl_zoo.config.tables import choose_entry
+from rl_zoo.config.values import freeze
 from rl_zoo.console import warn
 from rl_zoo.envs.catalog import describe_env
 from rl_zoo.errors import InputError, UntrustedError, blame
@@ -38,21 +41,23 @@ def vetted_settings(saved: SavedAgent, keys: Collection[str], overrides: Sequenc
     trust = saved.file.trust
     origin = Origin(Source.SAVED, str(saved.path))
     keys = set(keys) - _replaced_keys(overrides)
+    users_env = _users_env_settings(saved, overrides)
     with blame(origin.label):
         _check_runs_no_config_file(saved, keys)
-        trust.check_env_packages(exported["env"], exported["gym_packages"])
+        trust.check_env_packages(exported["env"], _still_needed_packages(saved, users_env))
     settings = _placeholders(exported["algo"]) + saved_settings(exported, origin, keys, overrides=())
 
     # Resolving imports what the settings name. They are resolved here on their own first, because the fence would
     # also stop what the user names, and that needs no trust.
-    user_packages = _gym_packages_setting(overrides)
     with trust.fenced():
-        spec = resolve(user_packages, InstalledCatalog, settings).spec
+        spec = resolve(users_env, InstalledCatalog, settings).spec
         with blame(origin.label):
             trust.check_spec(spec)
+            if not any(setting.path == ("env",) for setting in users_env):
+                trust.check_env_creator(spec.env, spec.gym_packages)
 
     old_id = saved.trained_as.env_id
-    if folder_name(old_id) != folder_name(spec.env):
+    if folder_name(old_id) != folder_name(spec.env) and not is_given(old_id):
         warn(f"{old_id} is retired, so this agent gets {spec.env}, which may differ a little")
     return settings
 
@@ -105,12 +110,24 @@ def _placeholders(algo: str) -> list[Setting]:
     return [Setting(("hp", "policy"), any_policy, DEFAULT_ORIGIN), Setting(("hp", "n_timesteps"), 1, DEFAULT_ORIGIN)]
 
 
-def _gym_packages_setting(overrides: Sequence[Setting]) -> list[Setting]:
-    """Return the user's `--gym-packages`, if there are any. The saved env may not be found without them."""
+def _users_env_settings(saved: SavedAgent, overrides: Sequence[Setting]) -> list[Setting]:
+    """Return those of the user's settings that say where the saved env is. It may not be found without them."""
     values = MergedSettings(overrides).values
-    if "gym_packages" not in values:
-        return []
-    return [Setting(("gym_packages",), values["gym_packages"], Origin(Source.FLAG, "--gym-packages"))]
+    settings = []
+    if "gym_packages" in values:
+        settings.append(Setting(("gym_packages",), values["gym_packages"], Origin(Source.FLAG, "--gym-packages")))
+    saved_env = saved.settings["env"]
+    if "env" in values and (id_without_file(str(values["env"])) == saved_env or is_given(saved_env)):
+        settings.append(Setting(("env",), values["env"], Origin(Source.FLAG, "--env")))
+    return settings
+
+
+def _still_needed_packages(saved: SavedAgent, users_env: Sequence[Setting]) -> list[str]:
+    """Return the agent's `gym_packages`, without any file whose place another of the user's takes."""
+    values = MergedSettings(users_env).values
+    packages = coerce(values.get("gym_packages", freeze(saved.settings["gym_packages"])), list[str])
+    _, packages = with_file_as_package(str(values.get("env", saved.settings["env"])), packages)
+    return [package for package in saved.settings["gym_packages"] if not is_file(package) or package in packages]
 
 
 def _read_live_settings(exported: Mapping[str, Any], origin: Origin, keys: set[str]) -> list[Setting]:

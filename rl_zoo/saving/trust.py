@@ -6,7 +6,9 @@ An agent's settings and its model file name modules and classes, and loading it 
 1. No name leads into a `__main__` module, whose import may run a program. A download names only listed packages.
 2. Nothing is imported from the agent's own folder, where its author could have put any code.
 3. Whatever gets called is a class of the kind that belongs in its place, and never a function.
+   The exception is an env's factory that is annotated to return an env, or that the user has named too.
 4. A download names no callback, and no wrapper that writes files.
+5. A Python file is named only where a dotted name would reach it too. A download names none.
 """
 
 import importlib.machinery
@@ -27,10 +29,14 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from torch import nn, optim
 
+from rl_zoo.config.env_ids import is_file
 from rl_zoo.config.imports import ImportPath, checking_imports
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import Component, freeze, walk
-from rl_zoo.envs.catalog import ENV_PACKAGES, packages_to_import
+from rl_zoo.envs.catalog import ENV_PACKAGES, env_creator, find_env, packages_to_import
+from rl_zoo.envs.creators import declared_env_class
+from rl_zoo.envs.factory import has_been_made
+from rl_zoo.envs.user_modules import is_importable_anyway
 from rl_zoo.errors import UntrustedError
 
 _PACKAGES_FOR_DOWNLOADS = (
@@ -99,9 +105,24 @@ class Trust:
             raise UntrustedError(f"names {name}, which {agent} may not")
 
     def check_env_packages(self, env_id: str, packages: Sequence[str]) -> None:
-        """Enforce rule 1 on the modules that looking up an env would import."""
+        """Enforce rules 1 and 5 on the modules that looking up an env would import."""
         for package in packages_to_import(env_id, packages):
-            self.check_name(package)
+            if is_file(package):
+                self._check_file(package)
+            else:
+                self.check_name(package)
+
+    def check_env_creator(self, env_id: str, packages: Sequence[str]) -> None:
+        """Enforce rule 3 on an id of the form `module:name`, which could name any function at all."""
+        name = env_id.rpartition(":")[2]
+        if self.trust_code or name in gym.registry:
+            return
+        creator = env_creator(find_env(env_id, packages))
+        if declared_env_class(creator) is None and not has_been_made(env_id):
+            raise UntrustedError(
+                f"names the function {env_id}; name it yourself with --env, or annotate it with `-> gym.Env`"
+            )
+        self.check_name(str(getattr(creator, "__module__", "")))
 
     def check_policy(self, policy: object) -> None:
         """Check a policy that is named by its import path. An alias such as "MlpPolicy" imports nothing."""
@@ -122,6 +143,14 @@ class Trust:
         self._check_components(hp.vec_env_wrapper, _VEC_ENV_WRAPPER)
         self._check_components(hp.callback, _CALLBACK)
         self.check_arguments([hp.env_kwargs, hp.monitor_kwargs, hp.normalize, hp.arguments, spec.eval_env_kwargs])
+
+    def _check_file(self, file: str) -> None:
+        if self.trust_code or not Path(file).is_file():  # One that is gone is not imported.
+            return
+        if self.is_download or not is_importable_anyway(file):
+            raise UntrustedError(f"names the file {file}; name it yourself, with --env {file}:NAME")
+        if Path(file).stem == "__main__":
+            raise UntrustedError(f"names the program {file}, which a saved agent may not")
 
     def _check_components(self, components: Iterable[Component], kind: _ClassKind) -> None:
         for component in components:

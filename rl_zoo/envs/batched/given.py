@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, is_vecenv_wrapped, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from rl_zoo.envs.catalog import GIVEN_NAMESPACE
+from rl_zoo.config.env_ids import GIVEN_NAMESPACE
 from rl_zoo.errors import InputError
 
 

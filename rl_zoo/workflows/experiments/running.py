@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import TrainingError, describe
 from rl_zoo.workflows.experiments.jobs import Job
 from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
+from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import train
@@ -50,7 +50,7 @@ def _run_on_cluster(jobs: Sequence[Job], launch: Launch) -> list[_Outcome]:
         )
     tasks = []
     for job in jobs:
-        attempt = with_registration(job.resolved.spec.algo, partial(_attempt, job, train))
+        attempt = with_registrations([job.resolved.spec], partial(_attempt, job, train))
         tasks.append(partial(saving_before_requeue, attempt))
     return launch(tasks, Path(spec.log_folder).expanduser())
 

@@ -27,13 +27,13 @@ from typing import NamedTuple, TypeVar
 
 import cloudpickle
 
-from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.worker_processes import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
 from rl_zoo.workflows.launching.gpus import is_cuda_broken, take_share_of_gpus
+from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run, train
 from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
@@ -193,7 +193,7 @@ class _Worker:
     def _run_in_process(self, resolved: ResolvedRun, hooks: RunHooks) -> Run | _Failure:
         """Follow the run to its last message. If the hook raises, the run fails with the hook's error."""
         hook_failure = None
-        trainer = with_registration(resolved.spec.algo, _train_and_free_memory)
+        trainer = with_registrations([resolved.spec], _train_and_free_memory)
         self._pipe.send(_Job(cloudpickle.dumps((trainer, resolved)), hooks.deadline))
         message: _Evaluation | Run | _Failure = self._pipe.recv()
         while isinstance(message, _Evaluation):

@@ -11,13 +11,15 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.build import check_fits
 from rl_zoo.algorithms.registry import algorithm_class, env_spec_for, is_built_in
 from rl_zoo.compute.devices import check_device, driver_problem, is_better_on_cpu
+from rl_zoo.config.env_ids import is_given, merge_packages
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import EnvSpec, PlaySpec, RunSpec
 from rl_zoo.console import warn
-from rl_zoo.envs.catalog import find_env, import_package, plays_stochastically
+from rl_zoo.envs.catalog import find_env, plays_stochastically
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.normalization import write_statistics
+from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
 from rl_zoo.saving.agent_description import PlaySetup
@@ -139,8 +141,12 @@ def _resolve_env_settings(saved: SavedAgent, play: PlaySpec, overrides: Sequence
     user_settings = list(overrides)
     for key, value in play.env_kwargs.items():
         user_settings.append(Setting(("hp", "env_kwargs", key), value, Origin(Source.FLAG, "--env-kwargs")))
-    packages = [*saved.settings["gym_packages"], *play.gym_packages]
+    packages = merge_packages(saved.settings["gym_packages"], play.gym_packages)
     user_settings.append(Setting(("gym_packages",), packages, Origin(Source.FLAG, "--gym-packages")))
+    # The agent's own env holds, unless that was an object, which has to be given again.
+    saved_env = saved.settings["env"]
+    if play.env == saved_env or (is_given(saved_env) and play.env != PlaySpec.env):
+        user_settings.append(Setting(("env",), play.env, Origin(Source.FLAG, "--env")))
 
     inherited = vetted_settings(saved, _ENV_KEYS, user_settings)
     return resolve(user_settings, InstalledCatalog, inherited).spec

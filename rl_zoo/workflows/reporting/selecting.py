@@ -84,6 +84,7 @@ def _matching_names(query: str, names: set[str]) -> set[str]:
     patterns = [exactly, rf"{exactly}-v\d+"]
     if "-v" not in query:
         patterns.append(rf".*{exactly}.*-v\d+")  # RL Baselines3 Zoo takes any part of an id.
+        patterns.append(rf".*-{exactly}")  # The class of `module:Class`.
     for pattern in patterns:
         matches = {name for name in names if re.fullmatch(pattern, folder_name(name).lower())}
         if matches:

@@ -5,6 +5,7 @@ import shlex
 import stable_baselines3
 from huggingface_hub import EvalResult, ModelCardData
 
+from rl_zoo.config.env_ids import as_modules
 from rl_zoo.config.export import plain, table_text, without_unset
 from rl_zoo.config.literals import format_literal
 from rl_zoo.config.roles import Role
@@ -102,7 +103,7 @@ def _training_command(agent: Agent) -> str:
     """The command that repeats the agent's run, from the hyperparameter file in its repo."""
     arguments = ["--algo", agent.algo, "--env", agent.env_id, "-conf", layout.HYPERPARAMS]
     arguments += [f"{name}={value}" for name, value in _options_to_repeat(agent).items()]
-    packages = agent._saved.settings["gym_packages"]
+    packages = as_modules(agent._saved.settings["gym_packages"])
     if packages:
         arguments += ["--gym-packages", *packages]
     return _command_line("train", arguments)

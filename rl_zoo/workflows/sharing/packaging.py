@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from rl_zoo.config.env_ids import as_modules
 from rl_zoo.config.export import plain
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer, warn
@@ -60,8 +61,8 @@ def _write_zoo3_settings(agent: Agent, folder: Path) -> None:
     entry, all_flags = zoo3_files(plain(saved.settings))
     algo, env_id = saved.trained_as
     # The other flags stay out, since they name folders of the machine that trained the agent.
-    flags = {key: all_flags[key] for key in ("seed", "gym_packages", "n_timesteps")}
-    flags |= {"algo": algo, "env": env_id, "env_kwargs": None}
+    flags = {key: all_flags[key] for key in ("seed", "n_timesteps")}
+    flags |= {"algo": algo, "env": env_id, "env_kwargs": None, "gym_packages": as_modules(all_flags["gym_packages"])}
     if saved.saved_by == "zoo3":
         # Its model can only be read with the config of its day, which lacks the `env_kwargs` that a flag gave.
         copy_file(saved.folder.config, folder / layout.CONFIG)

@@ -7,11 +7,12 @@ from typing import Any
 from rl_zoo.algorithms.choosing import check_core_options, choose_core
 from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.coerce import coerce
+from rl_zoo.config.env_ids import id_without_file, with_file_as_package
 from rl_zoo.config.export import export_spec, first_difference
 from rl_zoo.config.resolve import ResolvedRun, resolve
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.envs.catalog import import_package
+from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.folder import RunFolder
@@ -72,10 +73,11 @@ def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) 
     """With `-i`, the saved agent's settings take the place of our table, if it has any."""
     with blame("-i"):
         packages = coerce(requested.get("gym_packages", ()), list[str])
+        env_id, packages = with_file_as_package(str(requested.get("env", RunSpec.env)), packages)
         for package in packages:
             import_package(package)
         path = find_model(PlaySpec(path=str(requested["trained_agent"])))
-        hints = UserHints(requested.get("algo"), str(requested.get("env", RunSpec.env)), packages)
+        hints = UserHints(requested.get("algo"), env_id, packages)
         saved = SavedAgent.read(path, coerce(requested.get("trust_code", False), bool), hints)
         saved_algo = saved.settings["algo"]
         if requested.get("algo", saved_algo) != saved_algo:
@@ -115,7 +117,7 @@ def _plan_resume(settings: Sequence[Setting], requested: Mapping[str, Any]) -> R
         record = RunRecord.read(folder.record)
         saved = record.settings
         for name in ("algo", "env"):
-            if requested.get(name, saved[name]) != saved[name]:
+            if id_without_file(str(requested.get(name, saved[name]))) != saved[name]:
                 raise InputError(f"{folder.path} has {name} {saved[name]}, not {requested[name]}")
         if requested.get("trained_agent") and not saved["trained_agent"]:
             raise InputError("-i starts a new run; give one or the other")

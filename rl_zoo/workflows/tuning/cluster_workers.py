@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rl_zoo.algorithms.registry import with_registration
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
 from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
+from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.tuning.opening import open_study
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.task import Task
@@ -35,7 +35,7 @@ def run_workers(tune: Tune, settings: Sequence[Setting], options: TuneSpec, laun
     if options.max_total_trials:
         total = min(total, options.max_total_trials)
     worker_options = replace(options, n_jobs=1, max_total_trials=total, no_optim_plots=True, storage=None)
-    work = with_registration(task.spec.algo, partial(_work, tune, settings, worker_options))
+    work = with_registrations(task.entries.values(), partial(_work, tune, settings, worker_options))
     job = partial(saving_before_requeue, work)
 
     os.environ[_STORAGE_VARIABLE] = options.storage

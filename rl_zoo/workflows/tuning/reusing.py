@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import optuna
 from optuna.trial import FrozenTrial
 
+from rl_zoo.config.env_ids import id_without_file
 from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec, options_with_role
@@ -28,7 +29,7 @@ def with_trial(settings: Sequence[Setting], options: TuneSpec) -> list[Setting]:
     """Add the settings of the trial `options.trial_id`. They win over an experiment's, but not the command line's."""
     requested = MergedSettings(settings).values
     algo = str(requested.get("algo", RunSpec.algo))
-    study_name = options.study_name or str(requested.get("env", RunSpec.env))
+    study_name = options.study_name or id_without_file(str(requested.get("env", RunSpec.env)))
     folder = StudyFolder.of(str(requested.get("log_folder", RunSpec.log_folder)), algo, study_name)
     storage = open_storage(options.storage, folder, create=False)
     study = load_study(storage, study_name, is_named=bool(options.study_name))
@@ -82,7 +83,7 @@ def _settings_of_our_trial(trial: FrozenTrial, overrides: Sequence[Setting]) -> 
     attributes = attributes_of(trial)
     origin = _origin(trial)
     first_env = next(iter(attributes["settings"]))
-    env = requested.get("env", first_env)
+    env = id_without_file(str(requested.get("env", first_env)))
     if env not in attributes["settings"]:
         values = {key: value for key, value in attributes["values"].items() if value is not None}
         return [Setting(("hp", *key.split(".")), value, origin) for key, value in values.items()]

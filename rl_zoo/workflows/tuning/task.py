@@ -11,6 +11,7 @@ from pathlib import Path
 from stable_baselines3 import HerReplayBuffer
 
 from rl_zoo.config import search
+from rl_zoo.config.env_ids import id_without_file
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.roles import Role
@@ -64,13 +65,15 @@ class Task:
             plans = [plan_run(settings)]
         self.entries: dict[str, RunSpec] = {plan.spec.env: plan.spec for plan in plans}
         self.spec = plans[0].spec
+        # An id does not hold the file that its env was named by.
+        self._envs_as_named = {id_without_file(env): env for env in options.envs}
         self.cores: dict[str, str] = {env: spec.core for env, spec in self.entries.items()}
         self.is_core_automatic = "core" in plans[0].automatic
         self.backends: dict[str, VecBackend] = {}
         self._trains_here = trains_here
         self.max_eval_envs = min(spec.evaluation_env.n_envs for spec in self.entries.values())
         self._are_eval_envs_automatic = "n_eval_envs" in plans[0].automatic
-        self.name = options.study_name or "+".join(options.envs or [self.spec.env])
+        self.name = options.study_name or "+".join(self.entries)
 
         self.use_space(search.read_space(self._space_file()))
         for spec in self.entries.values():
@@ -119,7 +122,9 @@ class Task:
     def plan(self, env: str, drawn: Mapping[str, object] | None) -> ResolvedRun:
         """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
         from_trial = [] if drawn is None else self._settings_from(drawn, env)
-        settings = [*self._from_experiment, *from_trial, *self._from_command, _env_setting(env)]
+        settings = [*self._from_experiment, *from_trial, *self._from_command]
+        if env in self._envs_as_named:
+            settings.append(_env_setting(self._envs_as_named[env]))
         plan = self._on_backend_of_study(_plan_on_core(settings, self.cores[env]))
         return replace(plan, spec=self._with_eval_envs_of_study(plan.spec))
 
