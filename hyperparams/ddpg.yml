@@ -6,7 +6,7 @@
 # --- Any env with no entry of its own
 
 default:
-  policy: MlpPolicy
+  policy: auto
   n_timesteps: 1_000_000
   noise_std: 0.1
   noise_type: normal

@@ -6,7 +6,7 @@
 # --- Any env with no entry of its own
 
 default:
-  policy: MlpPolicy
+  policy: auto
   n_timesteps: 1_000_000
 
 # --- Atari
@@ -98,3 +98,6 @@ MiniGrid-DoorKey-5x5-v0: &minigrid_doorkey_5x5
   target_update_interval: 1000
 MiniGrid-Empty-Random-5x5-v0: *minigrid_doorkey_5x5
 MiniGrid-Unlock-v0: *minigrid_doorkey_5x5
+# Every other id of the two families. A starting point: most of them need a far larger budget.
+MiniGrid-*: *minigrid_doorkey_5x5
+BabyAI-*: *minigrid_doorkey_5x5

@@ -6,7 +6,7 @@
 # --- Any env with no entry of its own
 
 default:
-  policy: MlpPolicy
+  policy: auto
   n_timesteps: 1_000_000
 
 # --- Atari
@@ -345,7 +345,7 @@ MiniGrid-FourRooms-v0:
   learning_rate: 0.00025
   n_steps: 512
 
-MiniGrid-KeyCorridorS3R1-v0:
+MiniGrid-KeyCorridorS3R1-v0: &minigrid_keycorridor
   policy: MlpPolicy
   n_timesteps: 500_000
   n_envs: 8
@@ -366,7 +366,7 @@ MiniGrid-MultiRoom-N4-S5-v0: *minigrid_lockedroom
 MiniGrid-ObstructedMaze-2Dlh-v0: *minigrid_lockedroom
 MiniGrid-PutNear-6x6-N2-v0: *minigrid_lockedroom
 
-MiniGrid-RedBlueDoors-6x6-v0:
+MiniGrid-RedBlueDoors-6x6-v0: &minigrid_redbluedoors
   policy: MlpPolicy
   n_timesteps: 1_000_000
   n_envs: 8
@@ -374,3 +374,13 @@ MiniGrid-RedBlueDoors-6x6-v0:
   normalize: true
   learning_rate: 0.00025
   n_steps: 512
+
+# Every other id takes the entry of a relative. These are starting points: a larger grid needs a larger budget.
+MiniGrid-Empty-*: *minigrid_doorkey_5x5
+MiniGrid-DoorKey-*: *minigrid_keycorridor
+MiniGrid-RedBlueDoors-*: *minigrid_redbluedoors
+MiniGrid-MultiRoom-*: *minigrid_lockedroom
+MiniGrid-ObstructedMaze-*: *minigrid_lockedroom
+MiniGrid-PutNear-*: *minigrid_lockedroom
+MiniGrid-*: *minigrid_fetch_5x5_n2
+BabyAI-*: *minigrid_fetch_5x5_n2

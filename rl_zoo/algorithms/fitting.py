@@ -1,4 +1,4 @@
-"""Refuses spaces that an algorithm or its policy cannot take, and names the wrapper or the setting that helps."""
+"""Fits a run to its env's spaces: chooses the policy, or refuses them and names the wrapper or setting that helps."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,28 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take
+from rl_zoo.config.resolve import with_policy
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import thaw
 from rl_zoo.envs.observation_spaces import FLATTEN, wrapper_for
 from rl_zoo.errors import InputError
 
 _TRANSFORM_ACTION = "an env_wrapper such as gymnasium.wrappers.TransformAction"
+_SMALLEST_SIDE_FOR_A_CNN = 36  # The Nature CNN's three convolutions leave nothing of a smaller image.
+
+
+def with_fitting_policy(spec: RunSpec, space: spaces.Space) -> RunSpec:
+    """Settle `policy: auto` for the observations `space`, which are as the policy gets them."""
+    if isinstance(space, spaces.Dict):
+        kind = "MultiInput"
+    elif is_image_space(space) and min((space.shape or ())[1:]) >= _SMALLEST_SIDE_FOR_A_CNN:
+        kind = "Cnn"
+    else:
+        kind = "Mlp"
+    aliases = list(algorithm_class(spec.algo).policy_aliases)
+    # Not every algorithm has each kind. The check of the spaces then says what else would help.
+    fitting = [alias for alias in aliases if alias.startswith(kind)] or aliases
+    return with_policy(spec, fitting[0]) if fitting else spec
 
 
 def check_spaces(spec: RunSpec, env: VecEnv) -> None:

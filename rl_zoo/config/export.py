@@ -13,7 +13,7 @@ from rl_zoo.config.literals import format_literal
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.roles import Role
 from rl_zoo.config.settings import DEFAULT_ORIGIN, KeyPath, MergedSettings, Origin
-from rl_zoo.config.spec import Hyperparams, RunSpec, options_with_role
+from rl_zoo.config.spec import AUTO_POLICY, Hyperparams, RunSpec, options_with_role
 from rl_zoo.config.values import Component, FrozenList, Live, walk
 
 ExportedSpec: TypeAlias = dict[str, Any]
@@ -51,6 +51,9 @@ def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | No
     """
     # In both loops, a key that only `new` has came with a later release and has its default, so it is no difference.
     ignored_keys = {"n_timesteps", *old["live"]}
+    # `auto` stands for the alias that `old` has. A class of the user's own is never chosen for them.
+    if new["hp"]["policy"] == AUTO_POLICY and str(old["hp"]["policy"]).isidentifier():
+        ignored_keys.add("policy")
     for key in sorted(old["hp"].keys() - ignored_keys):
         old_value = old["hp"][key]
         new_value = new["hp"].get(key)

@@ -9,7 +9,7 @@ from rl_zoo.config.arguments import REQUIRED, Parameter, Signature
 from rl_zoo.config.coerce import Annotation, coerce, inside
 from rl_zoo.config.imports import ImportPath, is_import_path
 from rl_zoo.config.settings import SettingError
-from rl_zoo.config.spec import Hyperparams
+from rl_zoo.config.spec import AUTO_POLICY, Hyperparams
 from rl_zoo.config.values import EMPTY, Component, FrozenList, FrozenMap, Live, freeze
 from rl_zoo.console import warn_once
 from rl_zoo.errors import hint
@@ -81,7 +81,7 @@ def check_hyperparams(
 
     our_values = {key: checked[key] for key in our_parameters if key in checked}
     with inside("policy"):
-        our_values["policy"], policy_class = _check_policy(checked["policy"], algorithm)
+        our_values["policy"], policy_class = _check_policy(checked.get("policy", AUTO_POLICY), algorithm)
     for key in COMPONENT_KEYS:
         with inside(key):
             our_values[key] = _check_components(checked.get(key), is_wrapper=key != "callback")
@@ -130,6 +130,10 @@ def _without_zero_frame_stack(entry: Mapping[Any, object]) -> Mapping[Any, objec
 def _check_policy(value: object, algorithm: "type[BaseAlgorithm]") -> tuple[str | ImportPath | Live, type]:
     """Return the policy as the spec holds it, which is an alias or a reference, and the class that it stands for."""
     aliases = algorithm.policy_aliases
+    if value == AUTO_POLICY:
+        if not aliases:
+            raise SettingError(f"{algorithm.__name__} has no policies to choose from; name a class")
+        return AUTO_POLICY, next(iter(aliases.values()))  # An algorithm's policies take the same arguments.
     if isinstance(value, str) and not is_import_path(value):
         if value not in aliases:
             raise SettingError(f"{algorithm.__name__} has no policy {value}{hint(value, aliases)}")

@@ -13,7 +13,7 @@ from rl_zoo.config.env_ids import with_file_as_package
 from rl_zoo.config.hyperparams import check_hyperparams
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, SettingError, Source
-from rl_zoo.config.spec import Hyperparams, PlaySpec, RunSpec
+from rl_zoo.config.spec import AUTO_POLICY, Hyperparams, PlaySpec, RunSpec
 from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
 from rl_zoo.config.values import EMPTY, Component, FrozenMap
 from rl_zoo.errors import InputError, nearest
@@ -84,6 +84,13 @@ class ResolvedRun:
         return replace(self, spec=replace(self.spec, **change), merged=self.merged.with_setting(setting))
 
 
+def with_policy(spec: RunSpec, policy: str) -> RunSpec:
+    """Return `spec` with `policy: auto` standing for the alias `policy`. Any other policy stays."""
+    if spec.hp.policy != AUTO_POLICY:
+        return spec
+    return replace(spec, hp=replace(spec.hp, policy=policy))
+
+
 def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[Setting] = ()) -> ResolvedRun:
     """Merge and check the settings of one run. Anything wrong is an `InputError` that says where it was written.
 
@@ -103,7 +110,8 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
         with inside("env"):
             env = catalog.env(spec.env, spec.gym_packages)
 
-    entry = _find_entry(spec, env, use_our_table=not inherited)
+    has_own_wrappers = any(setting.path == ("hp", "env_wrapper") for setting in settings)
+    entry = _find_entry(spec, env, use_our_table=not inherited, has_own_wrappers=has_own_wrappers)
     entry_settings = entry.settings if entry else ()
     merged = MergedSettings([_empty_hyperparams(spec.algo, entry), *inherited, *entry_settings, *settings])
     with _naming_origins(merged):
@@ -189,14 +197,16 @@ def _check_options(options: FrozenMap) -> RunSpec:
     return RunSpec(hp=_PENDING_HYPERPARAMS, **checked.without(*unset))
 
 
-def _find_entry(spec: RunSpec, env: EnvInfo, use_our_table: bool) -> Entry | None:
+def _find_entry(spec: RunSpec, env: EnvInfo, use_our_table: bool, has_own_wrappers: bool) -> Entry | None:
     """Return the env's entry in the user's file, or else in our table. Without either, there is none."""
     source = spec.conf_file
     if not source and use_our_table:
         source = built_in_table(spec.algo)
     if not source:
         return None
-    return choose_entry(source, spec.env, is_atari=env.atari is not None)
+    # Our entries for a family are made for the observations that their own wrappers give.
+    use_families = bool(spec.conf_file) or not has_own_wrappers
+    return choose_entry(source, spec.env, is_atari=env.atari is not None, use_families=use_families)
 
 
 def _empty_hyperparams(algo: str, entry: Entry | None) -> Setting:

@@ -12,16 +12,23 @@ from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
 VecBackend = Literal["auto", "dummy", "subproc", "workers", "native"]
 
+AUTO_POLICY = "auto"
+"""As `policy`, this is settled from the observation space, once the env has been made."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Hyperparams:
     """The hyperparameters of a run: an entry of a table, merged with flags and overrides, and checked.
 
     `docs/reference.md` shows the docstrings of these fields to users.
     """
 
-    policy: str | ImportPath | Live
-    """An SB3 alias such as `MlpPolicy`, or a class by dotted name. PPO also has `ImpalaPolicy`, IMPALA's network."""
+    policy: str | ImportPath | Live = AUTO_POLICY
+    """An SB3 alias such as `MlpPolicy`, or a class by dotted name. PPO also has `ImpalaPolicy`, IMPALA's network.
+
+    `auto` takes `MultiInputPolicy` for Dict observations, `CnnPolicy` for images of at least 36 by 36, and otherwise
+    `MlpPolicy`.
+    """
     n_timesteps: int
     """The training budget, in steps of all envs together. `-n` sets it too."""
     n_envs: int = 1
@@ -29,7 +36,10 @@ class Hyperparams:
     frame_stack: int | None = None
     """The number of consecutive observations that are stacked into one."""
     normalize: FrozenMap | None = None
-    """`true` to normalise observations and rewards, or the arguments of `VecNormalize`. It takes the run's `gamma`."""
+    """`true` to normalise observations and rewards, or the arguments of `VecNormalize`. It takes the run's `gamma`.
+
+    Of Dict observations, the Box keys are normalised, unless `norm_obs_keys` names others.
+    """
     env_wrapper: tuple[Component, ...] = ()
     """The Gymnasium wrappers around each env, innermost first."""
     vec_env_wrapper: tuple[Component, ...] = ()

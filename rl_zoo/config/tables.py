@@ -71,28 +71,33 @@ def _read_yaml_table(source: str) -> Mapping[Any, Any]:
     return table
 
 
-def choose_entry(source: str, env_id: str, is_atari: bool) -> Entry:
-    """Return the table's entry for `env_id`: that of the exact id, else `atari` for an Atari game, else `default`.
+def choose_entry(source: str, env_id: str, is_atari: bool, use_families: bool = True) -> Entry:
+    """Return the table's entry for `env_id`: that of the exact id, else of its family, else `atari` or `default`.
 
+    A family is named by the start of its ids and a star, such as `MiniGrid-*`. The longest that fits is taken.
     A name that differs from these only in its case counts too, with a warning.
 
     Each key of the entry becomes a setting, so `learning_rate: 3e-4` becomes
     `Setting(("hp", "learning_rate"), 0.0003, origin)`, where the origin has the file and the line.
     """
     table = read_table(source)
-    name = _entry_name(table, source, env_id, is_atari)
+    name = _entry_name(table, source, env_id, is_atari, use_families)
     entry = table[name]
     if not isinstance(entry, Mapping):
         raise InputError(f"{locate_key(source, table, name)}: {name}: expected settings indented under it")
     return Entry(name, source, tuple(_as_settings(source, entry, ("hp",))))
 
 
-def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_atari: bool) -> str:
+def _entry_name(table: Mapping[Hashable, object], source: str, env_id: str, is_atari: bool, use_families: bool) -> str:
     id_without_module = env_id.rpartition(":")[2]
     names_with_file = [name for name in table if isinstance(name, str) and _is_file_form_of(name, env_id)]
     name = _find_name(table, source, [env_id, *names_with_file, id_without_module])
     if name is not None:
         return name
+
+    families = [str(name) for name in table if str(name).endswith("*") and id_without_module.startswith(str(name)[:-1])]
+    if families and use_families:
+        return max(families, key=len)
 
     if is_atari:
         name = _find_name(table, source, ["atari"])

@@ -51,7 +51,7 @@ from rl_zoo.envs.episode_recorder import EpisodeRecorder
 from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.known_code import is_known_code
-from rl_zoo.envs.observation_spaces import check_batchable
+from rl_zoo.envs.observation_spaces import check_batchable, normalizer_arguments
 from rl_zoo.errors import InputError, blame_settings
 
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
@@ -224,7 +224,4 @@ def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
 
 
 def _normalize(env: VecEnv, spec: EnvSpec) -> VecNormalize:
-    normalize_kwargs = thaw(spec.normalize)
-    if not spec.training:
-        normalize_kwargs.update(training=False, norm_reward=False)
-    return VecNormalize(env, **normalize_kwargs)
+    return VecNormalize(env, **normalizer_arguments(spec, env.observation_space))

@@ -28,6 +28,17 @@ ALGORITHMS = ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn",
 PEER_TABLES = Path(importlib.util.find_spec("rl_zoo3").origin).parent / "hyperparams"
 GOAL_BASED = r"Fetch|Panda|parking"
 
+SOME_OF_A_FAMILY = {
+    "MiniGrid-Empty-*": "MiniGrid-Empty-8x8-v0",
+    "MiniGrid-DoorKey-*": "MiniGrid-DoorKey-6x6-v0",
+    "MiniGrid-RedBlueDoors-*": "MiniGrid-RedBlueDoors-8x8-v0",
+    "MiniGrid-MultiRoom-*": "MiniGrid-MultiRoom-N2-S4-v0",
+    "MiniGrid-ObstructedMaze-*": "MiniGrid-ObstructedMaze-1Dl-v0",
+    "MiniGrid-PutNear-*": "MiniGrid-PutNear-8x8-N3-v0",
+    "MiniGrid-*": "MiniGrid-LavaGapS5-v0",
+    "BabyAI-*": "BabyAI-GoToRedBall-v0",
+}
+
 CANNOT_RESOLVE = {
     ("ppo_lstm", "default"): "RecurrentPPO has no policy MlpPolicy",
     ("sac", "CarRacing-v3"): "cannot import ae.wrapper.AutoencoderWrapper",
@@ -47,6 +58,7 @@ class AnyEnv(InstalledCatalog):
 def resolve_entry(algo, name, catalog, **options):
     """Resolve a run on an env that takes the entry `name`, and return its spec."""
     env = {"atari": "Pong-v5", "default": "Unlisted-v0"}.get(name, name)
+    env = SOME_OF_A_FAMILY.get(name, env)
     options = {"algo": algo, "env": env, "seed": 0, **options}
     settings = [Setting((key,), value, Origin(Source.ARGUMENT, "test")) for key, value in options.items()]
     resolved = resolve(settings, catalog)

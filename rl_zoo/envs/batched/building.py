@@ -16,6 +16,7 @@ from rl_zoo.envs.batched.interface import autoreset_mode_of, check_reset, check_
 from rl_zoo.envs.batched.wrappers import BatchedFrameStack, BatchedNormalize, with_channels_first
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.episodes import ReportingBackend
+from rl_zoo.envs.observation_spaces import normalizer_arguments
 from rl_zoo.errors import InputError
 
 # Gymnasium's wrappers whose work a setting does, which also saves their state with the agent.
@@ -77,10 +78,7 @@ def make_batched_backend(
 def add_batched_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     """Add the layers that lie outside a backend whose infos stay arrays."""
     if spec.normalize is not None:
-        normalize_kwargs = thaw(spec.normalize)
-        if not spec.training:
-            normalize_kwargs.update(training=False, norm_reward=False)
-        env = BatchedNormalize(env, **normalize_kwargs)
+        env = BatchedNormalize(env, **normalizer_arguments(spec, env.observation_space))
     if spec.frame_stack:
         env = BatchedFrameStack(env, spec.frame_stack)
     return with_channels_first(env)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rl_zoo.config.export import ExportedSpec, export_option, export_spec, first_difference
-from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.roles import Role, roles_of
 from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.errors import InputError
@@ -121,4 +121,5 @@ def _count_free_differences(record: RunRecord, wanted: ExportedSpec) -> int:
 
 def _with_choices_of(record: RunRecord, resolved: ResolvedRun) -> RunSpec:
     """Return the job's spec, with what was left to us settled as it was for the run of `record`."""
-    return replace(resolved.spec, **{name: record.settings[name] for name in resolved.automatic})
+    spec = with_policy(resolved.spec, record.settings["hp"]["policy"])
+    return replace(spec, **{name: record.settings[name] for name in resolved.automatic})

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.build import build_model, check_fits, core_of
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
-from rl_zoo.algorithms.fitting import check_spaces
+from rl_zoo.algorithms.fitting import check_spaces, with_fitting_policy
 from rl_zoo.algorithms.registry import env_spec_for
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.randomness import own_randomness
@@ -42,7 +42,7 @@ from rl_zoo.workflows.training.planning import check_devices
 class Assembly:
     """What one process trains with.
 
-    `spec.vec_env` is the backend in use. Under torchrun, `spec` has only this rank's share of the envs.
+    `spec` has the backend and the policy in use. Under torchrun, it has only this rank's share of the envs.
     """
 
     spec: RunSpec
@@ -88,6 +88,7 @@ def assemble(
     env = _make_training_env(spec)
     stack.callback(env.close)
     check_vector_env(env, spec.seed)
+    spec = with_fitting_policy(spec, env.observation_space)
     check_spaces(spec, env)  # First, since a buffer's size is beside the point for an algorithm that does not fit.
     if check_memory:
         check_memory_for_buffers(spec, env.observation_space, env.action_space)

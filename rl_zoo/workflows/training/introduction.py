@@ -3,22 +3,27 @@
 from collections.abc import Iterator
 
 import torch
-from stable_baselines3.common.vec_env import VecEnv
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from rl_zoo.algorithms.choosing import choose_core
-from rl_zoo.algorithms.core import Core
 from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.spec import AUTO_POLICY
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.envs.backends.workers import WorkerVecEnv
 from rl_zoo.envs.episodes import backends_of
+from rl_zoo.envs.observation_spaces import describe_space
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.workflows.training.assembly import Assembly
 
 
-def introduction(resolved: ResolvedRun, core: Core, env: VecEnv, folder: RunFolder) -> Iterator[str]:
+def introduction(resolved: ResolvedRun, assembly: Assembly, folder: RunFolder) -> Iterator[str]:
     """The lines that say what will be trained and how, and each choice that was made for the user."""
     spec = resolved.spec
+    core = assembly.core
+    env = assembly.env
     device = core.model.device
     trainer = registered_class_name(spec.algo) or "SB3"
     if core.name == "fast":
@@ -46,7 +51,26 @@ def introduction(resolved: ResolvedRun, core: Core, env: VecEnv, folder: RunFold
         yield f"Starting from {spec.trained_agent}, with its settings"
     if resolved.entry:
         yield f"Hyperparameters: entry {resolved.entry.name} of {resolved.entry.source}"
+    if spec.hp.policy == AUTO_POLICY:
+        yield f"Policy: {assembly.spec.hp.policy}, for {describe_space(env.observation_space)}"
+    yield from _normalized_keys(env)
     atari_protocol = describe_protocol(spec.training_env)
     if atari_protocol:
         yield atari_protocol
     yield f"Run folder: {folder.path}"
+
+
+def _normalized_keys(env: VecEnv) -> Iterator[str]:
+    normalizer = unwrap_vec_normalize(env)
+    space = env.observation_space
+    if normalizer is None or not normalizer.norm_obs or not isinstance(space, spaces.Dict):
+        return
+    keys = normalizer.norm_obs_keys or []
+    yield f"Normalising the observations {', '.join(keys) or 'of no key, since none is a Box'}"
+    images = [key for key in keys if len(space[key].shape or ()) == 3]
+    if images:
+        others = ", ".join(key for key in keys if key not in images)
+        yield (
+            f"Hint: normalised, the image {images[0]} is a flat vector to the policy. To give it a CNN, set "
+            f"normalize: {{norm_obs_keys: [{others}]}}"
+        )

@@ -9,7 +9,7 @@ from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.env_ids import id_without_file, with_file_as_package
 from rl_zoo.config.export import export_spec, first_difference
-from rl_zoo.config.resolve import ResolvedRun, resolve
+from rl_zoo.config.resolve import ResolvedRun, resolve, with_policy
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.user_modules import import_package
@@ -134,7 +134,7 @@ def _plan_resume(settings: Sequence[Setting], requested: Mapping[str, Any]) -> R
         raise InputError(f"--resume: {folder.path} has {difference}; -i starts a new run from its model")
     if spec.hp.n_timesteps < record.total_timesteps and record.status != "finished":
         raise InputError(f"--resume: -n can only extend the budget, which is {record.total_timesteps:,} steps")
-    return replace(resolved, spec=spec, resume=folder.path)
+    return replace(resolved, spec=with_policy(spec, saved["hp"]["policy"]), resume=folder.path)
 
 
 def _find_folder_to_resume(requested: Mapping[str, Any]) -> RunFolder:

@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import Logger
 from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
-from rl_zoo.config.resolve import ResolvedRun
+from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import make_printer, on_terminal, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol
@@ -90,7 +90,9 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
 
     # Whatever bad input can break is built first, so that it leaves no folder behind.
     assembly = assemble(spec, stack, warm_start=saved is None, ranks=ranks)
-    record = _new_record(resolved, assembly)
+    policy = str(assembly.spec.hp.policy)
+    spec = with_policy(spec, policy)
+    record = _new_record(replace(resolved, spec=with_policy(resolved.spec, policy)), assembly)
     earlier_tensorboard = None
     if resumption:
         record = resumption.add_past_to(record)
@@ -110,7 +112,7 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
         hooks.has_briefed_ranks = True
 
     show = make_printer(spec.verbose)
-    for line in introduction(resolved, assembly.core, assembly.env, folder):
+    for line in introduction(resolved, assembly, folder):
         show(line)
     if resumption:
         show(resumption.describe(spec))

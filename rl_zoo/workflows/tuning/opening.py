@@ -74,6 +74,7 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
 
     # The number of envs decides which episodes are played, and release 0.1 took one by default.
     task.max_eval_envs = min(task.max_eval_envs, cast(int, header.identity["n_eval_envs"]))
+    task.keep_entries_of(header.identity)
     for key, value in task.identity().items():
         # A key that the header lacks came with a later release, or did not matter to the first command.
         if key in header.identity and header.identity[key] != value:

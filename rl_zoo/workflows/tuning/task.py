@@ -67,6 +67,8 @@ class Task:
         self.spec = plans[0].spec
         # An id does not hold the file that its env was named by.
         self._envs_as_named = {id_without_file(env): env for env in options.envs}
+        self._keys_set_by_user = {key for plan in plans for key in plan.overridden}
+        self._from_study: dict[str, list[Setting]] = {env: [] for env in self.entries}
         self.cores: dict[str, str] = {env: spec.core for env, spec in self.entries.items()}
         self.is_core_automatic = "core" in plans[0].automatic
         self.backends: dict[str, VecBackend] = {}
@@ -99,6 +101,21 @@ class Task:
         self._check_space()
         self.space = search.narrow(self.space, [partial(self._fit_to_budget, env) for env in self.entries])
 
+    def keep_entries_of(self, identity: Mapping[str, object]) -> None:
+        """Take back what our table said when the study with this `identity` began, where it says otherwise today."""
+        if self.spec.conf_file:
+            return
+        origin = Origin(Source.SAVED, "the study")
+        for env, spec in self.entries.items():
+            exported = export_spec(spec)["hp"]
+            for key in exported.keys() - self._keys_set_by_user:
+                value = identity.get(_identity_key(key, env), exported[key])
+                if value != exported[key]:
+                    self._from_study[env].append(Setting(("hp", key), value, origin))
+            if self._from_study[env]:
+                self.entries[env] = replace(spec, hp=self.plan(env, None).spec.hp)
+        self.spec = self.entries[self.spec.env]
+
     def choose_backends(self) -> dict[str, VecBackend]:
         """Return the env backend of each entry, for a new study. On a cluster, `auto` is left to each trial's node."""
         backends = {}
@@ -122,7 +139,7 @@ class Task:
     def plan(self, env: str, drawn: Mapping[str, object] | None) -> ResolvedRun:
         """Plan a run in `env` with the `drawn` value for each searched key, or with None, the entry as it is."""
         from_trial = [] if drawn is None else self._settings_from(drawn, env)
-        settings = [*self._from_experiment, *from_trial, *self._from_command]
+        settings = [*self._from_study[env], *self._from_experiment, *from_trial, *self._from_command]
         if env in self._envs_as_named:
             settings.append(_env_setting(self._envs_as_named[env]))
         plan = self._on_backend_of_study(_plan_on_core(settings, self.cores[env]))
@@ -157,7 +174,7 @@ class Task:
             exported = export_spec(spec)
             for key, value in exported["hp"].items():
                 if key not in exported["live"]:  # A live object is only described, and not alike every time.
-                    identity[f"{key} for {env}"] = value
+                    identity[_identity_key(key, env)] = value
         return identity
 
     def _on_backend_of_study(self, plan: ResolvedRun) -> ResolvedRun:
@@ -215,6 +232,10 @@ class Task:
 def final_reward(run: Run) -> float:
     """Return what a study judges `run` by: the mean reward in the evaluation of its final weights."""
     return run.evaluations[run.timesteps].mean_reward
+
+
+def _identity_key(hyperparameter: str, env: str) -> str:
+    return f"{hyperparameter} for {env}"
 
 
 def _checksum(model_file: str | None) -> str | None:
