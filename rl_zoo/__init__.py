@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rl_zoo.algorithms.crossq.model import CrossQ
     from rl_zoo.algorithms.ddpg.model import DDPG
     from rl_zoo.algorithms.dqn.model import DQN
+    from rl_zoo.algorithms.maskable_ppo.model import MaskablePPO
     from rl_zoo.algorithms.ppo.model import PPO
     from rl_zoo.algorithms.qrdqn.model import QRDQN
     from rl_zoo.algorithms.registry import ALGOS
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rl_zoo.algorithms.td3.model import TD3
     from rl_zoo.algorithms.tqc.model import TQC
 
-__all__ = ["A2C", "ALGOS", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC", "CrossQ", "__version__"]
+__all__ = ["A2C", "ALGOS", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC", "CrossQ", "MaskablePPO", "__version__"]
 
 
 def __getattr__(name: str) -> object:

@@ -12,6 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.envs.action_masks import MaskReader
 from rl_zoo.runs.state_file import Bulk
 from rl_zoo.snapshot import Snapshot
 
@@ -73,5 +74,5 @@ class Core(Protocol):
     def start_fresh_episodes(self, observations: Any) -> None:
         """Go on from `observations`, which come from a reset, instead of from where the episodes had stood."""
 
-    def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
-        """The fastest way to play `n_envs` envs with the present weights."""
+    def predictor(self, n_envs: int, deterministic: bool, read_masks: MaskReader | None = None) -> Predictor:
+        """The fastest way to play `n_envs` envs with the present weights. Only a model that takes masks gets any."""

@@ -9,10 +9,11 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take
+from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take, needs_masks
 from rl_zoo.config.resolve import with_policy
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.config.values import thaw
+from rl_zoo.envs.action_masks import MASK_METHOD
 from rl_zoo.envs.observation_spaces import FLATTEN, wrapper_for
 from rl_zoo.errors import InputError
 
@@ -110,13 +111,9 @@ def _check_policy_name(spec: RunSpec, policy: str, space: spaces.Space, policy_k
 
 
 def _check_action_masks(spec: RunSpec, env: VecEnv) -> None:
-    """A subclass of MaskablePPO is left alone, since it may find its masks elsewhere."""
-    needs_masks = algorithm_class(spec.algo).__module__ == "sb3_contrib.ppo_mask.ppo_mask"
-    if needs_masks and not env.has_attr("action_masks"):
-        raise InputError(
-            f"{spec.algo} needs action masks, but {spec.env} has no method action_masks; "
-            "add one, or the env_wrapper sb3_contrib.common.wrappers.ActionMasker"
-        )
+    """This is for a vector env whose single envs we did not make. Of those that we did, a step has shown it."""
+    if needs_masks(spec.algo) and not env.has_attr(MASK_METHOD):
+        raise InputError(f"{spec.algo} needs action masks, but {spec.env} has no method {MASK_METHOD}")
 
 
 def _check_goals(spec: RunSpec, env: VecEnv) -> None:

@@ -1,5 +1,6 @@
 """The algorithms by name."""
 
+import inspect
 import re
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.envs.action_masks import MASKABLE_SPACES
 from rl_zoo.errors import InputError, hint
 
 _CONTINUOUS = (spaces.Box,)
@@ -35,6 +37,7 @@ _BUILT_IN = {
     "crossq": _Algorithm("rl_zoo.algorithms.crossq.model.CrossQ", _CONTINUOUS),
     "ddpg": _Algorithm("rl_zoo.algorithms.ddpg.model.DDPG", _CONTINUOUS),
     "dqn": _Algorithm("rl_zoo.algorithms.dqn.model.DQN", _DISCRETE),
+    "maskable_ppo": _Algorithm("rl_zoo.algorithms.maskable_ppo.model.MaskablePPO", MASKABLE_SPACES),
     "ppo": _Algorithm("rl_zoo.algorithms.ppo.model.PPO", _ANY),
     "ppo_lstm": _Algorithm("sb3_contrib.RecurrentPPO", _ANY_FLAT),
     "qrdqn": _Algorithm("rl_zoo.algorithms.qrdqn.model.QRDQN", _DISCRETE),
@@ -75,8 +78,21 @@ def algorithm_class(name: str) -> type[BaseAlgorithm]:
 
 
 def env_spec_for(name: str, env_spec: EnvSpec) -> EnvSpec:
-    """`env_spec`, with its layers in the order that the algorithm `name` needs."""
-    return replace(env_spec, has_replay_buffer=issubclass(algorithm_class(name), OffPolicyAlgorithm))
+    """`env_spec`, with the layers that the algorithm `name` needs, and in its order."""
+    has_replay_buffer = issubclass(algorithm_class(name), OffPolicyAlgorithm)
+    return replace(env_spec, has_replay_buffer=has_replay_buffer, uses_masks=needs_masks(name))
+
+
+def takes_masks(model: BaseAlgorithm) -> bool:
+    """Whether `model` can be told which actions are allowed."""
+    return "action_masks" in inspect.signature(model.predict).parameters
+
+
+def needs_masks(name: str) -> bool:
+    """Whether the algorithm is MaskablePPO. A user's subclass of sb3-contrib's may find its masks elsewhere."""
+    algorithm = algorithm_class(name)
+    known_class = getattr(algorithm, "_stock_class", algorithm)
+    return known_class.__module__ == "sb3_contrib.ppo_mask.ppo_mask"
 
 
 def fast_class_named(class_name: str) -> type[BaseAlgorithm]:

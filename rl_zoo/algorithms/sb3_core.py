@@ -15,6 +15,7 @@ from rl_zoo.algorithms.replay_frames import share_frames, shares_frames
 from rl_zoo.compute.frame_stream import FrameStream
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.shared_frames import SharedFrames
+from rl_zoo.envs.action_masks import MaskReader
 from rl_zoo.runs.state_file import Bulk
 from rl_zoo.snapshot import AttributeState, capture, restore
 
@@ -128,12 +129,15 @@ class Sb3Core:
         if self._buffer is not None:
             _end_open_episodes(self._buffer)
 
-    def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
+    def predictor(self, n_envs: int, deterministic: bool, read_masks: MaskReader | None = None) -> Predictor:
         recurrent_state: tuple[np.ndarray, ...] | None = None
 
         def predict(observations: Any, episode_starts: np.ndarray) -> np.ndarray:
             nonlocal recurrent_state
-            actions, recurrent_state = self.model.predict(observations, recurrent_state, episode_starts, deterministic)
+            masks = {"action_masks": read_masks()} if read_masks else {}
+            actions, recurrent_state = self.model.predict(
+                observations, recurrent_state, episode_starts, deterministic, **masks
+            )
             return actions
 
         return predict

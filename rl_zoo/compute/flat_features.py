@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,9 +32,38 @@ def are_features_already(space: spaces.Space) -> bool:
 
 def feature_function(network: BaseModel) -> FeatureFunction:
     """What `network.extract_features` does, for an extractor that `only_flattens`."""
-    if are_features_already(network.observation_space):
+    space = network.observation_space
+    if isinstance(space, spaces.Dict):
+        encoders = {key: _encoder(part) for key, part in space.items()}
+        if all(encoders.values()):
+            return partial(_joined, encoders)
+    return _encoder(space) or partial(_through_extractor, network)
+
+
+def _encoder(space: spaces.Space) -> FeatureFunction | None:
+    """SB3's encoding in NumPy, which takes a fraction of torch's time for the few observations of one step."""
+    if are_features_already(space):
         return _as_rows
-    return partial(_through_extractor, network)
+    if isinstance(space, spaces.Discrete):
+        return partial(_one_hot, np.array([space.n]))
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        return partial(_one_hot, space.nvec.astype(np.int64))
+    return None
+
+
+def _joined(encoders: Mapping[str, Any], observations: Any) -> np.ndarray:
+    return np.concatenate([encode(observations[key]) for key, encode in encoders.items()], axis=1)
+
+
+def _one_hot(sizes: np.ndarray, observations: ArrayBatch | TensorBatch) -> np.ndarray:
+    """One vector for each category of `sizes`, laid end to end."""
+    values = np.asarray(observations, np.int64).reshape(len(observations), len(sizes))
+    if ((values < 0) | (values >= sizes)).any():
+        raise ValueError(f"a discrete observation is outside its space, whose sizes are {sizes.tolist()}")
+    ends = sizes.cumsum()
+    features = np.zeros((len(values), ends[-1]), np.float32)
+    features[np.arange(len(values))[:, None], values + (ends - sizes)] = 1
+    return features
 
 
 def _as_rows(observations: ArrayBatch | TensorBatch) -> np.ndarray:
@@ -41,7 +71,7 @@ def _as_rows(observations: ArrayBatch | TensorBatch) -> np.ndarray:
 
 
 def _through_extractor(network: BaseModel, observations: ArrayBatch | TensorBatch) -> np.ndarray:
-    """One-hot encoding, scaling pixels and joining the keys of a dict are left to SB3."""
+    """Scaling pixels is left to SB3."""
     tensors: TensorBatch
     if isinstance(observations, Mapping):
         tensors = {key: torch.as_tensor(value) for key, value in observations.items()}

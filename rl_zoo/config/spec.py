@@ -84,6 +84,8 @@ class EnvSpec:
     """Whether an agent learns from this env, rather than being evaluated or played in it."""
     has_replay_buffer: bool = False
     """Whether the agent learns from a replay buffer, which needs normalisation to come last."""
+    uses_masks: bool = False
+    """Whether the agent needs the env's action masks."""
     collected_in_batches: bool = False
     """Whether our on-policy core steps the env, which takes a batched env's arrays, tensors and reset steps."""
     trained_by_zoo3: bool = False

@@ -16,10 +16,13 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.envs.action_masks import MASK_METHOD, MaskError
 from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.batched.adapter import BatchedVecEnv
 from rl_zoo.envs.batched.building import check_batched_env
+from rl_zoo.envs.episodes import ReportingBackend
 from rl_zoo.envs.isolation import in_isolation
+from rl_zoo.envs.random_play import RandomActions
 from rl_zoo.errors import InputError, describe
 
 Result = TypeVar("Result")
@@ -32,28 +35,43 @@ _RESULT_NAMES = {
 }
 
 
-def check_env(env: gym.Env, seed: int) -> None:
+class Verdict(NamedTuple):
+    """What a check has found. The problem travels as text, since an exception would end a worker process."""
+
+    problem: str | None = None
+    has_masks: bool = False
+
+
+def check_env(env: gym.Env, seed: int, needs_masks: bool = False) -> Verdict:
     """Reset `env`, take a few random steps, and raise an `InputError` if it returns what cannot be trained on.
 
     An exception that the env raises for another reason is passed on.
     """
-    action_space = _seeded_copy(env.action_space, seed)
-    _checked_call(env, "reset", partial(env.reset, seed=seed))
+    actions = RandomActions(env, seed, required=needs_masks)
+    _, info = checked_call(env, "reset", partial(env.reset, seed=seed))
     for _ in range(_N_STEPS):
-        _, _, terminated, truncated, _ = _checked_call(env, "step", partial(env.step, action_space.sample()))
+        try:
+            action = actions.draw(info)
+        except MaskError as error:
+            raise _UnfitEnvError(f"{_id_of(env)}: {error}") from error
+        _, _, terminated, truncated, info = checked_call(env, "step", partial(env.step, action))
         if terminated or truncated:
-            _checked_call(env, "reset", env.reset)
+            _, info = checked_call(env, "reset", env.reset)
+    return Verdict(has_masks=actions.has_seen_mask)
 
 
-def check_vector_env(env: VecEnv, seed: int) -> None:
+def check_vector_env(env: VecEnv, seed: int) -> Verdict:
     """Run `check_env` on a copy of the first env of `env`, so that the env itself stays exactly as it was."""
     backend = groups_of(env)[0].unwrapped
     if isinstance(backend, BatchedVecEnv):
-        check_batched_env(backend, seed)
-        return
-    problem = _on_first_env(env, partial(_find_problem, seed=seed))
-    if problem:
-        raise InputError(problem)
+        return Verdict(has_masks=check_batched_env(backend, seed))
+    needs_masks = isinstance(backend, ReportingBackend) and backend.mask_layout is not None
+    verdict = _on_first_env(env, partial(_find_problem, seed=seed, needs_masks=needs_masks))
+    if verdict is None:
+        return Verdict(has_masks=env.has_attr(MASK_METHOD))
+    if verdict.problem:
+        raise InputError(verdict.problem)
+    return verdict
 
 
 def shortest_first_episode(env: VecEnv, seed: int, short_enough: int, max_steps: int) -> int | None:
@@ -77,32 +95,31 @@ def _on_first_env(env: VecEnv, function: Callable[[gym.Env], Result]) -> Result 
     return result
 
 
-def _find_problem(env: gym.Env, seed: int) -> str | None:
-    """The problem is returned as text, since an exception would end a worker process."""
-
-    def problem() -> str | None:
+def _find_problem(env: gym.Env, seed: int, needs_masks: bool) -> Verdict:
+    def check() -> Verdict:
         try:
-            check_env(env, seed)
-        except _WrongResultError as error:
-            return str(error)
-        return None
+            return check_env(env, seed, needs_masks)
+        except _UnfitEnvError as error:
+            return Verdict(problem=str(error))
 
-    copy_passes = in_isolation(lambda: problem() is None)
-    if copy_passes is None:
+    of_copy = in_isolation(check)
+    if of_copy is None:
         # The env depends on the outside, where no step can be taken back. So the run's own first calls are checked.
         _check_next_call(env, "reset")
         _check_next_call(env, "step")
-    elif not copy_passes:
+    elif not of_copy.problem:
+        return of_copy
+    else:
         # The copy may only have missed a thread or a connection of the env, so the env itself has the last word.
         with suppress(Exception):  # The run will meet the env's own error again, and report it.
-            return problem()
-    return None
+            return check()
+    return Verdict(has_masks=env.has_wrapper_attr(MASK_METHOD))
 
 
 def _check_next_call(env: gym.Env, method: _Method) -> None:
     def call_once(*args: object, **kwargs: object) -> object:
         delattr(env, method)  # This uncovers the method of the class again.
-        return _checked_call(env, method, partial(getattr(env, method), *args, **kwargs))
+        return checked_call(env, method, partial(getattr(env, method), *args, **kwargs))
 
     setattr(env, method, call_once)
 
@@ -132,13 +149,20 @@ def _seeded_copy(space: spaces.Space, seed: int) -> spaces.Space:
     return space
 
 
-class _WrongResultError(InputError):
+def _id_of(env: gym.Env) -> str:
+    spec = env.unwrapped.spec
+    return spec.id if spec else "the env"
+
+
+class _UnfitEnvError(InputError):
+    """The check itself has found the fault, as opposed to the env raising an error of its own."""
+
+
+class _WrongResultError(_UnfitEnvError):
     """An env or a wrapper does not keep to Gymnasium's interface."""
 
     def __init__(self, layer: gym.Env, method: _Method, problem: str) -> None:
-        spec = layer.unwrapped.spec
-        env_id = spec.id if spec else "the env"
-        super().__init__(f"{env_id}: {type(layer).__name__}.{method} {problem}")
+        super().__init__(f"{_id_of(layer)}: {type(layer).__name__}.{method} {problem}")
 
 
 class _Outcome(NamedTuple):
@@ -149,7 +173,7 @@ class _Outcome(NamedTuple):
     error: Exception | None = None
 
 
-def _checked_call(env: gym.Env, method: _Method, call: Callable[[], Any]) -> Any:
+def checked_call(env: gym.Env, method: _Method, call: Callable[[], Any]) -> Any:
     """Make a call of `env`'s `method`. If the result is wrong, name the layer at which it went wrong.
 
     An inner layer may return anything so long as a wrapper puts it right, so those are looked at only after a failure.

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.envs.action_masks import MASK_METHOD, MaskLayout
 from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
 from rl_zoo.errors import TrainingError
@@ -164,6 +165,14 @@ class ReportingBackend(VecEnv):
     envs_may_rest = False
     # Only a batched env has one. It reports episodes many at a time, in place of `reporter.on_episode`.
     episode_log: "EpisodeLog | None" = None
+    # For an agent that needs action masks. They are checked here, since sb3-contrib's loop would follow any.
+    mask_layout: MaskLayout | None = None
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
+        results = super().env_method(method_name, *args, indices=indices, **kwargs)  # type: ignore[safe-super]
+        if method_name == MASK_METHOD and self.mask_layout:
+            return list(self.mask_layout.stack(results))
+        return results
 
     def reset(self) -> VecEnvObs:
         observations = super().reset()  # type: ignore[safe-super]

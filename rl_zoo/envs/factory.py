@@ -6,6 +6,7 @@ From the inside out, the layers are:
     Monitor                  sums the raw rewards
     the `env_wrapper`s
     WrapperStateKeeper       saves and restores the state of the wrappers inside it, if there are any
+    MaskFromInfo             for an agent that needs action masks, if the env has them only in `info`
     EpisodeReporter          reports whole episodes, and ends one that is scored at `MAX_SCORED_STEPS`
     EpisodeRecorder          in training only, so that a resumed run can replay the episode
     a backend                steps many envs; the native Atari backend stands in for all the layers above
@@ -36,6 +37,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import thaw
 from rl_zoo.cpu_count import usable_cores
+from rl_zoo.envs.action_masks import MaskLayout, with_mask_method
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
 from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kwargs
@@ -91,6 +93,8 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
             backend = _vectorize(make_single_env, spec, seed, n_threads)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
+        if spec.uses_masks:
+            backend.mask_layout = MaskLayout(backend.action_space)
         backend.envs_may_rest = not spec.training and is_known_code(spec)
         env = _add_vector_wrappers(backend, spec)
         backend.carried_state = CarriedState(env, backend)
@@ -166,6 +170,8 @@ def _make_single_env(
     keeper = None
     if stateful_wrappers(env):
         env = keeper = WrapperStateKeeper(env, is_training=spec.training)
+    if spec.uses_masks:
+        env = with_mask_method(env)
     env = EpisodeReporter(env, monitor, _max_steps(spec, gym_spec))
     if spec.training:
         env = EpisodeRecorder(env, keeper)

@@ -180,5 +180,5 @@ def test_a_masked_agent_plays_with_its_masks(command, output, masked_run, zoo):
 
 
 def test_maskable_ppo_is_refused_for_an_env_without_masks():
-    with pytest.raises(api.InputError, match=r"Counter-v0 has no method action_masks.*ActionMasker"):
+    with pytest.raises(api.InputError, match=r"Counter-v0: the env has no method action_masks.*ActionMasker"):
         train_masked("Counter-v0")

@@ -17,7 +17,7 @@ from gymnasium import spaces
 
 from rl_zoo import api
 from rl_zoo.envs import isolation
-from rl_zoo.envs.checking import check_env
+from rl_zoo.envs.checking import Verdict, check_env
 from rl_zoo.workflows.training import assembly
 
 ZEROS = np.zeros(3, np.float32)
@@ -155,7 +155,7 @@ def test_a_seed_learns_the_same_as_without_the_check(train, monkeypatch):
         return train(Remembering, {"env_wrapper": "gymnasium.wrappers.NormalizeObservation"})
 
     checked = weights()
-    monkeypatch.setattr(assembly, "check_vector_env", lambda env, seed: None)
+    monkeypatch.setattr(assembly, "check_vector_env", lambda env, seed: Verdict())
     assert torch.equal(checked, weights())
 
 
@@ -170,7 +170,7 @@ def test_a_seed_learns_the_same_as_without_the_check_in_other_backends(backend, 
         return toys.weights(api.load_agent(algo="a2c", env="toys:Drifting-v0").model)
 
     checked = weights()
-    monkeypatch.setattr(assembly, "check_vector_env", lambda env, seed: None)
+    monkeypatch.setattr(assembly, "check_vector_env", lambda env, seed: Verdict())
     assert torch.equal(checked, weights())
 
 

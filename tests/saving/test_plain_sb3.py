@@ -10,7 +10,7 @@ import pytest
 import torch
 import toys
 from rigs import rewrite
-from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
@@ -130,7 +130,8 @@ def test_another_algorithm_is_refused(refused):
 
 
 def test_an_unknown_algorithm_has_to_be_named(refused):
-    MaskablePPO("MlpPolicy", "CartPole-v1").save("model.zip")
+    model = PPO("MlpPolicy", "CartPole-v1")
+    model.save("model.zip", exclude=["clip_range", "normalize_advantage"])
     assert "name it with --algo" in refused("enjoy model.zip")
 
 

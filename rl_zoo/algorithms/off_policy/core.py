@@ -17,6 +17,7 @@ from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
+from rl_zoo.envs.action_masks import MaskReader
 from rl_zoo.errors import TrainingError
 
 if TYPE_CHECKING:
@@ -73,9 +74,11 @@ class OffPolicyCore(Sb3Core):
         obstacle = why_no_kernels(self.model, self.options)
         return [f"no CPU kernels, since {obstacle}" if obstacle else "CPU kernels"]
 
-    def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
+    def predictor(self, n_envs: int, deterministic: bool, read_masks: MaskReader | None = None) -> Predictor:
         """Through the kernels, at once if training has loaded them anyway."""
-        plain = super().predictor(n_envs, deterministic)
+        plain = super().predictor(n_envs, deterministic, read_masks)
+        if read_masks:  # Only a user's subclass takes masks, in a `predict` of its own.
+            return plain
         if why_no_kernels(self.model, self.options):
             return plain
         make_kernel_predictor = partial(self._kernel_predictor, n_envs, deterministic)

@@ -20,6 +20,7 @@ from rl_zoo.compute.cuda_graphs import Recorder, cuda_recorder, no_recording
 from rl_zoo.compute.precision import in_bfloat16
 from rl_zoo.compute.process_group import ProcessGroup
 from rl_zoo.compute.torch_threads import usable_threads
+from rl_zoo.envs.action_masks import mask_reader
 from rl_zoo.envs.batched.adapter import array_backend_of
 
 
@@ -66,7 +67,7 @@ class BackendChooser:
         # The class is asked, since a wrapper forwards unknown attributes, and its groups' steps would bypass it.
         if issubclass(type(env), StepsInGroups) and isinstance(env, StepsInGroups):
             return GroupedCollector(runner, env.env_groups())
-        return RolloutCollector(runner, step_env)
+        return RolloutCollector(runner, step_env, None if rollout.action_masks is None else mask_reader(env))
 
     def learner(self, policy: ActorCriticPolicy, rollout: Rollout) -> Learner:
         """A learner that falls back on plain torch for any update that its faster backend declines."""

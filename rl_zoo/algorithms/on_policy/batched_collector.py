@@ -11,6 +11,7 @@ from rl_zoo.algorithms.on_policy.collector import CollectSettings, RolloutCollec
 from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep
 from rl_zoo.compute.arrays import Array, Batch, like, to_numpy, where_rows
 from rl_zoo.compute.batches import map_batch
+from rl_zoo.envs.action_masks import mask_reader
 from rl_zoo.envs.batched.adapter import BatchedVecEnv
 from rl_zoo.envs.batched.infos import BatchInfos
 
@@ -22,7 +23,7 @@ class BatchedCollector(RolloutCollector):
     """
 
     def __init__(self, runner: PolicyRunner, env: VecEnv, backend: BatchedVecEnv, works_on_host: bool) -> None:
-        super().__init__(runner, env.step)
+        super().__init__(runner, env.step, None if runner.rollout.action_masks is None else mask_reader(env))
         self._backend = backend
         self._stays_on_device = backend.tensor_device is not None and not works_on_host
 
@@ -39,8 +40,9 @@ class BatchedCollector(RolloutCollector):
         reset_steps = []
         for t in range(rollout.n_steps):
             self._reset_noise_if_due(t, settings.sde_sample_freq)
+            masks = self._store_masks(t, slice(None), self._read_masks)
             policy_step = self._act(t, observations)
-            step = Step(t, *policy_step, *self._step_env(policy_step.clipped_actions))
+            step = Step(t, *policy_step, *self._step_env(policy_step.clipped_actions), masks)
             infos = step.infos
             assert isinstance(infos, BatchInfos)
             rollout.steps_filled = t

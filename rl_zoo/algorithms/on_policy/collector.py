@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.policy_runner import PolicyRunner, PolicyStep
 from rl_zoo.compute.batches import ArrayBatch, TensorBatch, concatenate_batches, map_batch
+from rl_zoo.envs.action_masks import MaskReader, mask_reader
 
 StepEnv = Callable[[np.ndarray], VecEnvStepReturn]
 
@@ -53,15 +54,17 @@ class Step:
     rewards: np.ndarray
     dones: np.ndarray
     infos: list[dict[str, Any]]
+    action_masks: np.ndarray | None = None  # (envs, flags): those under which the actions were chosen.
 
 
 class RolloutCollector:
     """Steps all envs at once."""
 
-    def __init__(self, runner: PolicyRunner, step_env: StepEnv) -> None:
+    def __init__(self, runner: PolicyRunner, step_env: StepEnv, read_masks: MaskReader | None = None) -> None:
         self.runner = runner
         self.rollout = runner.rollout
         self._step_env = step_env
+        self._read_masks = read_masks
 
     def collect(self, settings: CollectSettings, on_step: Callable[[Step], bool]) -> bool:
         """Fill the rollout, advantages included. Returns False at once if `on_step` does.
@@ -111,9 +114,18 @@ class RolloutCollector:
     def _steps(self, settings: CollectSettings) -> Generator[Step, None, None]:
         for t in range(self.rollout.n_steps):
             self._reset_noise_if_due(t, settings.sde_sample_freq)
+            masks = self._store_masks(t, _ALL_ENVS, self._read_masks)
             policy_step = self.runner.act(t, _ALL_ENVS, self._observations)
             env_step = self._step_env(policy_step.clipped_actions)
-            yield Step(t, *policy_step, *env_step)
+            yield Step(t, *policy_step, *env_step, masks)
+
+    def _store_masks(self, t: int, envs: slice, read_masks: MaskReader | None) -> np.ndarray | None:
+        """Put the masks of `envs` into the rollout, where the runner finds them, and return them."""
+        if read_masks is None:
+            return None
+        masks = read_masks()
+        self.rollout.put_masks(t, envs, masks)
+        return masks
 
     def _reset_noise_if_due(self, t: int, sde_sample_freq: int) -> None:
         if sde_sample_freq > 0 and t % sde_sample_freq == 0 and self.runner.policy.use_sde:
@@ -138,6 +150,9 @@ class GroupedCollector(RolloutCollector):
     def __init__(self, runner: PolicyRunner, groups: Sequence[VecEnv]) -> None:
         super().__init__(runner, groups[0].step)
         self._envs_of_group: dict[VecEnv, slice] = {}
+        self._mask_readers: dict[VecEnv, MaskReader] = {}
+        if self.rollout.action_masks is not None:
+            self._mask_readers = {group: mask_reader(group) for group in groups}
         start = 0
         for group in groups:
             self._envs_of_group[group] = slice(start, start + group.num_envs)
@@ -150,6 +165,7 @@ class GroupedCollector(RolloutCollector):
             envs = self._envs_of_group[group]
             if envs.start == 0:  # The noise is drawn for all groups at once.
                 self._reset_noise_if_due(t, settings.sde_sample_freq)
+            self._store_masks(t, envs, self._mask_readers.get(group))
             policy_step = self.runner.act(t, envs, observations)
             group.step_async(policy_step.clipped_actions)
             in_flight[group] = policy_step
@@ -166,7 +182,10 @@ class GroupedCollector(RolloutCollector):
                     if t + 1 < self.rollout.n_steps:
                         start_step(t + 1, group, new_observations)
                 fields = [concatenate_batches(field) for field in zip(*fields_of_groups, strict=True)]
-                yield Step(t, *fields)
+                step = Step(t, *fields)
+                for masks in self.rollout.masks_at(t, _ALL_ENVS):
+                    step.action_masks = masks.cpu().numpy()
+                yield step
         finally:
             # An env with a step under way could not be used or closed afterwards.
             for group in in_flight:

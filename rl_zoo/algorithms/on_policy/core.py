@@ -19,6 +19,7 @@ from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
 from rl_zoo.compute.torch_threads import usable_threads
+from rl_zoo.envs.action_masks import MaskReader
 from rl_zoo.snapshot import capture, restore
 
 if TYPE_CHECKING:
@@ -94,19 +95,19 @@ class OnPolicyCore(Sb3Core):
         super().load_state_dict(state)
         self._resumed_update = restore(state.shared.get("pending_update"))
 
-    def predictor(self, n_envs: int, deterministic: bool) -> Predictor:
+    def predictor(self, n_envs: int, deterministic: bool, read_masks: MaskReader | None = None) -> Predictor:
         """Through the kernels, at once if training has loaded them anyway."""
         # SB3 plays with the gSDE noise that it drew last, which the kernels do not have.
         needs_sb3s_noise = self.model.use_sde and not deterministic
-        plain = super().predictor(n_envs, deterministic)
+        plain = super().predictor(n_envs, deterministic, read_masks)
         if needs_sb3s_noise or why_no_kernels(self.options, self.model.policy):
             return plain
-        make_kernel_predictor = partial(self._kernel_predictor, n_envs, deterministic)
+        make_kernel_predictor = partial(self._kernel_predictor, n_envs, deterministic, read_masks)
         if self._has_used_kernels:
             return make_kernel_predictor()
         return with_late_kernels(self.model, deterministic, plain, make_kernel_predictor)
 
-    def _kernel_predictor(self, n_envs: int, deterministic: bool) -> Predictor:
+    def _kernel_predictor(self, n_envs: int, deterministic: bool, read_masks: MaskReader | None) -> Predictor:
         from rl_zoo.algorithms.on_policy.kernels.policy_runner import KernelPolicy
         from rl_zoo.compute.kernels.thread_pool import ThreadPool
 
@@ -114,7 +115,7 @@ class OnPolicyCore(Sb3Core):
         policy.refresh()
 
         def predict(observations: ArrayBatch, episode_starts: np.ndarray) -> np.ndarray:
-            return policy.predict(observations, deterministic)
+            return policy.predict(observations, deterministic, read_masks() if read_masks else None)
 
         return predict
 
@@ -125,7 +126,9 @@ class OnPolicyCore(Sb3Core):
             loop_class = SebulbaLoop
             learner_policy = clone_policy(model.policy, get_device(self.options.learner_device or rollout.device))
             chooser.apply_precision(learner_policy)
-            learner = chooser.learner(learner_policy, Rollout(learner_policy, rollout.n_steps, rollout.n_envs))
+            has_masks = rollout.action_masks is not None
+            learner_rollout = Rollout(learner_policy, rollout.n_steps, rollout.n_envs, has_masks)
+            learner = chooser.learner(learner_policy, learner_rollout)
         else:
             learner = chooser.learner(model.policy, rollout)
 

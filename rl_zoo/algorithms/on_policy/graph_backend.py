@@ -100,7 +100,8 @@ class GraphBackend(Backend):
             policy.optimizer.zero_grad(set_to_none=False)  # The gradients have to stay where they are.
             self._losses.copy_(self._eager.accumulate_gradient(rows, settings, loss_function))
             # It would keep this pass's autograd nodes alive, and with them the stream that they were made on.
-            vars(policy.action_dist).pop("distribution", None)
+            for name in ("distribution", "distributions"):
+                vars(policy.action_dist).pop(name, None)
 
         compute_eagerly = partial(compute_gradient, self._eager.losses)
         compute_compiled = partial(compute_gradient, self._compiled_losses) if self._use_compile else None

@@ -21,6 +21,7 @@ from rl_zoo.compute.optimizers import fuse_adam, portable_optimizer_state
 # What SB3's distributions keep from their last use. It may hang on an autograd graph, and then cannot be copied.
 _LEFT_OVER_IN_DISTRIBUTIONS = (
     "distribution",
+    "distributions",
     "weights_dist",
     "exploration_mat",
     "exploration_matrices",

@@ -56,6 +56,8 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
     }
     # The fields of `Losses` that the algorithm logs, each with SB3's name for it.
     _logged_losses: ClassVar[Mapping[str, str]]
+    # SB3's own classes for `rollout_buffer_class`, for which the core's rollout stands in.
+    _stock_buffers: ClassVar[tuple[type, ...]] = (RolloutBuffer, DictRolloutBuffer)
     # An algorithm may offer these two as arguments, to do as CleanRL does.
     bootstrap_time_limits = True  # If not, a time limit counts as a true end of the episode.
     schedules_lag = False  # If so, schedules are read at the rollout's first step, and not at its last as in SB3.
@@ -99,7 +101,7 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
 
     @classmethod
     def _core_obstacle(cls, arguments: Mapping[str, object]) -> str | None:
-        if arguments.get("rollout_buffer_class") not in (None, RolloutBuffer, DictRolloutBuffer):
+        if arguments.get("rollout_buffer_class") not in (None, *cls._stock_buffers):
             return "the core keeps its own rollouts and cannot use rollout_buffer_class"
         return super()._core_obstacle(arguments)
 
@@ -111,21 +113,29 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
         tb_log_name: str,
         reset_num_timesteps: bool,
         progress_bar: bool,
+        use_masking: bool | None = None,
     ) -> Self:
-        """The body of `learn`. Each algorithm has its own defaults for the arguments."""
+        """The body of `learn`. Each algorithm has its own defaults for the arguments, and only one has masks."""
+        masking: dict[str, Any] = {} if use_masking is None else {"use_masking": use_masking}
         obstacle = self._core_obstacle(vars(self))
         self._check_fits_batched_env(obstacle)
         if obstacle:
             self._refuse_core_only_arguments(vars(self), obstacle)
             warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=3)
             return super().learn(
-                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+                total_timesteps,
+                callback,
+                log_interval,
+                tb_log_name,
+                reset_num_timesteps,
+                progress_bar=progress_bar,
+                **masking,
             )
 
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
-        rollout = Rollout(self.policy, self.n_steps, self.n_envs)
+        rollout = Rollout(self.policy, self.n_steps, self.n_envs, has_masks=bool(use_masking))
         self.rollout_buffer = RolloutView(rollout, self)  # type: ignore[assignment]
         # SB3's callbacks look for these among the local variables of `learn` and `collect_rollouts`.
         callback_locals = {
@@ -141,6 +151,7 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
             "tb_log_name": tb_log_name,
             "reset_num_timesteps": reset_num_timesteps,
             "progress_bar": progress_bar,
+            **masking,
         }
         callback.on_training_start(callback_locals, globals())
         core = self._core

@@ -76,7 +76,7 @@ class PolicyRunner:
         rollout = self.rollout
         self._use_noise_of(envs)
         stored_observations = rollout.put_observations(step, envs, observations)
-        sampled_actions, values, log_probs = self._forward(stored_observations)
+        sampled_actions, values, log_probs = self._forward(stored_observations, *rollout.masks_at(step, envs))
         rollout.put_outputs(step, envs, sampled_actions, values, log_probs)
         actions = sampled_actions.cpu().numpy()
         return PolicyStep(stored_observations, actions, self._to_env_actions(actions), values, log_probs)
@@ -96,7 +96,7 @@ class PolicyRunner:
         """As `act` for all envs, but the observations and the actions are tensors, and nothing waits for the device."""
         rollout = self.rollout
         stored_observations = copy_batch(map_batch(lambda column: column[step], rollout.observations), observations)
-        actions, values, log_probs = self._forward(stored_observations)
+        actions, values, log_probs = self._forward(stored_observations, *rollout.masks_at(step, slice(None)))
         rollout.put_outputs(step, slice(None), actions, values, log_probs)
         return PolicyStep(stored_observations, actions, self._within_bounds(actions), values, log_probs)
 
@@ -122,8 +122,10 @@ class PolicyRunner:
         assert isinstance(space, spaces.Box)
         return to_device(np.stack([space.low, space.high]), self.rollout.device)
 
-    def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
-        """Sampled actions, values and log-probabilities."""
+    def _forward(self, observations: TensorBatch, *masks: Tensor) -> tuple[Tensor, ...]:
+        """Sampled actions, values and log-probabilities. `masks` are those of `Rollout.masks_at`."""
+        if masks:
+            return self.policy(observations, action_masks=masks[0])
         return self.policy(observations)
 
     def _use_noise_of(self, envs: slice) -> None:
@@ -147,23 +149,25 @@ class GraphPolicyRunner(PolicyRunner):
         # A graph and its static outputs for each batch size, since groups of envs may differ in size.
         self._graphs: dict[int, tuple[Graph, list[Tensor]]] = {}
 
-    def _forward(self, observations: TensorBatch) -> tuple[Tensor, ...]:
+    def _forward(self, observations: TensorBatch, *masks: Tensor) -> tuple[Tensor, ...]:
         if not self._guard.allows_replay():  # At every step, since a callback may change the policy at any.
-            return super()._forward(observations)
+            return super()._forward(observations, *masks)
         batch_size = batch_length(observations)
         if batch_size not in self._graphs:
-            self._graphs[batch_size] = self._record_forward(map_batch(torch.clone, observations))
+            static_inputs = [map_batch(torch.clone, observations), *map(torch.clone, masks)]
+            self._graphs[batch_size] = self._record_forward(static_inputs)
         graph, outputs = self._graphs[batch_size]
-        graph.replay(observations)
+        graph.replay(observations, *masks)
         # The next replay overwrites them, and a callback may keep what it is shown.
         return tuple(output.clone() for output in outputs)
 
-    def _record_forward(self, static_observations: TensorBatch) -> tuple[Graph, list[Tensor]]:
+    def _record_forward(self, static_inputs: list[TensorBatch]) -> tuple[Graph, list[Tensor]]:
+        eager_forward: Callable[..., tuple[Tensor, ...]] = super()._forward
         with preserved([], self.rollout.device):  # Finding the shapes must not use up random numbers.
-            outputs = [torch.zeros_like(output) for output in self.policy(static_observations)]
+            outputs = [torch.zeros_like(output) for output in eager_forward(*static_inputs)]
 
-        def forward(observations: TensorBatch) -> None:
-            for output, result in zip(outputs, self.policy(observations), strict=True):
+        def forward(*inputs: TensorBatch) -> None:
+            for output, result in zip(outputs, eager_forward(*inputs), strict=True):
                 output.copy_(result)
 
-        return Graph("acting", forward, [static_observations], outputs, self._record), outputs
+        return Graph("acting", forward, static_inputs, outputs, self._record), outputs

@@ -10,7 +10,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor
 
 from rl_zoo.algorithms.on_policy.advantages import generalized_advantages
-from rl_zoo.compute.batches import ArrayBatch, TensorBatch, copy_batch, map_batch
+from rl_zoo.compute.batches import ArrayBatch, TensorBatch, copy_batch, map_batch, to_device
+from rl_zoo.envs.action_masks import MaskLayout
 
 
 class Rollout:
@@ -20,7 +21,7 @@ class Rollout:
     Minibatches name samples by their *row*, which is `step * n_envs + env`.
     """
 
-    def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int) -> None:
+    def __init__(self, policy: ActorCriticPolicy, n_steps: int, n_envs: int, has_masks: bool = False) -> None:
         self.n_steps = n_steps
         self.n_envs = n_envs
         self.device = policy.device
@@ -31,6 +32,10 @@ class Rollout:
         self.actions = _action_storage(policy, shape)
         self.log_probs = torch.zeros(shape, device=self.device)
         self.values = torch.zeros(shape, device=self.device)
+        self.action_masks: Tensor | None = None  # (steps, envs, flags)
+        if has_masks:
+            n_flags = MaskLayout(policy.action_space).n_flags
+            self.action_masks = torch.ones((*shape, n_flags), dtype=torch.bool, device=self.device)
 
         self.rewards = np.zeros(shape, np.float32)
         self.episode_starts = np.zeros(shape, np.float32)
@@ -56,6 +61,22 @@ class Rollout:
         target = map_batch(lambda column: column[step, envs], self.observations)
         return copy_batch(target, source, non_blocking=self._pinned_observations is not None)
 
+    def put_masks(self, step: int, envs: slice, masks: np.ndarray) -> None:
+        """Store the action masks of `envs` at `step`, before the policy acts."""
+        assert self.action_masks is not None
+        if self.device.type == "cpu":  # NumPy's indexing takes a fraction of the time of torch's.
+            self.action_masks.numpy()[step, envs] = masks
+        else:
+            self.action_masks[step, envs] = to_device(masks, self.device)
+
+    def masks_at(self, step: int, envs: slice) -> list[Tensor]:
+        """The stored masks as the policy's further inputs, of which there is one or none."""
+        return [] if self.action_masks is None else [self.action_masks[step, envs]]
+
+    def masks_of(self, rows: Tensor) -> list[Tensor]:
+        """As `masks_at`, for a minibatch."""
+        return [] if self.action_masks is None else [_select_rows(self.action_masks, rows)]
+
     def put_outputs(self, step: int, envs: slice, actions: Tensor, values: Tensor, log_probs: Tensor) -> None:
         """Store what the policy has said for `envs` at `step`."""
         self.actions[step, envs] = actions.reshape(len(values), *self.actions.shape[2:])
@@ -68,6 +89,8 @@ class Rollout:
         self.actions.copy_(other.actions)
         self.log_probs.copy_(other.log_probs)
         self.values.copy_(other.values)
+        if self.action_masks is not None and other.action_masks is not None:
+            self.action_masks.copy_(other.action_masks)
         self.advantages[:] = other.advantages
         self.returns[:] = other.returns
         self.reset_steps = other.reset_steps

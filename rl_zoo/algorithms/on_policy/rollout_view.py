@@ -60,6 +60,13 @@ class RolloutView:
         """(steps, envs, action size), even for a `Discrete` space."""
         return np.atleast_3d(to_numpy(self._rollout.actions))
 
+    @property
+    def action_masks(self) -> np.ndarray:
+        """(steps, envs, flags), for MaskablePPO."""
+        if self._rollout.action_masks is None:
+            raise AttributeError("action_masks")
+        return to_numpy(self._rollout.action_masks)
+
     def __getattr__(self, name: str) -> Any:
         if name in _HOST_COLUMNS:
             return getattr(self._rollout, name)

@@ -76,7 +76,7 @@ class TorchBackend(Backend):
     def losses(self, rows: Tensor, targets: Targets, objective: Objective) -> Losses:
         """The forward pass: run the policy on `rows`, and hand its predictions to the algorithm's loss."""
         observations, actions = self.rollout.gather(rows)
-        values, log_probs, entropy = self.policy.evaluate_actions(observations, actions)
+        values, log_probs, entropy = self.policy.evaluate_actions(observations, actions, *self.rollout.masks_of(rows))
         return objective.losses(Predictions(values.flatten(), log_probs, entropy), targets)
 
     def gradients(self) -> list[Tensor]:

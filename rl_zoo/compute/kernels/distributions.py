@@ -18,6 +18,7 @@ import numpy as np
 
 from rl_zoo.compute.kernels.compiling import kernel_part
 from rl_zoo.compute.kernels.ensembles import MlpPass, last_hidden_layer, output_grads_of, outputs_of
+from rl_zoo.compute.kernels.masking import FORBIDDEN_LOGIT
 from rl_zoo.compute.kernels.scalars import ZERO
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -42,6 +43,20 @@ class ActionScores(NamedTuple):
     # These two are for the backward pass.
     per_output: np.ndarray  # (outputs, batch): a categorical's probabilities, or a Gaussian's variances
     stds: np.ndarray  # (len(h), actions), or no rows for a categorical
+
+
+@kernel_part
+def mask_logits(network: MlpPass, masks: np.ndarray, rows: np.ndarray) -> None:
+    """After a forward pass on `rows`, give the probability 0 to each action that `masks[rows]` forbids.
+
+    `masks` has a flag for each logit, or else no columns. The backward pass needs no change: each of its terms for a
+    logit has that logit's probability as a factor.
+    """
+    logits = outputs_of(network)
+    for i in range(len(rows)):
+        for k in range(masks.shape[1]):
+            if not masks[rows[i], k]:
+                logits[k, i] = FORBIDDEN_LOGIT
 
 
 @kernel_part

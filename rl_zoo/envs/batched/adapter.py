@@ -23,9 +23,11 @@ from torch import Tensor
 from rl_zoo.compute.arrays import Array, Batch, copy_of, like, parts_of, to_numpy, where_batches, where_rows
 from rl_zoo.compute.batches import map_batch
 from rl_zoo.console import warn
+from rl_zoo.envs.action_masks import MASK_METHOD
 from rl_zoo.envs.batched.episode_log import EpisodeLog
 from rl_zoo.envs.batched.infos import FINAL_OBSERVATION_KEYS, BatchInfos
 from rl_zoo.envs.batched.interface import autoreset_mode_of, check_spaces, name_of
+from rl_zoo.envs.batched.masks import BatchedMasks
 from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
 from rl_zoo.errors import TrainingError
 
@@ -50,6 +52,7 @@ class BatchedVecEnv(ReportingBackend):
         self.tensor_device: torch.device | None = None
         self.episode_log = EpisodeLog()
         self.reporter = BatchReporter(env.num_envs, role="training")
+        self.masks = BatchedMasks(env)
         self.closes_env = True
         self._on_host = on_host
         self._max_steps = max_steps
@@ -65,7 +68,8 @@ class BatchedVecEnv(ReportingBackend):
         return self.autoreset_mode is AutoresetMode.NEXT_STEP
 
     def reset(self) -> VecEnvObs:
-        observations, _ = self.vector_env.reset(seed=self._seeds[0], options=self._options[0] or None)
+        observations, env_info = self.vector_env.reset(seed=self._seeds[0], options=self._options[0] or None)
+        self.masks.note(env_info)
         self._reset_seeds()
         self._reset_options()
         self.note_device(observations)
@@ -95,6 +99,7 @@ class BatchedVecEnv(ReportingBackend):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, env_info = self.vector_env.step(self._actions)
+        self.masks.note(env_info)
         self.reporter.steps_seen += self.reporter.total_envs
         observations = self._take_observations(observations)
         rewards = self._take_column(rewards, "float32")
@@ -113,7 +118,8 @@ class BatchedVecEnv(ReportingBackend):
             final_observations = self._final_observations(env_info, observations, dones, dones & ~terminated)
         elif dones.any():  # This waits for a GPU, but a reset of no env might cost more.
             final_observations = observations
-            first_observations, _ = self.vector_env.reset(options={"reset_mask": self.to_env(dones)})
+            first_observations, reset_info = self.vector_env.reset(options={"reset_mask": self.to_env(dones)})
+            self.masks.note_partial_reset(reset_info, dones)
             observations = where_batches(dones, self._take_observations(first_observations), observations)
         self._observations = observations
         self._check_finite(observations, "an observation")
@@ -199,14 +205,19 @@ class BatchedVecEnv(ReportingBackend):
         """All envs have the batched env's own attribute."""
         if attr_name == "running_score":  # On other backends, each env's `EpisodeReporter` answers this.
             return to_numpy(self._scores)[list(self._get_indices(indices))].tolist()
+        if attr_name == MASK_METHOD:  # Whether the env has masks shows only when they are read.
+            return [self.masks.read] * len(list(self._get_indices(indices)))
         return [getattr(self._owner_of(attr_name), attr_name)] * len(list(self._get_indices(indices)))
 
     def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         self._check_is_for_all(attr_name, indices)
         setattr(self._owner_of(attr_name), attr_name, value)
 
-    def env_method(self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> list[Any]:
-        """The batched env's method is called once, and all envs have its result."""
+    def env_method(self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object) -> Any:
+        """The batched env's method is called once, and all envs have its result. Of masks, each has its own row."""
+        if method_name == MASK_METHOD:
+            masks = self.masks.read(ignores_action=self._has_just_ended)
+            return masks if indices is None else masks[list(self._get_indices(indices))]
         self._check_is_for_all(method_name, indices)
         return [getattr(self._owner_of(method_name), method_name)(*args, **kwargs)] * self.num_envs
 

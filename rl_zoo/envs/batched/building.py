@@ -5,10 +5,12 @@ import math
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, thaw
+from rl_zoo.envs.action_masks import MASKABLE_SPACES, MaskError, MaskLayout
 from rl_zoo.envs.batched.adapter import BatchedVecEnv, PlainBatchedVecEnv
 from rl_zoo.envs.batched.episode_log import SUCCESS_KEY
 from rl_zoo.envs.batched.given import GivenVecEnv, given_env
@@ -84,13 +86,31 @@ def add_batched_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     return with_channels_first(env)
 
 
-def check_batched_env(backend: BatchedVecEnv, seed: int) -> None:
-    """Refuse an env whose reset or step is not as Gymnasium defines them.
+def check_batched_env(backend: BatchedVecEnv, seed: int) -> bool:
+    """Refuse an env whose reset or step is not as Gymnasium defines them. Return whether it gives action masks.
 
     The env itself is tried, since a copy of this process could not use a GPU. Training starts from a seeded reset.
     """
-    backend.note_device(check_reset(backend.vector_env, seed))
-    check_step(backend.vector_env, seed, backend.to_env)
+    env = backend.vector_env
+    observations, info = check_reset(env, seed)
+    backend.note_device(observations)
+    backend.masks.note(info)
+    masks = None
+    if isinstance(backend.action_space, MASKABLE_SPACES):
+        try:
+            masks = backend.masks.read()
+        except MaskError as error:
+            if backend.mask_layout:
+                raise InputError(f"{name_of(env)}: {error}") from error
+
+    action_space = batch_space(backend.action_space, env.num_envs)
+    action_space.seed(seed)
+    actions = action_space.sample()
+    if masks is not None:
+        layout = MaskLayout(backend.action_space)
+        actions[:] = [layout.sample(mask, action_space.np_random) for mask in masks]
+    check_step(env, backend.to_env(actions))
+    return masks is not None
 
 
 def as_plain_vec_env(env: VectorEnv, user: str, max_steps: float = math.inf) -> PlainBatchedVecEnv:

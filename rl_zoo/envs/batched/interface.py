@@ -1,12 +1,10 @@
 """What a batched env has to offer, and the errors that say what one lacks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeGuard
 
-import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
 from rl_zoo.compute.arrays import Array, Batch
 from rl_zoo.errors import InputError
@@ -53,24 +51,27 @@ def check_spaces(env: VectorEnv) -> None:
         )
 
 
-def check_reset(env: VectorEnv, seed: int) -> Batch:
-    """Reset the env, and return its observations if they are as its space says."""
-    observations, _ = _unpack(env, "reset", env.reset(seed=seed), ("observations", "info"))
+def check_reset(env: VectorEnv, seed: int) -> tuple[Batch, Mapping[str, Any]]:
+    """Reset the env, and return its observations and its info if they are as they should be."""
+    observations, info = _unpack(env, "reset", env.reset(seed=seed), ("observations", "info"))
     _check_observations(env, "reset", observations)
-    return observations
+    _check_info(env, "reset", info)
+    return observations, info
 
 
-def check_step(env: VectorEnv, seed: int, to_env: Callable[[np.ndarray], Array]) -> None:
-    """Take one random step, and refuse results that have no row for each env."""
-    action_space = batch_space(env.single_action_space, env.num_envs)
-    action_space.seed(seed)
+def check_step(env: VectorEnv, actions: Array) -> None:
+    """Take one step, and refuse results that have no row for each env."""
     names = ("observations", "rewards", "terminated", "truncated", "info")
-    observations, *columns, info = _unpack(env, "step", env.step(to_env(action_space.sample())), names)
+    observations, *columns, info = _unpack(env, "step", env.step(actions), names)
     _check_observations(env, "step", observations)
     for name, column in zip(names[1:], columns, strict=False):
         _check_shape(env, "step", name, column, (env.num_envs,))
+    _check_info(env, "step", info)
+
+
+def _check_info(env: VectorEnv, method: str, info: object) -> None:
     if not isinstance(info, Mapping):
-        raise InputError(f"{name_of(env)}: step returned a {type(info).__name__} as info, but a dict is expected")
+        raise InputError(f"{name_of(env)}: {method} returned a {type(info).__name__} as info, but a dict is expected")
 
 
 def _unpack(env: VectorEnv, method: str, result: Any, names: tuple[str, ...]) -> tuple[Any, ...]:

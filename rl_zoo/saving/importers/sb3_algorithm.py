@@ -8,6 +8,7 @@ from rl_zoo.saving.sb3_zip import Sb3Zip
 _TELLING_ATTRIBUTES = {
     "ppo_lstm": "clip_range",
     "ppo": "clip_range",
+    "maskable_ppo": "clip_range",
     "trpo": "cg_max_steps",
     "a2c": "normalize_advantage",
     "ars": "n_delta",

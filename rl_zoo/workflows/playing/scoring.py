@@ -1,10 +1,8 @@
 """Plays a model in a vector env, and scores whole episodes without favouring short ones."""
 
 import copy
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.agents.composite import is_composite
 from rl_zoo.algorithms.build import core_of
 from rl_zoo.algorithms.core import Predictor
+from rl_zoo.algorithms.registry import takes_masks
 from rl_zoo.config.spec import EnvSpec
+from rl_zoo.envs.action_masks import MASK_METHOD, MaskLayout, mask_reader
 from rl_zoo.envs.episodes import rest_env
 from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.runs.scores import Scores
@@ -36,34 +36,22 @@ class Episode:
 
 
 class RandomPlayer:
-    """A `Predictor` that takes random actions from a fixed seed."""
+    """A `Predictor` that takes random actions from a fixed seed. With `follows_masks`, only allowed ones."""
 
-    def __init__(self, env: VecEnv) -> None:
+    def __init__(self, env: VecEnv, follows_masks: bool = False) -> None:
+        self._read_masks = mask_reader(env) if follows_masks else None
         self._n_envs = env.num_envs
         self._action_space = copy.deepcopy(env.action_space)  # A copy, so that seeding it leaves the env's alone.
         self._action_space.seed(0)
 
     def __call__(self, observations: object, episode_starts: np.ndarray) -> np.ndarray:
+        if self._read_masks:
+            layout = MaskLayout(self._action_space)
+            return np.array([layout.sample(mask, self._action_space.np_random) for mask in self._read_masks()])
         actions = [self._action_space.sample() for _ in range(self._n_envs)]
         if is_composite(self._action_space):
             return np.fromiter(actions, dtype=object)  # One dict or tuple for each env.
         return np.array(actions)
-
-
-class _MaskedPlayer:
-    """A `Predictor` for a model such as MaskablePPO, which has learned to choose only among the env's valid actions."""
-
-    def __init__(self, model: BaseAlgorithm, env: VecEnv, deterministic: bool) -> None:
-        self._predict: Callable[..., Any] = partial(model.predict, deterministic=deterministic)
-        self._env = env
-        self._recurrent_state: tuple[np.ndarray, ...] | None = None
-
-    def __call__(self, observations: np.ndarray | dict[str, np.ndarray], episode_starts: np.ndarray) -> np.ndarray:
-        masks = np.stack(self._env.env_method("action_masks"))  # (n_envs, n_actions)
-        actions, self._recurrent_state = self._predict(
-            observations, self._recurrent_state, episode_starts, action_masks=masks
-        )
-        return actions
 
 
 Player = BaseAlgorithm | Predictor
@@ -100,10 +88,8 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
 def _predictor(model: Player, env: VecEnv, deterministic: bool) -> Predictor:
     if not isinstance(model, BaseAlgorithm):
         return model
-    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
-    if takes_masks and env.has_attr("action_masks"):
-        return _MaskedPlayer(model, env, deterministic)
-    return core_of(model).predictor(env.num_envs, deterministic)
+    read_masks = mask_reader(env) if takes_masks(model) and env.has_attr(MASK_METHOD) else None
+    return core_of(model).predictor(env.num_envs, deterministic, read_masks)
 
 
 def _finished_episode(env_index: int, info: Mapping[str, Any], wrapped_return: float) -> Episode:

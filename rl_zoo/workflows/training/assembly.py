@@ -51,6 +51,7 @@ class Assembly:
     evaluation_env: VecEnv | None
     user_callbacks: list[BaseCallback]
     ranks: ProcessGroup
+    env_has_masks: bool = False
     # Those of ours that have to be called after the user's.
     last_callbacks: list[BaseCallback] = field(default_factory=list)
 
@@ -87,7 +88,7 @@ def assemble(
         check_memory_before_envs(spec)
     env = _make_training_env(spec)
     stack.callback(env.close)
-    check_vector_env(env, spec.seed)
+    verdict = check_vector_env(env, spec.seed)
     spec = with_fitting_policy(spec, env.observation_space)
     check_spaces(spec, env)  # First, since a buffer's size is beside the point for an algorithm that does not fit.
     if check_memory:
@@ -119,7 +120,7 @@ def assemble(
     callbacks = [give_parent(_make_callback(component)) for component in spec.hp.callback]
     if ranks.rank == 0:  # The others never evaluate, and stop when it does.
         check_early_stopping(spec, callbacks)
-    return Assembly(spec, model, env, evaluation_env, callbacks, ranks)
+    return Assembly(spec, model, env, evaluation_env, callbacks, ranks, env_has_masks=verdict.has_masks)
 
 
 def check_buildable(spec: RunSpec, trains_here: bool) -> None:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from rl_zoo.algorithms.choosing import choose_core
-from rl_zoo.algorithms.registry import registered_class_name
+from rl_zoo.algorithms.registry import registered_class_name, takes_masks
 from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.spec import AUTO_POLICY
@@ -54,6 +54,8 @@ def introduction(resolved: ResolvedRun, assembly: Assembly, folder: RunFolder) -
     if spec.hp.policy == AUTO_POLICY:
         yield f"Policy: {assembly.spec.hp.policy}, for {describe_space(env.observation_space)}"
     yield from _normalized_keys(env)
+    if assembly.env_has_masks and not takes_masks(core.model):
+        yield f"Hint: this env has action masks, which {spec.algo} ignores; --algo maskable_ppo follows them"
     atari_protocol = describe_protocol(spec.training_env)
     if atari_protocol:
         yield atari_protocol

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from rl_zoo.algorithms.registry import env_spec_for
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env
@@ -41,5 +42,7 @@ def _good_reward(task: Task, env: str) -> float:
 
 
 def _play_randomly(spec: RunSpec) -> Scores:
-    with closing(make_env(spec.evaluation_env, seed=0)) as env:
-        return score_episodes(RandomPlayer(env), env, _RANDOM_EPISODES, deterministic=False)
+    env_spec = env_spec_for(spec.algo, spec.evaluation_env)
+    with closing(make_env(env_spec, seed=0)) as env:
+        player = RandomPlayer(env, follows_masks=env_spec.uses_masks)
+        return score_episodes(player, env, _RANDOM_EPISODES, deterministic=False)

@@ -14,6 +14,7 @@ from rl_zoo.compute.kernels.ensembles import new_ensemble
 from rl_zoo.compute.kernels.layer_products import TILE_WIDTH
 from rl_zoo.compute.kernels.optimizers import OptimizerConfig
 from rl_zoo.compute.kernels.standby import record_cell
+from rl_zoo.envs.action_masks import MASKABLE_SPACES, MaskLayout
 
 # Each chunk has a gradient of its own to be added up, which is cheap beside the products of this many samples.
 _SAMPLES_WORTH_A_CHUNK = 256
@@ -70,8 +71,6 @@ def _layers_of_networks(policy: ActorCriticPolicy) -> list[list[nn.Linear]]:
 
 def _logit_bounds(space: spaces.Space) -> np.ndarray:
     """Where each categorical's logits begin and end. Continuous actions have none."""
-    if isinstance(space, spaces.Discrete):
-        return np.array([0, space.n], np.int64)
-    if isinstance(space, spaces.MultiDiscrete):
-        return np.cumsum([0, *space.nvec.ravel()], dtype=np.int64)
+    if isinstance(space, MASKABLE_SPACES):
+        return MaskLayout(space).bounds
     return np.empty(0, np.int64)

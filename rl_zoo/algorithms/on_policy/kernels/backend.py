@@ -167,9 +167,13 @@ class KernelBackend(Backend):
             features = np.empty((0, 0), np.float32)  # They change with each step, so each minibatch gets its own.
         else:
             features = self._mlps.flatten(map_batch(_merge_steps_and_envs, observations))
+        action_masks = np.empty((len(rollout), 0), bool)
+        if rollout.action_masks is not None:
+            action_masks = _merge_steps_and_envs(rollout.action_masks.numpy())
         return Samples(
             features=features,
             actions=rollout.actions.numpy().reshape(len(rollout), -1).astype(np.float32),
+            action_masks=action_masks,
             old_log_probs=rollout.log_probs.numpy().ravel(),
             old_values=rollout.values.numpy().ravel(),
             advantages=rollout.advantages.flatten(),  # A copy, for `set_advantages` to write to.

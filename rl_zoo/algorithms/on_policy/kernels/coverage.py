@@ -6,6 +6,11 @@ Types are matched exactly, since a subclass may compute anything.
 from collections.abc import Iterable
 
 import torch
+from sb3_contrib.common.maskable.policies import (
+    MaskableActorCriticCnnPolicy,
+    MaskableActorCriticPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
 from stable_baselines3.common.distributions import (
     CategoricalDistribution,
     DiagGaussianDistribution,
@@ -16,13 +21,27 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 from stable_baselines3.common.torch_layers import MlpExtractor, NatureCNN
 from torch import nn
 
+from rl_zoo.algorithms.on_policy.masked_distributions import OneMaskedChoice, SeveralMaskedChoices
 from rl_zoo.compute.flat_features import only_flattens
 from rl_zoo.compute.module_watch import ModuleWatch
 from rl_zoo.compute.optimizers import PlainOptimizer, as_plain
 from rl_zoo.compute.plain_cnn import plain_nature_cnn
 
-_POLICIES = (ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy)
-_DISTRIBUTIONS = (CategoricalDistribution, MultiCategoricalDistribution, DiagGaussianDistribution)
+_POLICIES = (
+    ActorCriticPolicy,
+    ActorCriticCnnPolicy,
+    MultiInputActorCriticPolicy,
+    MaskableActorCriticPolicy,
+    MaskableActorCriticCnnPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
+_DISTRIBUTIONS = (
+    CategoricalDistribution,
+    MultiCategoricalDistribution,
+    DiagGaussianDistribution,
+    OneMaskedChoice,
+    SeveralMaskedChoices,
+)
 
 
 def kernel_obstacle(policy: ActorCriticPolicy) -> str | None:

@@ -50,6 +50,7 @@ class Samples(NamedTuple):
 
     features: np.ndarray  # (rows, features)
     actions: np.ndarray  # (rows, action size), as float32 even where they are discrete
+    action_masks: np.ndarray  # (rows, logits), or (rows, 0) if all actions are allowed
     old_log_probs: np.ndarray  # (rows,)
     old_values: np.ndarray  # (rows,)
     advantages: np.ndarray  # (rows,)
@@ -134,6 +135,7 @@ def _gradient(
 
     if which == _POLICY_NETWORK:
         log_std, d_log_std = ensembles.parameters_after_members(job.networks[which], chunk)
+        distributions.mask_logits(network, samples.action_masks, rows)
         scores = distributions.score(job.head, network, log_std, samples.actions, rows)
         advantages = _gather(samples.advantages, rows)
         mean = job.advantage_scales[minibatch, 0]

@@ -62,6 +62,7 @@ class KernelPolicy:
         n_outputs = int(self._mlps.networks[0].sizes[-1])
         self._noise_size = policy.log_std.numel() if self._is_gaussian else n_outputs
         self._no_noise = np.zeros((n_envs, self._noise_size))
+        self._no_masks = np.empty((n_envs, 0), bool)
 
     def refresh(self) -> None:
         """Take the policy's present weights. Call this before the first use."""
@@ -80,7 +81,9 @@ class KernelPolicy:
             return self._generator.standard_normal(size=shape)
         return self._generator.gumbel(size=shape)
 
-    def forward(self, observations: ArrayBatch, noise: np.ndarray | None) -> PolicyOutputs:
+    def forward(
+        self, observations: ArrayBatch, noise: np.ndarray | None, masks: np.ndarray | None = None
+    ) -> PolicyOutputs:
         """Sample an action for each observation. With no noise, take the most likely one."""
         if self._cnn:
             assert isinstance(observations, np.ndarray)
@@ -91,18 +94,20 @@ class KernelPolicy:
         assert count <= self._mlps.batch_size  # Kernels check no bounds.
         if noise is None:
             noise = self._no_noise
+        if masks is None:
+            masks = self._no_masks
 
         actions = np.empty((count, self._action_size), np.float32)
         values = np.empty(count, np.float32)
         log_probs = np.empty(count, np.float32)
-        _sample_and_score(self._networks, features, noise, actions, values, log_probs)
+        _sample_and_score(self._networks, features, noise, masks, actions, values, log_probs)
         actions = actions.reshape(count, *self._action_shape)
         return PolicyOutputs(actions if self._is_gaussian else actions.astype(np.int64), values, log_probs)
 
-    def predict(self, observations: ArrayBatch, deterministic: bool) -> np.ndarray:
+    def predict(self, observations: ArrayBatch, deterministic: bool, masks: np.ndarray | None = None) -> np.ndarray:
         """Actions for all `n_envs` envs, as the env takes them."""
         noise = None if deterministic else self.draw_noise(self._mlps.batch_size)
-        return self._to_env_actions(self.forward(observations, noise).actions)
+        return self._to_env_actions(self.forward(observations, noise, masks).actions)
 
 
 class KernelPolicyRunner(PolicyRunner):
@@ -120,6 +125,7 @@ class KernelPolicyRunner(PolicyRunner):
         action_shape = policy.action_space.shape or ()
         self._observations = map_batch(Tensor.numpy, rollout.observations)
         self._actions = rollout.actions.numpy().reshape(rollout.n_steps, rollout.n_envs, *action_shape)
+        self._masks = None if rollout.action_masks is None else rollout.action_masks.numpy()
         self._values = rollout.values.numpy()
         self._log_probs = rollout.log_probs.numpy()
 
@@ -153,7 +159,8 @@ class KernelPolicyRunner(PolicyRunner):
             noise = self._kernel_policy.draw_noise(len(stored_values))
         else:
             noise = self._sde_noise_of_envs[envs]
-        actions, values, log_probs = self._kernel_policy.forward(observations, noise)
+        masks = None if self._masks is None else self._masks[step, envs]
+        actions, values, log_probs = self._kernel_policy.forward(observations, noise, masks)
         self._actions[step, envs] = actions
         stored_values[:] = values
         self._log_probs[step, envs] = log_probs
@@ -176,6 +183,7 @@ def _sample_and_score(
     networks: _Networks,
     features: np.ndarray,
     noise: np.ndarray,
+    masks: np.ndarray,
     actions: np.ndarray,
     values: np.ndarray,
     log_probs: np.ndarray,
@@ -185,6 +193,7 @@ def _sample_and_score(
     rows = np.arange(len(features))
     set_inputs(networks.policy, 0, features)
     forward(networks.policy, len(rows))
+    distributions.mask_logits(networks.policy, masks, rows)
     distributions.sample(networks.head, networks.policy, networks.log_std, noise, actions)
     scores = distributions.score(networks.head, networks.policy, networks.log_std, actions, rows)
     set_inputs(networks.value, 0, features)
