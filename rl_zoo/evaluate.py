@@ -1,6 +1,7 @@
 """The command `python -m rl_zoo.evaluate`, which scores an agent over whole episodes."""
 
 import json
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -27,7 +28,11 @@ def evaluate(argv: Sequence[str]) -> None:
     with redirect_stdout(sys.stderr):
         scores = _score(spec)
     summary = {"mean_reward": scores.mean_reward, "std_reward": scores.std_reward, "episodes": scores.episodes}
-    print(json.dumps(summary | asdict(scores)))
+    # JSON has no NaN.
+    metrics = {
+        key: [value if math.isfinite(value) else None for value in values] for key, values in scores.metrics.items()
+    }
+    print(json.dumps(summary | asdict(scores) | {"metrics": metrics}))
 
 
 def _score(spec: PlaySpec) -> "Scores":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rl_zoo.cli.flags import GYM_PACKAGES, NO_SETTING, NUM_THREADS, TRUST_CODE, Command, Flag
+from rl_zoo.cli.flags import GYM_PACKAGES, METRICS, NO_SETTING, NUM_THREADS, TRUST_CODE, Command, Flag
 from rl_zoo.cli.parsing import CommandLine, parse_command_line, parse_only_flags
 from rl_zoo.config.resolve import resolve_play
 from rl_zoo.config.settings import Origin, Setting, Source
@@ -14,6 +14,7 @@ _ALGO = Flag("--algo", "The algorithm that the agent was trained with.", metavar
 _ENV = Flag("--env", "The env that the agent was trained on, as `train` takes it.", metavar="ID")
 _VERBOSE = Flag("--verbose", "How much to print: 0 leaves out the messages about progress, and 1 shows them.")
 _EPISODES = Flag("--episodes", "The number of whole episodes to score the agent on.")
+_METRICS = replace(METRICS, default_text="those that the agent was trained with")
 _VIDEO_LENGTH = Flag("-n --n-timesteps", "The number of steps to record of each model.")
 _NO_RENDER_IGNORED = Flag("--no-render", "Has no effect, since recording opens no window.", kind="switch")
 _ORGANIZATION = Flag("-orga --organization", "The user or organisation on the Hub that owns the repo.", metavar="NAME")
@@ -102,13 +103,14 @@ ENJOY = _agent_command(
     "watching",
     [
         Flag("-n --n-timesteps", "The number of steps to play in each env."),
+        _METRICS,
         Flag("--no-render", "Play without opening a window.", kind="switch"),
         Flag("--norm-reward", "For an agent with `normalize`, also print each normalised return.", kind="switch"),
         Flag("--reward-log", "Write the episodes' scores to Monitor files in this folder.", metavar="DIR"),
         Flag("-P --progress", "Show a progress bar.", kind="switch"),
     ],
 )
-EVALUATE = _agent_command("evaluate", "scoring", [_EPISODES, JSON_SCORES])
+EVALUATE = _agent_command("evaluate", "scoring", [_EPISODES, _METRICS, JSON_SCORES])
 RECORD_VIDEO = _agent_command("record_video", "recording", _RECORDING)
 RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
 PUSH_TO_HUB = _agent_command(

@@ -133,6 +133,14 @@ GYM_PACKAGES = Flag(
     kind="list",
     metavar="MODULE",
 )
+METRICS = Flag(
+    "--metrics",
+    "Keys of the env's `info` to record for each episode. A key's numbers are summed, unless it is written as "
+    "`KEY:last`, `KEY:mean`, `KEY:max` or `KEY:min`. `is_success` is always recorded.",
+    kind="list",
+    metavar="KEY",
+    since=(0, 2),
+)
 NUM_THREADS = Flag(
     "--num-threads",
     "The number of CPU threads to compute with.",

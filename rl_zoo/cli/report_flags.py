@@ -64,8 +64,8 @@ REPORT = Command(
             ),
             Flag(
                 "-k --key",
-                "What to compare: `results` for the returns of evaluations, `successes` for their success rate, or "
-                "`training` for the returns of training episodes.",
+                "What to compare: `results` for the returns of evaluations, `successes` for their success rate, "
+                "`training` for the returns of training episodes, or a key of `--metrics` for its mean in evaluations.",
                 metavar="KIND",
                 default_text="`results`, or `training` if nothing was evaluated",
             ),
@@ -94,7 +94,11 @@ PLOT_TRAIN = Command(
                 default_text="show it in a window",
             ),
             Flag("-x --x-axis", "What to plot against: env `steps`, `episodes`, or wall `time`.", metavar="KIND"),
-            Flag("-y --y-axis", "What to plot of each episode: its `reward`, `length` or `success`.", metavar="KIND"),
+            Flag(
+                "-y --y-axis",
+                "What to plot of each episode: its `reward`, `length`, `success`, or a key of `--metrics`.",
+                metavar="KIND",
+            ),
             Flag(
                 "-w --episode-window",
                 "The number of episodes in the moving average.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rl_zoo.cli.flags import GYM_PACKAGES, NO_SETTING, NUM_THREADS, TRUST_CODE, Flag
+from rl_zoo.cli.flags import GYM_PACKAGES, METRICS, NO_SETTING, NUM_THREADS, TRUST_CODE, Flag
 
 MULTIRUN = Flag(
     "-m --multirun",
@@ -194,6 +194,7 @@ _EVALUATING_AND_SAVING = [
 ]
 
 _LOGGING = [
+    METRICS,
     Flag("--verbose", "How much to print: 0 is quiet, 1 shows progress, and 2 always adds SB3's tables of statistics."),
     Flag("-P --progress", "Show the progress bar even if the output is not a terminal.", kind="switch"),
     Flag(

@@ -29,6 +29,13 @@ _TUNED_ENVS = Flag(
 
 _SEARCHING = [
     Flag(
+        "--objective",
+        "What trials are judged by: the mean `reward`, the `success` rate, or the mean of a key of `--metrics`.",
+        metavar="KEY",
+        since=(0, 2),
+    ),
+    Flag("--direction", "Whether the objective is to be at its `max` or at its `min`.", metavar="KIND", since=(0, 2)),
+    Flag(
         "--search-space",
         "A YAML file with the hyperparameters to search and their ranges.",
         metavar="FILE",

@@ -49,7 +49,7 @@ def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | No
 
     The result is None if `new` could continue `old`. For that, the budget may differ.
     """
-    # In both loops, a key that only `new` has came with a later release and has its default, so it is no difference.
+    # A hyperparameter that only `new` has came with a later release and has its default, so it is no difference.
     ignored_keys = {"n_timesteps", *old["live"]}
     # `auto` stands for the alias that `old` has. A class of the user's own is never chosen for them.
     if new["hp"]["policy"] == AUTO_POLICY and str(old["hp"]["policy"]).isidentifier():
@@ -60,8 +60,9 @@ def first_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | No
         if old_value != new_value:
             return f"{key} {old_value}, not {new_value}"
     for name in options_with_role(Role.TASK, Role.LEARNING, Role.SCORING):
-        if name in old and old[name] != new[name]:
-            return f"{name} {old[name]}, not {new[name]}"
+        old_value = old.get(name, _exact(getattr(RunSpec, name)))
+        if old_value != new[name]:
+            return f"{name} {old_value}, not {new[name]}"
     return None
 
 

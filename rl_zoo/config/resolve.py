@@ -12,6 +12,7 @@ from rl_zoo.config.coerce import coerce, inside
 from rl_zoo.config.env_ids import with_file_as_package
 from rl_zoo.config.hyperparams import check_hyperparams
 from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.metrics import parse_metrics
 from rl_zoo.config.settings import MergedSettings, Origin, Setting, SettingError, Source
 from rl_zoo.config.spec import AUTO_POLICY, Hyperparams, PlaySpec, RunSpec
 from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
@@ -105,6 +106,8 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
     with _naming_origins(merged):
         spec = _check_options(merged.values.without("hp"))
         spec = _with_file_as_package(spec)
+        with inside("metrics"):
+            spec = replace(spec, metrics=tuple(map(str, parse_metrics(spec.metrics))))
         with inside("algo"):
             algorithm = catalog.algorithm(spec.algo)
         with inside("env"):

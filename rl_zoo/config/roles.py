@@ -23,7 +23,7 @@ class Role(Enum):
 
     TASK = "the task"  # Which algorithm meets which env. A saved agent keeps these.
     LEARNING = "what is learned"
-    SCORING = "how precisely a score is measured"
+    SCORING = "what is measured, and how precisely"
     ROUNDING = "only rounding"
     HARDWARE = "where the work runs"
     INPUT = "where settings, code and first weights come from"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rl_zoo.config.imports import ImportPath
+from rl_zoo.config.metrics import Metric, parse_metrics
 from rl_zoo.config.roles import Role, option, roles_of
 from rl_zoo.config.values import EMPTY, Component, FrozenMap, Live
 
@@ -73,6 +74,7 @@ class EnvSpec:
     n_envs: int = 1
     backend: VecBackend = "dummy"
     monitor_kwargs: FrozenMap = EMPTY
+    metrics: tuple[Metric, ...] = ()
     wrappers: tuple[Component, ...] = ()
     vec_wrappers: tuple[Component, ...] = ()
     normalize: FrozenMap | None = None
@@ -122,6 +124,7 @@ class RunSpec:
     vec_env: VecBackend = option("auto", Role.HARDWARE)
     gym_packages: tuple[str, ...] = option((), Role.INPUT)
     eval_env_kwargs: FrozenMap = option(EMPTY, Role.TASK)
+    metrics: tuple[str, ...] = option((), Role.SCORING)
     eval_freq: int | None = option(None, Role.OUTPUT)
     eval_episodes: int = option(5, Role.SCORING)
     n_eval_envs: int | None = option(None, Role.SCORING)
@@ -157,6 +160,7 @@ class RunSpec:
             n_envs=hp.n_envs,
             backend=self.vec_env,
             monitor_kwargs=hp.monitor_kwargs,
+            metrics=parse_metrics(self.metrics),
             wrappers=hp.env_wrapper,
             vec_wrappers=hp.vec_env_wrapper,
             normalize=normalize,
@@ -202,6 +206,7 @@ class PlaySpec:
     n_envs: int = 1
     env_kwargs: FrozenMap = EMPTY
     gym_packages: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
     device: str = "auto"
     num_threads: int = -1
     verbose: int = 1
@@ -236,6 +241,8 @@ class TuneSpec:
     """
 
     envs: tuple[str, ...] = ()
+    objective: str = "reward"
+    direction: Literal["min", "max"] = "max"
     search_space: str | None = None
     n_trials: int = 500
     max_total_trials: int | None = None
@@ -279,9 +286,9 @@ class ReportSpec:
     max_timesteps: int | None = None
     median: bool = False
     output: str | None = None
-    key: Literal["results", "successes", "training"] | None = None
+    key: str | None = None
     x_axis: Literal["steps", "episodes", "time"] = "steps"
-    y_axis: Literal["reward", "length", "success"] = "reward"
+    y_axis: str = "reward"
     episode_window: int | None = None
     figsize: tuple[float, float] = (7, 4.5)
     fontsize: float = 10

@@ -14,10 +14,12 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.action_masks import MASK_METHOD, MaskLayout
 from rl_zoo.envs.backends.groups import groups_of
 from rl_zoo.envs.gym_types import Info, ResetOptions, ResetResult, StepResult
+from rl_zoo.envs.metrics import GAPS_KEY, EpisodeMetrics, MetricsMonitor, UnseenMetrics
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import EpisodeBatch, MonitorFiles
 
@@ -42,6 +44,9 @@ class EpisodeReporter(gym.Wrapper):
 
     def __init__(self, env: gym.Env, monitor: Monitor, max_steps: float = math.inf) -> None:
         super().__init__(env)
+        # The monitor has the env's own metrics. These are for those that a wrapper adds.
+        self._inner_metrics = monitor.episode_metrics if isinstance(monitor, MetricsMonitor) else None
+        self._outer_metrics = EpisodeMetrics(self._inner_metrics.metrics) if self._inner_metrics else None
         self._max_steps = max_steps
         self._monitor = monitor
         self._episode_length = 0
@@ -69,6 +74,8 @@ class EpisodeReporter(gym.Wrapper):
         # After a lost life, a wrapper swallows the reset. One that reaches `Monitor` makes it start a new list.
         if self._monitor.rewards is not rewards_before:
             self._episode_length = 0
+            if self._outer_metrics:
+                self._outer_metrics.clear()
         return result
 
     def step(self, action: object) -> StepResult:
@@ -76,6 +83,8 @@ class EpisodeReporter(gym.Wrapper):
             return self._first_observation, 0.0, False, False, {}
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episode_length += 1
+        if self._outer_metrics:
+            self._outer_metrics.add(info)
         is_capped = self._episode_length >= self._max_steps
         truncated = truncated or is_capped
         if is_capped or ((terminated or truncated) and not self._has_only_lost_a_life()):
@@ -84,6 +93,8 @@ class EpisodeReporter(gym.Wrapper):
                 "episode": self._episode_summary(info),
                 "episode_truncated": bool(truncated and not terminated),
             }
+            if self._outer_metrics:
+                self._outer_metrics.write_to(info, preferred=self._inner_metrics)
         return observation, reward, terminated, truncated, info
 
     def _episode_summary(self, info: Info) -> dict[str, object]:
@@ -123,8 +134,13 @@ class BatchReporter:
         # Where this is one of several groups, `subscribe_to_episodes` makes these count the envs of all groups.
         self.first_index = 0
         self.total_envs = n_envs
+        self.unseen_metrics = UnseenMetrics((), warns_early=False)
+        # One for each env, in a backend that has no `EpisodeReporter` to count them.
+        self.episode_metrics: list[EpisodeMetrics] = []
 
     def report_reset(self, observations: VecEnvObs) -> None:
+        for metrics in self.episode_metrics:
+            metrics.clear()
         self.check_finite(observations, "an observation")
 
     def report_step(self, result: VecEnvStepReturn) -> None:
@@ -132,10 +148,18 @@ class BatchReporter:
         self.steps_seen += self.total_envs
         self.check_finite(observations, "an observation")
         self.check_finite(rewards, "a reward")
+        for metrics, info in zip(self.episode_metrics, infos, strict=False):
+            metrics.add(info)
+            if "episode" in info:
+                metrics.write_to(info)
+                metrics.clear()
         for index in dones.nonzero()[0].tolist():
             info = infos[index]
             self.check_finite(info.get("terminal_observation"), "an observation")
-            if self.on_episode and "episode" in info:
+            if "episode" not in info:
+                continue
+            self.unseen_metrics.note(info.pop(GAPS_KEY, None))
+            if self.on_episode:
                 self.on_episode(self.first_index + index, info)
 
     def check_finite(self, values: object, description: str) -> None:
@@ -224,10 +248,11 @@ def log_episodes(
     The envs do not write these files themselves, so that they can be made before the run has a folder. A resumed run
     passes the `state_dict` of its files as `resumed_state`. There are files for the envs of all `n_ranks` processes.
     """
-    extra_columns = list(spec.monitor_kwargs.get("info_keywords", ()))
+    metric_keys = [metric.key for metric in spec.metrics]
+    extra_columns = list(dict.fromkeys([*spec.monitor_kwargs.get("info_keywords", ()), *metric_keys]))
     episode_log = backends_of(env)[0].episode_log
-    if (_is_goal_based(env) or episode_log is not None) and "is_success" not in extra_columns:
-        extra_columns.append("is_success")
+    if (_is_goal_based(env) or episode_log is not None) and SUCCESS_KEY not in extra_columns:
+        extra_columns.append(SUCCESS_KEY)
     if episode_log is not None:
         files = MonitorFiles(folder, spec.id, None, extra_columns, resumed_state)
         subscribe_to_episode_batches(env, files.add_batch, n_ranks)
@@ -235,6 +260,17 @@ def log_episodes(
     files = MonitorFiles(folder, spec.id, env.num_envs * n_ranks, extra_columns, resumed_state)
     subscribe_to_episodes(env, files.add)
     return files
+
+
+def metric_keys_of(env: VecEnv) -> list[str]:
+    """Return the keys of the `--metrics` that `env` puts into `info["episode"]`."""
+    backend = groups_of(env)[0].unwrapped
+    return backend.reporter.unseen_metrics.all_keys if isinstance(backend, ReportingBackend) else []
+
+
+def unseen_metrics(env: VecEnv) -> UnseenMetrics:
+    """Return what knows the metrics that no episode of `env` has had. Its groups share one."""
+    return backends_of(env)[0].reporter.unseen_metrics
 
 
 def subscribe_to_episodes(env: VecEnv, on_episode: EpisodeListener) -> None:

@@ -3,7 +3,7 @@
 From the inside out, the layers are:
 
     the env, from `gym.make`
-    Monitor                  sums the raw rewards
+    Monitor                  sums the raw rewards, and counts the `--metrics`
     the `env_wrapper`s
     WrapperStateKeeper       saves and restores the state of the wrappers inside it, if there are any
     MaskFromInfo             for an agent that needs action masks, if the env has them only in `info`
@@ -46,13 +46,22 @@ from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
 from rl_zoo.envs.batched.adapter import array_backend_of
 from rl_zoo.envs.batched.building import add_batched_wrappers, is_batched, make_batched_backend, sb3_wrappers_of
+from rl_zoo.envs.batched.metrics import BatchedMetrics
 from rl_zoo.envs.carried_state import CarriedState
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
-from rl_zoo.envs.episodes import BatchReporter, EpisodeReporter, ReportingBackend, TruncationInfo
+from rl_zoo.envs.episodes import (
+    BatchReporter,
+    EpisodeReporter,
+    ReportingBackend,
+    TruncationInfo,
+    backends_of,
+    unseen_metrics,
+)
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.known_code import is_known_code
+from rl_zoo.envs.metrics import EpisodeMetrics, MetricsMonitor, UnseenMetrics
 from rl_zoo.envs.observation_spaces import check_batchable, normalizer_arguments
 from rl_zoo.errors import InputError, blame_settings
 
@@ -93,6 +102,7 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
             make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
             backend = _vectorize(make_single_env, spec, seed, n_threads)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
+        _count_metrics(backend, spec)
         if spec.uses_masks:
             backend.mask_layout = MaskLayout(backend.action_space)
         backend.envs_may_rest = not spec.training and is_known_code(spec)
@@ -108,6 +118,19 @@ def has_been_made(env_id: str) -> bool:
     return env_id in _ids_made
 
 
+def _count_metrics(backend: ReportingBackend, spec: EnvSpec) -> None:
+    """Have `--metrics` counted for the backends that have no Monitor for each env, and looked for in all."""
+    if not spec.metrics:
+        return
+    unseen = UnseenMetrics(spec.metrics, warns_early=spec.training)
+    backend.reporter.unseen_metrics = unseen
+    if backend.episode_log is not None:
+        backend.episode_log.metrics = BatchedMetrics(spec.metrics, spec.n_envs)
+        backend.episode_log.unseen_metrics = unseen
+    elif not isinstance(backend, _InProcessBackend | _WorkerBackend):
+        backend.reporter.episode_metrics = [EpisodeMetrics(spec.metrics) for _ in range(spec.n_envs)]
+
+
 def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
     """Split the envs into groups of nearly equal size, the larger ones first."""
     smallest_size, n_larger_groups = divmod(spec.n_envs, spec.groups)
@@ -120,6 +143,8 @@ def _make_groups(spec: EnvSpec, seed: int, n_threads: int) -> VecEnv:
         first_index = sum(group.num_envs for group in groups)
         groups.append(make_env(replace(spec, n_envs=size, groups=1), seed + first_index, n_threads))
     env = GroupedVecEnv(groups)
+    for backend in backends_of(env):
+        backend.reporter.unseen_metrics = unseen_metrics(env)
     env.seed(seed)  # Each env gets the seed that it would have had without groups.
     return env
 
@@ -157,7 +182,8 @@ def _make_single_env(
     env = _gym_make(spec, gym_spec, protocol, render_mode)
     if TruncationInfo.KEY in spec.monitor_kwargs.get("info_keywords", ()):
         env = TruncationInfo(env)
-    monitor: Monitor = Monitor(env, **thaw(spec.monitor_kwargs))
+    make_monitor: Callable[..., Monitor] = partial(MetricsMonitor, metrics=spec.metrics) if spec.metrics else Monitor
+    monitor = make_monitor(env, **thaw(spec.monitor_kwargs))
     env = monitor
     for wrapper in spec.wrappers:
         wrapper_class = wrapper.target.load()

@@ -4,6 +4,7 @@ import csv
 import errno
 import io
 import json
+import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import atomic_write, write_text, writing
 
@@ -20,6 +22,9 @@ from rl_zoo.runs.files import atomic_write, write_text, writing
 NO_EPISODES: Mapping[str, Any] = {"bytes": [], "seconds": 0.0}
 # The column of a batched env's Monitor file that has the run's step count at the end of each episode.
 TIMESTEPS_COLUMN = "timesteps"
+# Spaces at the end of a Monitor file's first line. They make way for the column of success, so that adding it moves no
+# row, and the sizes in resume state still hold.
+_ROOM_FOR_SUCCESS = " " * len(f",{SUCCESS_KEY}")
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,14 @@ class Scores:
     """The outcome of some episodes, with one item for each in every field.
 
     `truncated` marks those that a time limit cut off. `successes` is empty unless the env reports `is_success`.
+    `metrics` has the values of each key of `--metrics`, with NaN for an episode that gave none.
     """
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
     truncated: tuple[bool, ...]
     successes: tuple[bool, ...] = ()
+    metrics: Mapping[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
 
     @property
     def episodes(self) -> int:
@@ -46,6 +53,10 @@ class Scores:
     def std_reward(self) -> float:
         return float(np.std(self.returns))
 
+    def mean_metric(self, key: str) -> float:
+        """The mean of a metric over the episodes that gave it, or NaN if none did."""
+        return mean_of_given(self.metrics[key])
+
     def __str__(self) -> str:
         noun = "episode" if self.episodes == 1 else "episodes"
         clauses = [
@@ -56,13 +67,26 @@ class Scores:
             clauses.append(f"{sum(self.truncated)} cut off by a time limit")
         if self.successes:
             clauses.append(f"success rate {np.mean(self.successes):.0%}")
+        clauses += [f"mean {key} {format_metric(self.mean_metric(key))}" for key in self.metrics]
         return ", ".join(clauses)
+
+
+def mean_of_given(values: Iterable[float | None]) -> float:
+    """The mean of those of `values` that are neither None nor NaN, or NaN if there are none."""
+    given = [value for value in values if value is not None and not math.isnan(value)]
+    return float(np.mean(given)) if given else math.nan
+
+
+def format_metric(value: float) -> str:
+    """A metric may be of any size, so a small one gets more digits than a reward does."""
+    return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
 
 
 def write_evaluations(path: Path, history: Mapping[int, Scores]) -> None:
     """Write SB3's `evaluations.npz`, from the scores at each timestep.
 
-    `timesteps` has the shape (n_evaluations,), and the other arrays (n_evaluations, n_episodes).
+    `timesteps` has the shape (n_evaluations,), and SB3's other arrays (n_evaluations, n_episodes). `metrics` is
+    (n_evaluations, n_metrics, n_episodes), in the order of `metric_keys`.
     """
     evaluations = list(history.values())
     arrays: dict[str, Any] = {
@@ -73,6 +97,13 @@ def write_evaluations(path: Path, history: Mapping[int, Scores]) -> None:
     }
     if any(scores.successes for scores in evaluations):
         arrays["successes"] = [scores.successes or [False] * scores.episodes for scores in evaluations]
+    # A key may hold any character, so it is not part of an array's name.
+    keys = list(dict.fromkeys(key for scores in evaluations for key in scores.metrics))
+    if keys:
+        arrays["metric_keys"] = keys
+        arrays["metrics"] = [
+            [scores.metrics.get(key, [math.nan] * scores.episodes) for key in keys] for scores in evaluations
+        ]
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
@@ -91,7 +122,9 @@ def read_evaluations(path: Path) -> dict[int, Scores]:
 
         # In the order of the fields of `Scores`.
         columns = [rows_of(name) for name in ("results", "ep_lengths", "truncated", "successes")]
-        evaluations = [Scores(*fields) for fields in zip(*columns, strict=True)]
+        keys = file["metric_keys"].tolist() if "metric_keys" in file else []
+        metrics = [dict(zip(keys, map(tuple, rows), strict=True)) for rows in rows_of("metrics")]
+        evaluations = [Scores(*fields) for fields in zip(*columns, metrics, strict=True)]
         return dict(zip(timesteps, evaluations, strict=True))
 
 
@@ -134,7 +167,7 @@ class MonitorFiles:
             paths = (path for path in paths if not path.exists())
             state = NO_EPISODES
         self._paths = list(islice(paths, n_envs or 1))
-        self._extra_columns = extra_columns
+        self._extra_columns = list(extra_columns)
         self._start_time = time.time() - state["seconds"]
 
         description = {"t_start": self._start_time, "env_id": env_id}
@@ -142,9 +175,13 @@ class MonitorFiles:
         if n_envs is None:
             description["batched"] = True
             columns.append(TIMESTEPS_COLUMN)
-        header = f"#{json.dumps(description)}\n" + _csv_line(columns)
+        spare_room = "" if SUCCESS_KEY in columns else _ROOM_FOR_SUCCESS
+        header = f"#{json.dumps(description)}{spare_room}\n" + _csv_line(columns)
         for path, size in zip_longest(self._paths, state["bytes"]):
             write_text(path, _whole_lines(path, size) or header)
+        self._lacks_success = SUCCESS_KEY not in columns
+        if self._lacks_success and SUCCESS_KEY in _columns_of(self._paths[0]):  # It was added before a resume.
+            self._add_success_column()
 
     def state_dict(self) -> dict[str, Any]:
         """Return the size of each file, and the seconds that have been trained so far."""
@@ -153,6 +190,8 @@ class MonitorFiles:
 
     def add(self, env_index: int, info: Mapping[str, Any]) -> None:
         """Append the episode that has just ended in env `env_index`, given the `info` of its last step."""
+        if self._lacks_success and SUCCESS_KEY in info:
+            self._add_success_column()
         episode = info["episode"]
         seconds = round(time.time() - self._start_time, 6)
         extras = [episode.get(column, info.get(column)) for column in self._extra_columns]
@@ -165,6 +204,21 @@ class MonitorFiles:
         extras = [episodes.extras[column] for column in self._extra_columns]
         rows = zip(episodes.scores, episodes.lengths, seconds, *extras, episodes.timesteps, strict=True)
         _append(self._paths[0], _csv_lines(rows))
+
+    def _add_success_column(self) -> None:
+        """Whether an env reports success shows only as an episode ends. Earlier rows are left without that cell."""
+        self._lacks_success = False
+        for path in self._paths:
+            description, columns, rows = path.read_text(encoding="utf-8").split("\n", maxsplit=2)
+            if description.endswith(_ROOM_FOR_SUCCESS):
+                write_text(path, f"{description.removesuffix(_ROOM_FOR_SUCCESS)}\n{columns},{SUCCESS_KEY}\n{rows}")
+        if SUCCESS_KEY in _columns_of(self._paths[0]):  # A file of release 0.1 has no room for it.
+            self._extra_columns.append(SUCCESS_KEY)
+
+
+def _columns_of(path: Path) -> list[str]:
+    with path.open(encoding="utf-8") as file:
+        return next(csv.reader(islice(file, 1, 2)), [])
 
 
 def _append(path: Path, lines: str) -> None:

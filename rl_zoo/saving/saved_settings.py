@@ -76,7 +76,7 @@ def saved_settings(
     option_names = list(options)
     if "gym_packages" not in option_names:  # The env cannot be found without the packages that register it.
         option_names.append("gym_packages")
-    settings = [Setting((name,), exported[name], origin) for name in option_names]
+    settings = [Setting((name,), exported[name], origin) for name in option_names if name in exported]
 
     live_keys = set(exported["live"]) & set(keys)
     for key, value in exported["hp"].items():

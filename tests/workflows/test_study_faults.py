@@ -103,7 +103,7 @@ class TestSigterm:
             (opening, "measure_scales"),
             (optuna.Trial, "report"),
             (optuna.Study, "tell"),
-            (confirming, "final_reward"),
+            (confirming.Confirmations, "_score"),
             (result_files, "table_text"),
             (Figure, "savefig"),
         ],

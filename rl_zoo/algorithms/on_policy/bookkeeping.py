@@ -1,6 +1,6 @@
 """Keeps a model's counters, callbacks and logs while our loop runs, as SB3's own loop would."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,8 @@ from rl_zoo.algorithms.on_policy.collector import CollectSettings, Step
 from rl_zoo.algorithms.on_policy.learner import UpdateResult, UpdateSettings
 from rl_zoo.algorithms.on_policy.rollout import Rollout
 from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.envs.batched.adapter import array_backend_of
-from rl_zoo.envs.batched.episode_log import SUCCESS_KEY
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.scores import EpisodeBatch
 
@@ -138,8 +138,9 @@ def _remember_episodes(model: "OnPolicyModel", episodes: EpisodeBatch) -> None:
     """What `_update_info_buffer` does, but only for those episodes that are recent enough to stay in the buffers."""
     assert model.ep_info_buffer is not None and model.ep_success_buffer is not None
     recent = slice(-model._stats_window_size, None)
-    columns = (episodes.scores[recent], episodes.lengths[recent], episodes.seconds[recent])
-    for score, length, seconds in zip(*columns, strict=True):
-        model.ep_info_buffer.append({"r": score, "l": length, "t": seconds})
+    columns: dict[str, Sequence[object]] = {"r": episodes.scores, "l": episodes.lengths, "t": episodes.seconds}
+    columns |= {key: values for key, values in episodes.extras.items() if key != SUCCESS_KEY}
+    for row in zip(*(values[recent] for values in columns.values()), strict=True):
+        model.ep_info_buffer.append(dict(zip(columns, row, strict=True)))
     successes = episodes.extras[SUCCESS_KEY][recent]
     model.ep_success_buffer.extend(success for success in successes if success is not None)

@@ -70,6 +70,7 @@ class BatchedVecEnv(ReportingBackend):
     def reset(self) -> VecEnvObs:
         observations, env_info = self.vector_env.reset(seed=self._seeds[0], options=self._options[0] or None)
         self.masks.note(env_info)
+        self.episode_log.start_episodes()
         self._reset_seeds()
         self._reset_options()
         self.note_device(observations)

@@ -8,11 +8,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.envs.action_masks import MASKABLE_SPACES, MaskError, MaskLayout
 from rl_zoo.envs.batched.adapter import BatchedVecEnv, PlainBatchedVecEnv
-from rl_zoo.envs.batched.episode_log import SUCCESS_KEY
 from rl_zoo.envs.batched.given import GivenVecEnv, given_env
 from rl_zoo.envs.batched.interface import autoreset_mode_of, check_reset, check_step, name_of
 from rl_zoo.envs.batched.wrappers import BatchedFrameStack, BatchedNormalize, with_channels_first

@@ -1,7 +1,7 @@
 """The infos of one step of a batched env. They stay arrays, unless somebody asks for SB3's dict for each env."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,8 @@ class BatchInfos(Sequence[Info]):
     lengths: Array
     seconds: float  # Since the env was made.
     observations: Batch  # The step's own, as the outermost wrapper so far has given them.
+    # For each env whose episode has ended, the values of `--metrics`. They are there once the step has been reported.
+    episode_metrics: dict[int, dict[str, float | None]] = field(default_factory=dict)
 
     @property
     def starts(self) -> Array:
@@ -78,6 +80,7 @@ class BatchInfos(Sequence[Info]):
             info.update(final_infos[index])
             info["terminal_observation"] = _row_of(last_observations, index)
             info["episode"] = {"r": round(scores[index], 6), "l": lengths[index], "t": round(self.seconds, 6)}
+            info["episode"] |= self.episode_metrics.get(index, {})
             info["episode_truncated"] = truncated[index]
         return infos
 

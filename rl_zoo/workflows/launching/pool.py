@@ -32,6 +32,7 @@ from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.worker_processes import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
+from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.launching.gpus import is_cuda_broken, take_share_of_gpus
 from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.hooks import RunHooks
@@ -59,7 +60,7 @@ class _Job(NamedTuple):
 
 class _Evaluation(NamedTuple):
     steps: int
-    mean_reward: float
+    scores: Scores
 
 
 class _Verdict(NamedTuple):
@@ -199,7 +200,7 @@ class _Worker:
         while isinstance(message, _Evaluation):
             answer: _Verdict | _Failure
             try:
-                answer = _Verdict(hooks.on_evaluation(message.steps, message.mean_reward))
+                answer = _Verdict(hooks.on_evaluation(message.steps, message.scores))
             except Exception as error:
                 hook_failure = _Failure(error)
                 answer = _Failure.of(error)
@@ -232,8 +233,8 @@ class _Worker:
 def _serve(pipe: Connection, worker_index: int) -> None:
     """Be a worker's process: train the jobs that come down `pipe`, until a signal comes or the parent is gone."""
 
-    def ask_parent(steps: int, mean_reward: float) -> bool:
-        pipe.send(_Evaluation(steps, mean_reward))
+    def ask_parent(steps: int, scores: Scores) -> bool:
+        pipe.send(_Evaluation(steps, scores))
         answer: _Verdict | _Failure = pipe.recv()
         if isinstance(answer, _Failure):
             raise answer.error

@@ -143,6 +143,8 @@ def _resolve_env_settings(saved: SavedAgent, play: PlaySpec, overrides: Sequence
         user_settings.append(Setting(("hp", "env_kwargs", key), value, Origin(Source.FLAG, "--env-kwargs")))
     packages = merge_packages(saved.settings["gym_packages"], play.gym_packages)
     user_settings.append(Setting(("gym_packages",), packages, Origin(Source.FLAG, "--gym-packages")))
+    metrics = play.metrics or saved.settings.get("metrics", ())
+    user_settings.append(Setting(("metrics",), metrics, Origin(Source.FLAG, "--metrics")))
     # The agent's own env holds, unless that was an object, which has to be given again.
     saved_env = saved.settings["env"]
     if play.env == saved_env or (is_given(saved_env) and play.env != PlaySpec.env):

@@ -1,6 +1,7 @@
 """Plays a model in a vector env, and scores whole episodes without favouring short ones."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,10 @@ from rl_zoo.agents.composite import is_composite
 from rl_zoo.algorithms.build import core_of
 from rl_zoo.algorithms.core import Predictor
 from rl_zoo.algorithms.registry import takes_masks
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.action_masks import MASK_METHOD, MaskLayout, mask_reader
-from rl_zoo.envs.episodes import rest_env
+from rl_zoo.envs.episodes import metric_keys_of, rest_env
 from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.runs.scores import Scores
 
@@ -33,6 +35,7 @@ class Episode:
     length: int
     truncated: bool
     success: bool | None  # None if the env does not report it.
+    metrics: Mapping[str, float]  # NaN for one that the episode did not give.
 
 
 class RandomPlayer:
@@ -69,6 +72,7 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
     observations: Any = env.reset()
     episode_starts = np.ones(env.num_envs, dtype=bool)
     wrapped_returns = np.zeros(env.num_envs)
+    metric_keys = metric_keys_of(env)
     predict = _predictor(model, env, deterministic)
     while True:
         actions = predict(observations, episode_starts)
@@ -80,7 +84,8 @@ def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episo
             info = infos[env_index]
             # A lost Atari life is done too, but only the end of the game has "episode".
             if "episode" in info:
-                finished_episodes.append(_finished_episode(env_index, info, float(wrapped_returns[env_index])))
+                wrapped_return = float(wrapped_returns[env_index])
+                finished_episodes.append(_finished_episode(env_index, info, wrapped_return, metric_keys))
                 wrapped_returns[env_index] = 0
         yield finished_episodes
 
@@ -92,14 +97,18 @@ def _predictor(model: Player, env: VecEnv, deterministic: bool) -> Predictor:
     return core_of(model).predictor(env.num_envs, deterministic, read_masks)
 
 
-def _finished_episode(env_index: int, info: Mapping[str, Any], wrapped_return: float) -> Episode:
+def _finished_episode(
+    env_index: int, info: Mapping[str, Any], wrapped_return: float, metric_keys: Sequence[str]
+) -> Episode:
+    metrics = {key: info["episode"].get(key) for key in metric_keys}
     return Episode(
         env_index=env_index,
         score=float(info["episode"]["r"]),
         wrapped_return=wrapped_return,
         length=int(info["episode"]["l"]),
         truncated=bool(info.get("episode_truncated")),
-        success=info.get("is_success"),
+        success=info.get(SUCCESS_KEY),
+        metrics={key: math.nan if value is None else value for key, value in metrics.items()},
     )
 
 
@@ -151,9 +160,11 @@ def to_scores(episodes: Sequence[Episode]) -> Scores:
     successes: tuple[bool, ...] = ()
     if any(episode.success is not None for episode in episodes):
         successes = tuple(bool(episode.success) for episode in episodes)
+    metric_keys = list(episodes[0].metrics) if episodes else []
     return Scores(
         returns=tuple(episode.score for episode in episodes),
         lengths=tuple(episode.length for episode in episodes),
         truncated=tuple(episode.truncated for episode in episodes),
         successes=successes,
+        metrics={key: tuple(episode.metrics[key] for episode in episodes) for key in metric_keys},
     )

@@ -12,9 +12,9 @@ from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer, progress_bar
 from rl_zoo.envs.atari_protocol import describe_protocol
-from rl_zoo.envs.episodes import log_episodes
+from rl_zoo.envs.episodes import log_episodes, unseen_metrics
 from rl_zoo.errors import blame
-from rl_zoo.runs.scores import Scores
+from rl_zoo.runs.scores import Scores, format_metric
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.scoring import Episode, play, score_episodes, to_scores
 from rl_zoo.workflows.playing.window import Window, choose_rendering
@@ -57,7 +57,9 @@ def evaluate(agent: Agent, spec: PlaySpec) -> Scores:
     """Score the agent on `spec.episodes` whole episodes."""
     n_envs = min(spec.n_envs, spec.episodes)
     with play_session(agent, spec, n_envs) as env:
-        return score_episodes(agent.model, env, spec.episodes, is_deterministic(agent, spec))
+        scores = score_episodes(agent.model, env, spec.episodes, is_deterministic(agent, spec))
+        unseen_metrics(env).warn()
+        return scores
 
 
 def enjoy(agent: Agent, spec: PlaySpec) -> None:
@@ -110,7 +112,8 @@ def _describe_episode(episode: Episode, number: int, is_normalised: bool) -> str
     reward = f"{episode.score:.2f}"
     if is_normalised:
         reward += f" (normalised {episode.wrapped_return:.2f})"
-    return f"Episode {number}: reward {reward}, length {episode.length}"
+    metrics = "".join(f", {key} {format_metric(value)}" for key, value in episode.metrics.items())
+    return f"Episode {number}: reward {reward}, length {episode.length}{metrics}"
 
 
 def _describe_result(episodes: list[Episode], env: VecEnv, n_steps: int) -> str:

@@ -9,7 +9,6 @@ from rl_zoo.workflows.reporting.final_scores import ScoreKey, evaluation_means
 from rl_zoo.workflows.reporting.run_data import RunData
 
 XAxis = Literal["steps", "episodes", "time"]
-YAxis = Literal["reward", "length", "success"]
 
 _MAX_POINTS = 200
 _MAX_DEFAULT_WINDOW = 100
@@ -32,14 +31,14 @@ class Curve(NamedTuple):
 
 
 def training_curve(
-    run: RunData, x_axis: XAxis, y_axis: YAxis, max_timesteps: int | None = None, window: int | None = None
+    run: RunData, x_axis: XAxis, y_axis: str, max_timesteps: int | None = None, window: int | None = None
 ) -> Curve:
     """The moving average of `y_axis` over the latest `window` training episodes, with a point for each episode.
 
     By default, the window is a tenth of the episodes, and at most 100.
     """
     episodes = run.episodes
-    values = getattr(episodes, y_axis)
+    values = episodes.values_of(y_axis)
     is_shown = np.isfinite(values)
     if max_timesteps:
         is_shown &= episodes.steps <= max_timesteps

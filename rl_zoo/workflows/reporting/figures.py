@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter
 
 from rl_zoo.workflows.reporting.aggregating import Aggregate
 from rl_zoo.workflows.reporting.curves import Curve, XAxis, align_curves, evaluation_curve, training_curve
-from rl_zoo.workflows.reporting.final_scores import ScoreKey
+from rl_zoo.workflows.reporting.final_scores import ScoreKey, is_metric
 from rl_zoo.workflows.reporting.grouping import Group
 from rl_zoo.workflows.reporting.run_data import RunData
 from rl_zoo.workflows.reporting.statistics import mean_and_margin
@@ -23,6 +23,7 @@ from rl_zoo.workflows.reporting.statistics import mean_and_margin
 DPI = 100
 Y_LABELS = {"reward": "Training episodes' score", "length": "Training episodes' length", "success": "Success rate"}
 
+_EVALUATION_LABELS = {"results": "score", "successes": "success rate"}
 _X_LABELS = {"steps": "Steps", "episodes": "Episodes", "time": "Wall time, minutes"}
 _REPORT_X_AXES: tuple[XAxis, ...] = ("steps", "time")
 _N_COLORS = 10  # Matplotlib's colours C0 to C9.
@@ -95,6 +96,10 @@ def _draw_mean_and_band(axes: Axes, curves: Sequence[Curve], label: str, style: 
     return line
 
 
+def training_label(y_axis: str) -> str:
+    return Y_LABELS.get(y_axis, f"Training episodes' {y_axis}")
+
+
 def env_figure(env: str, groups: Sequence[Group], styles: Styles, key: ScoreKey, max_timesteps: int | None) -> Figure:
     """The curves on one env: a row of evaluations and a row of training episodes, each over steps and over time."""
     runs = [run for group in groups for run in group.scored_runs]
@@ -119,10 +124,12 @@ def _rows_with_data(
     """For each row of an env's figure, its y label and what computes a run's curve. There is always at least one."""
     rows: dict[str, Callable[[RunData, XAxis], Curve]] = {}
     if key != "training" and any(len(run.evaluations) > 1 for run in runs):
-        y_label = "Evaluations' success rate" if key == "successes" else "Evaluations' score"
-        rows[y_label] = partial(evaluation_curve, key=key, max_timesteps=max_timesteps)
+        rows[f"Evaluations' {_EVALUATION_LABELS.get(key, key)}"] = partial(
+            evaluation_curve, key=key, max_timesteps=max_timesteps
+        )
     if not rows or any(len(run.episodes.steps) for run in runs):
-        rows[Y_LABELS["reward"]] = partial(training_curve, y_axis="reward", max_timesteps=max_timesteps)
+        y_axis = key if is_metric(key) else "reward"
+        rows[training_label(y_axis)] = partial(training_curve, y_axis=y_axis, max_timesteps=max_timesteps)
     return rows
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -10,11 +9,21 @@ from rl_zoo.errors import InputError, describe
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
 from rl_zoo.workflows.reporting.run_data import RunData
 
-ScoreKey = Literal["results", "successes", "training"]
-"""What `--key` scores a run by: the evaluations' rewards, their success rate, or the training episodes' rewards."""
+ScoreKey = str
+"""What `--key` scores a run by: one of `BUILT_IN_KEYS`, or else a metric in its evaluations."""
+
+BUILT_IN_KEYS = {
+    "results": "the mean reward of its last evaluation",
+    "successes": "the success rate of its last evaluation",
+    "training": "the mean reward of the training episodes in its last tenth",
+}
 
 # With the key "training", a run is scored by the episodes that ended in this last share of its timesteps.
 _LAST_SHARE = 0.1
+
+
+def is_metric(key: ScoreKey) -> bool:
+    return key not in BUILT_IN_KEYS
 
 
 def score_groups(comparison: Comparison, key: ScoreKey, max_timesteps: int | None) -> None:
@@ -26,12 +35,14 @@ def score_groups(comparison: Comparison, key: ScoreKey, max_timesteps: int | Non
 
 
 def evaluation_means(run: RunData, key: ScoreKey, max_timesteps: int | None) -> dict[int, float]:
-    """The mean reward or the success rate of each evaluation up to `max_timesteps`, by its timestep."""
+    """The mean reward, success rate or metric of each evaluation up to `max_timesteps`, by its timestep."""
     means = {}
     for step, scores in run.evaluations.items():
         if max_timesteps and step > max_timesteps:
             continue
         values = scores.successes if key == "successes" else scores.returns
+        if is_metric(key):
+            values = tuple(value for value in scores.metrics.get(key, ()) if not np.isnan(value))
         if values:
             means[step] = float(np.mean(values))
     return means
@@ -109,8 +120,13 @@ def _last_evaluation(run: RunData, key: ScoreKey, max_timesteps: int | None) -> 
     if not means:
         if key == "successes" and run.evaluations:
             raise InputError("its env reports no success")
+        if is_metric(key) and run.evaluations:
+            raise InputError(f"its evaluations have no {key}")
         raise InputError("no evaluation; try -k training")
-    score = means[max(means)]
+    last_step = max(step for step in run.evaluations if step <= (max_timesteps or step))
+    if last_step not in means:  # An earlier value must not pass for the final one.
+        raise InputError(f"its last evaluation has no {key}")
+    score = means[last_step]
     if not np.isfinite(score):
         raise InputError("its score is not a number")
     return score

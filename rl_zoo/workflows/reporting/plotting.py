@@ -1,13 +1,15 @@
 """Carries out `plot_train`: one plot of training curves for each env, in a window or in a file."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.console import has_display, warn
-from rl_zoo.errors import InputError, blame_settings, describe
+from rl_zoo.errors import InputError, blame_settings, describe, hint
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.curves import Curve, training_curve
@@ -20,6 +22,7 @@ _MAX_COLUMNS = 3
 def plot_training(spec: ReportSpec) -> None:
     """Show the training curves of the chosen runs, or save them if there is an `--output` or no display."""
     comparison = select_runs(spec)
+    _check_y_axis(spec.y_axis, comparison)
     curves_by_env: dict[str, dict[str, list[Curve]]] = {}
     has_curves = False
     for group in comparison.groups:
@@ -45,13 +48,25 @@ def plot_training(spec: ReportSpec) -> None:
         styles = figures.styles_for(comparison.groups)
         for position, (env, curves_by_label) in enumerate(curves_by_env.items(), start=1):
             axes = figure.add_subplot(n_rows, n_columns, position, title=env)
-            lines = figures.draw_curves(axes, curves_by_label, styles, spec.x_axis, figures.Y_LABELS[spec.y_axis])
+            lines = figures.draw_curves(axes, curves_by_label, styles, spec.x_axis, figures.training_label(spec.y_axis))
             figures.add_legend(axes, lines)
 
         if has_window:
             plt.show()
         else:
             _save(figure, spec)
+
+
+def _check_y_axis(y_axis: str, comparison: Comparison) -> None:
+    choices = list(figures.Y_LABELS)
+    if y_axis in (*choices, SUCCESS_KEY):
+        return
+    for group in comparison.groups:
+        for run in group.runs:
+            with suppress(Exception):  # A run that cannot be read gets its note later.
+                choices += [key for key in run.episodes.metrics if key not in choices]
+    if y_axis not in choices:
+        raise InputError(f"--y-axis: none of these runs has recorded {y_axis}{hint(y_axis, choices)}")
 
 
 def _training_curves(group: Group, comparison: Comparison, spec: ReportSpec) -> list[Curve]:

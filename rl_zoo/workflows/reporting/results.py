@@ -1,15 +1,20 @@
 """Computes the figures of a report, once, for all the formats in which it is written."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
 from rl_zoo.config.spec import ReportSpec
+from rl_zoo.errors import InputError, hint
 from rl_zoo.workflows.reporting.aggregating import Aggregate, aggregate, human_scale
-from rl_zoo.workflows.reporting.final_scores import ScoreKey, score_groups
+from rl_zoo.workflows.reporting.final_scores import BUILT_IN_KEYS, ScoreKey, is_metric, score_groups
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
 from rl_zoo.workflows.reporting.selecting import select_runs
 from rl_zoo.workflows.reporting.statistics import mean_and_margin
+
+# The names that `plot_train -y` and `tune --objective` have for the same.
+_OTHER_NAMES = {"reward": "results", "success": "successes", "is_success": "successes"}
 
 
 @dataclass(kw_only=True)
@@ -46,7 +51,7 @@ class Results:
 def compute_results(spec: ReportSpec) -> Results:
     """Read, score and compare the runs that `spec` asks for."""
     comparison = select_runs(spec)
-    key = spec.key or _default_key(comparison)
+    key = _check_key(spec.key, comparison) if spec.key else _default_key(comparison)
     score_groups(comparison, key, spec.max_timesteps)
     return Results(
         comparison=comparison,
@@ -54,8 +59,25 @@ def compute_results(spec: ReportSpec) -> Results:
         max_timesteps=spec.max_timesteps,
         shows_medians=spec.median,
         groups=[_group_result(group, key) for group in comparison.groups],
-        across_envs=aggregate(comparison, key),
+        # Those statistics take more to be better, which only the user knows of a metric.
+        across_envs=None if is_metric(key) else aggregate(comparison, key),
     )
+
+
+def _check_key(key: str, comparison: Comparison) -> ScoreKey:
+    """Return the key that `--key` stands for, or refuse one that no run has."""
+    if not is_metric(key):
+        return key
+    metric_keys: set[str] = set()
+    for group in comparison.groups:
+        for run in group.runs:
+            with suppress(InputError):  # A run that cannot be read gets its note later.
+                metric_keys.update(key for scores in run.evaluations.values() for key in scores.metrics)
+    if key in metric_keys:
+        return key
+    if key in _OTHER_NAMES:
+        return _OTHER_NAMES[key]
+    raise InputError(f"--key: no evaluation of these runs has {key}{hint(key, [*BUILT_IN_KEYS, *sorted(metric_keys)])}")
 
 
 def _default_key(comparison: Comparison) -> ScoreKey:
@@ -87,6 +109,6 @@ def _group_result(group: Group, key: ScoreKey) -> GroupResult:
         result.low = float(mean - margin)
         result.high = float(mean + margin)
     scale = human_scale(group.env)
-    if scale and key != "successes":
+    if scale and key in ("results", "training"):
         result.human_normalised = scale.normalise(fmean(group.scores))
     return result

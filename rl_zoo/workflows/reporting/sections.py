@@ -9,15 +9,11 @@ from urllib.parse import quote
 
 from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.aggregating import Aggregate
+from rl_zoo.workflows.reporting.final_scores import BUILT_IN_KEYS
 from rl_zoo.workflows.reporting.grouping import Group, Note, differing_keys
 from rl_zoo.workflows.reporting.page import Link, Picture, Section, Table
 from rl_zoo.workflows.reporting.results import GroupResult, Results
 
-_SCORE_DEFINITIONS = {
-    "results": "the mean reward of its last evaluation",
-    "successes": "the success rate of its last evaluation",
-    "training": "the mean reward of the training episodes in its last tenth",
-}
 _MAX_ENV_NAME_LENGTH = 80  # In the name of a picture's file.
 
 
@@ -47,7 +43,7 @@ def build_sections(results: Results, output_folder: Path) -> list[Section]:
 
 
 def _final_scores_section(results: Results) -> Section:
-    definition = _SCORE_DEFINITIONS[results.key]
+    definition = BUILT_IN_KEYS.get(results.key, f"the mean {results.key} of its last evaluation")
     if results.max_timesteps:
         definition += f", up to step {results.max_timesteps:,}"
     text = (

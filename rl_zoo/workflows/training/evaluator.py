@@ -1,6 +1,7 @@
 """Scores a model during training, and keeps the history of those scores and the best model."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.compute.randomness import derived_seed, own_randomness
 from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env, plays_stochastically
+from rl_zoo.envs.episodes import unseen_metrics
 from rl_zoo.envs.normalization import read_statistics, write_statistics
 from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.saving.saved_agent import best_score
@@ -78,7 +80,11 @@ class Evaluator:
         seed = derived_seed(self._spec.seed, timesteps)
         with own_randomness(self._model, seed):
             self._env.seed(seed)
-            return score_episodes(self._model, self._env, self._spec.eval_episodes, self._deterministic, on_step)
+            scores = score_episodes(self._model, self._env, self._spec.eval_episodes, self._deterministic, on_step)
+        # The sum of a key that is misspelt would pass for a true 0.
+        never_seen = unseen_metrics(self._env).keys & unseen_metrics(self._training_env).keys
+        never_seen -= {key for earlier in self._history.values() for key in earlier.metrics}
+        return replace(scores, metrics={key: values for key, values in scores.metrics.items() if key not in never_seen})
 
     def report(self, timesteps: int, scores: Scores) -> None:
         """Store, log and print `scores` as those for `timesteps`, and save the model if it is the best so far."""
@@ -98,6 +104,8 @@ class Evaluator:
         logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
         if scores.successes:
             logger.record("eval/success_rate", float(np.mean(scores.successes)))
+        for key in scores.metrics:
+            logger.record(f"eval/{key}", scores.mean_metric(key))
         logger.record("time/total_timesteps", timesteps, exclude="tensorboard")
         logger.dump(timesteps)
 

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
+from rl_zoo.runs.scores import Scores
 
 
-def _always_go_on(timesteps: int, mean_reward: float) -> bool:
+def _always_go_on(timesteps: int, scores: Scores) -> bool:
     return True
 
 
 @dataclass
 class RunHooks:
-    # Hears the step and the mean reward of each evaluation. If it returns False, the run is called off.
-    on_evaluation: Callable[[int, float], bool] = _always_go_on
+    # Hears the step and the scores of each evaluation. If it returns False, the run is called off.
+    on_evaluation: Callable[[int, Scores], bool] = _always_go_on
     # As `time.time()` counts. At this moment the run is called off.
     deadline: float = math.inf
     ranks: ProcessGroup = SINGLE_PROCESS

@@ -11,7 +11,6 @@ from pathlib import Path
 import cloudpickle
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import Logger
 
 from rl_zoo.algorithms.registry import registered_class_name
 from rl_zoo.compute.torch_threads import torch_threads
@@ -20,7 +19,7 @@ from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import make_printer, on_terminal, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol
-from rl_zoo.envs.episodes import log_episodes
+from rl_zoo.envs.episodes import log_episodes, unseen_metrics
 from rl_zoo.envs.stalls import reporting_stalls
 from rl_zoo.errors import HubError, blame, describe
 from rl_zoo.runs.copies import note_place
@@ -35,7 +34,7 @@ from rl_zoo.workflows.training.ending import learn_and_finish
 from rl_zoo.workflows.training.evaluator import Evaluator
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.introduction import introduction
-from rl_zoo.workflows.training.metrics import ConsoleWriter, open_writers
+from rl_zoo.workflows.training.logs import ConsoleWriter, RunLogger, open_writers
 from rl_zoo.workflows.training.model_files import ModelFiles
 from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.resume_callback import SaveStateCallback
@@ -120,7 +119,7 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
         hint_at_workers(assembly.spec, assembly.env, show)
     if _shows_tables(spec):
         writers.append(ConsoleWriter())
-    assembly.model.set_logger(Logger(str(folder.path), writers))
+    assembly.model.set_logger(RunLogger(folder.path, writers, assembly.model, unseen_metrics(assembly.env)))
 
     with progress_bar(spec.hp.n_timesteps, _shows_bar(spec), done=record.timesteps) as show_progress:
         files = ModelFiles(assembly.model, spec, folder, record)

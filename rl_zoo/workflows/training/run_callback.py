@@ -159,7 +159,7 @@ class RunCallback(BaseCallback):
             seconds = time.monotonic() - evaluation_started_at
             self._started_at += seconds
             self.record.evaluation_seconds = round(self.record.evaluation_seconds + seconds, 3)
-        if not self._hooks.on_evaluation(timesteps, scores.mean_reward):
+        if not self._hooks.on_evaluation(timesteps, scores):
             raise CalledOffError("pruned")
         return True
 

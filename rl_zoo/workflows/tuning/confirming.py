@@ -22,7 +22,7 @@ from rl_zoo.workflows.tuning.ranking import (
     confirmed_scores,
     finalists,
 )
-from rl_zoo.workflows.tuning.task import Task, final_reward
+from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import is_baseline
 from rl_zoo.workflows.tuning.trial_queue import MAX_DEATHS
 
@@ -94,7 +94,7 @@ class Confirmations:
             run = train(
                 task.prepare_run(plan, seed, log_folder, may_be_pruned=False), RunHooks(deadline=self._deadline)
             )
-            scores.append(self._header.scaled_score(env, final_reward(run)))
+            scores.append(self._header.scaled_score(env, task.final_score(run)))
         return fmean(scores)
 
 

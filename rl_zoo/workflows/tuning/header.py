@@ -68,12 +68,12 @@ class StudyHeader:
         """Store the header in `study`."""
         study.set_user_attr(_ATTRIBUTE, {"format": FORMAT, **asdict(self)})
 
-    def scaled_score(self, env: str, mean_reward: float) -> float:
-        """Return what a mean reward in `env` counts as in this study."""
+    def scaled_score(self, env: str, score: float) -> float:
+        """Return what a run's score in `env` counts as in this study."""
         if env not in self.scales:
-            return mean_reward
+            return score
         scale = self.scales[env]
-        return (mean_reward - scale.zero) / scale.unit
+        return (score - scale.zero) / scale.unit
 
     def sampler_seed(self, trial_number: int) -> int:
         """Return the seed with which a trial's values are drawn."""

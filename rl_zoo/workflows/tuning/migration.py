@@ -14,11 +14,13 @@ from rl_zoo.config.spec import VecBackend
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of
 
 _OPTIONS_ADDED_TO_IDENTITY = ("env_groups", "bfloat16")
+_OBJECTIVE_OF_OLD_STUDIES = {"objective": "reward", "direction": "max"}
 _SB3_ROLLOUT_BUFFERS = ("RolloutBuffer", "DictRolloutBuffer")
 
 
 def upgrade_header(header: Mapping[str, Any], study: optuna.Study) -> Mapping[str, Any]:
     """Complete a stored header with the settings of the study's first trial."""
+    header = {**header, "identity": _OBJECTIVE_OF_OLD_STUDIES | header["identity"]}
     if "cores" in header:
         return header
     started = _started_trials(study)

@@ -4,6 +4,7 @@ from typing import cast
 
 import optuna
 from optuna.study import StudyDirection
+from optuna.trial import TrialState
 
 from rl_zoo.config.search import export_space, parse_space
 from rl_zoo.errors import InputError, blame
@@ -13,6 +14,8 @@ from rl_zoo.workflows.tuning.scaling import measure_scales
 from rl_zoo.workflows.tuning.storage import open_storage, study_lock
 from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import TrialAttributes
+
+_DIRECTIONS = {"max": StudyDirection.MAXIMIZE, "min": StudyDirection.MINIMIZE}
 
 
 def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
@@ -38,7 +41,11 @@ def open_study(task: Task) -> tuple[optuna.Study, StudyHeader]:
         if storage is None:
             storage = open_storage(None, folder, create=True)
         study = optuna.create_study(
-            storage=storage, study_name=task.name, pruner=pruner, direction="maximize", load_if_exists=True
+            storage=storage,
+            study_name=task.name,
+            pruner=pruner,
+            direction=_DIRECTIONS[options.direction],
+            load_if_exists=True,
         )
         header = _continue_study(study, task) or _start_study(study, task)
         task.backends = dict(header.backends)
@@ -68,8 +75,11 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
     has_trials = bool(study.get_trials(deepcopy=False))
     header = StudyHeader.read(study)
     if header is None:
-        if has_trials or study.directions != [StudyDirection.MAXIMIZE]:
+        if has_trials or study.directions != [_DIRECTIONS[task.options.direction]]:
             raise _refusal(study, "was made by RL Zoo or another tool, and takes no trials of ours")
+        return None
+
+    if _never_got_its_objective(study, header, task):
         return None
 
     # The number of envs decides which episodes are played, and release 0.1 took one by default.
@@ -91,6 +101,14 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
     if export_space(task.space) != header.space:
         raise _refusal(study, "has another search space, or fixes other keys")
     return header
+
+
+def _never_got_its_objective(study: optuna.Study, header: StudyHeader, task: Task) -> bool:
+    """A study whose objective was misspelt has no score, so it may begin again with the right one."""
+    has_other_objective = header.identity["objective"] != task.options.objective
+    has_same_direction = header.identity["direction"] == task.options.direction
+    states = {trial.state for trial in study.get_trials(deepcopy=False)}
+    return has_other_objective and has_same_direction and states <= {TrialState.FAIL, TrialState.WAITING}
 
 
 def _refusal(study: optuna.Study, reason: str) -> InputError:

@@ -33,7 +33,7 @@ def write_plots(study: optuna.Study, task: Task) -> None:
     _write_plot(study, folder, "history", plots.plot_optimization_history)
     trials = complete_trials(study)
     if len(trials) > 1:
-        as_trained = optuna.create_study(direction="maximize")
+        as_trained = optuna.create_study(direction=study.direction)
         as_trained.add_trials(_as_trained(trial, task) for trial in trials)
         _write_plot(as_trained, folder, "importances", plots.plot_param_importances)
         width = _MARGINS + _WIDTH_PER_PARAMETER * len(task.space)

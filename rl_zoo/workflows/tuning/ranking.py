@@ -4,11 +4,13 @@ The best score of a search is too high, since it is partly the luckiest. So the 
 such confirmation is stored as a user attribute of the study.
 """
 
+from collections.abc import Iterable
 from itertools import count
 from statistics import fmean
 from typing import NotRequired, TypedDict
 
 import optuna
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from rl_zoo.workflows.tuning.trial_attributes import is_baseline
@@ -34,9 +36,14 @@ def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
     return study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
 
-def search_score(trial: FrozenTrial) -> float:
-    """Return the score that a complete trial had in the search."""
-    return trial.value or 0.0
+def best_first(study: optuna.Study, trials: Iterable[FrozenTrial]) -> list[FrozenTrial]:
+    """Sort complete trials by their scores in the search. Of equal ones, the earlier in `trials` comes first."""
+    return sorted(trials, key=lambda trial: _loss(study, trial.value or 0.0))
+
+
+def _loss(study: optuna.Study, score: float) -> float:
+    """Return a number that is the lower, the better `score` is."""
+    return score if study.direction is StudyDirection.MINIMIZE else -score
 
 
 def entry_trial(study: optuna.Study) -> FrozenTrial | None:
@@ -51,7 +58,7 @@ def finalists(study: optuna.Study) -> list[FrozenTrial]:
     """Return the entry and the best of the other complete trials. The entry comes first, so that it wins a tie."""
     entry = entry_trial(study)
     others = [trial for trial in complete_trials(study) if trial != entry]
-    best_others = sorted(others, key=search_score, reverse=True)[:_BEST_TRIALS_TO_CONFIRM]
+    best_others = best_first(study, others)[:_BEST_TRIALS_TO_CONFIRM]
     if entry is None:
         return best_others
     return [entry, *best_others]
@@ -102,6 +109,6 @@ def winner(study: optuna.Study) -> FrozenTrial | None:
     """Return the finalist with the best mean on fresh seeds, or before any confirmation, the best in the search."""
     confirmed = confirmed_scores(study)
     if not confirmed:
-        return max(finalists(study), key=search_score, default=None)
-    best_number = max(confirmed, key=lambda number: fmean(confirmed[number]))
+        return next(iter(best_first(study, finalists(study))), None)
+    best_number = min(confirmed, key=lambda number: _loss(study, fmean(confirmed[number])))
     return study.get_trials(deepcopy=False)[best_number]

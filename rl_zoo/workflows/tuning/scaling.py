@@ -11,14 +11,18 @@ from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
 from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.tuning.header import Scale
-from rl_zoo.workflows.tuning.task import Task, final_reward
+from rl_zoo.workflows.tuning.objective import REWARD
+from rl_zoo.workflows.tuning.task import Task
 
 _RANDOM_EPISODES = 20
 
 
 def measure_scales(task: Task) -> dict[str, Scale]:
-    """Return each env's scale, on which random play scores 0 and good play 1. A single env needs none."""
-    if len(task.entries) == 1:
+    """Return each env's scale, on which random play scores 0 and good play 1.
+
+    A single env needs none. Nor does another objective than the reward, which is taken to mean the same in all envs.
+    """
+    if len(task.entries) == 1 or task.options.objective != REWARD:
         return {}
     scales = {}
     for env, spec in task.entries.items():
@@ -38,7 +42,8 @@ def _good_reward(task: Task, env: str) -> float:
         return threshold
     make_printer(spec.verbose)(f"Training the entry for {env} once, to get a scale for its scores")
     plan = task.plan(env, drawn=None)
-    return final_reward(train(task.prepare_run(plan, seed=0, log_folder=task.folder.scale_runs, may_be_pruned=False)))
+    run = train(task.prepare_run(plan, seed=0, log_folder=task.folder.scale_runs, may_be_pruned=False))
+    return task.final_score(run)
 
 
 def _play_randomly(spec: RunSpec) -> Scores:

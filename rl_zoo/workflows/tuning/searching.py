@@ -19,14 +19,16 @@ from rl_zoo.console import make_printer
 from rl_zoo.errors import CalledOffError, Stopped, TrainingError, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.run import Run
 from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
+from rl_zoo.workflows.tuning.objective import NoObjectiveError, score_by
 from rl_zoo.workflows.tuning.ranking import MAX_FINALISTS
 from rl_zoo.workflows.tuning.sampling import draw, make_sampler
-from rl_zoo.workflows.tuning.task import Task, final_reward
+from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import TrialRun, is_baseline, set_attributes
 from rl_zoo.workflows.tuning.trial_queue import TrialQueue
 
@@ -93,7 +95,7 @@ class Search:
         return time.time() + trial_seconds + reserved_seconds < self._deadline
 
     def _run_trial(self, trial: optuna.Trial, train: Trainer) -> None:
-        """Train `trial` and record how it ended. Only a signal ends the search too."""
+        """Train `trial` and record how it ended. A signal or a missing objective ends the search too."""
         try:
             self._queue.complete(trial, self._score_trial(trial, train))
         except CalledOffError:
@@ -101,7 +103,7 @@ class Search:
                 self._queue.prune(trial)
             else:
                 self._queue.fail(trial, "out of time", retry=True)
-        except Stopped as stop:
+        except (Stopped, NoObjectiveError) as stop:
             self._queue.fail(trial, str(stop), retry=True)
             raise
         except (WorkerDiedError, _ReportError) as error:
@@ -132,8 +134,9 @@ class Search:
             run = train(plan, RunHooks(on_evaluation=on_evaluation, deadline=self._deadline))
             self._run_durations.append(time.time() - start_time)
 
-            scores.append(self._header.scaled_score(env, final_reward(run)))
-            runs.append(_describe_run(run, env))
+            score = task.final_score(run)
+            scores.append(self._header.scaled_score(env, score))
+            runs.append(_describe_run(run, env, score))
             set_attributes(trial, runs=runs)
         return fmean(scores)
 
@@ -172,7 +175,7 @@ class Search:
 
     def _pruning_hook(
         self, trial: optuna.Trial, spec: RunSpec, earlier_scores: Sequence[float], is_last_run: bool
-    ) -> Callable[[int, float], bool]:
+    ) -> Callable[[int, Scores], bool]:
         """Make the hook that reports each evaluation of a run to the pruner, and says whether the run goes on.
 
         What it reports is the mean of that evaluation and the final scores of the trial's earlier runs.
@@ -181,14 +184,15 @@ class Search:
         eval_freq = spec.eval_freq
         assert eval_freq is not None, "a study sets it for each run"
 
-        def should_continue(steps: int, mean_reward: float) -> bool:
+        def should_continue(steps: int, scores: Scores) -> bool:
+            objective = score_by(self._task.options.objective, scores)
             is_final = steps >= spec.hp.n_timesteps
             if steps < steps_before_pruning(spec.hp) and not is_final:
                 return True
 
             evaluation_in_run = evaluations_per_run if is_final else steps // eval_freq
             evaluation_in_trial = len(earlier_scores) * evaluations_per_run + evaluation_in_run
-            score = fmean([*earlier_scores, self._header.scaled_score(spec.env, mean_reward)])
+            score = fmean([*earlier_scores, self._header.scaled_score(spec.env, objective)])
             try:
                 trial.report(score, step=evaluation_in_trial)
                 has_nothing_left = is_final and is_last_run
@@ -201,6 +205,6 @@ class Search:
         return should_continue
 
 
-def _describe_run(run: Run, env: str) -> TrialRun:
+def _describe_run(run: Run, env: str, score: float) -> TrialRun:
     record = RunRecord.read(RunFolder.of(run.path, env).record)
-    return TrialRun(env=env, seed=run.seed, num_threads=record.num_threads, score=final_reward(run), path=str(run.path))
+    return TrialRun(env=env, seed=run.seed, num_threads=record.num_threads, score=score, path=str(run.path))

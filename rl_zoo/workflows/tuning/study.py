@@ -56,6 +56,8 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
 
     print_line = make_printer(task.spec.verbose)
     print_line(f"Tuning {task.spec.algo} on {', '.join(task.entries)}, {task.spec.hp.n_timesteps:,} steps a run")
+    if (options.objective, options.direction) != (TuneSpec.objective, TuneSpec.direction):
+        print_line(f"Objective: the {options.direction}imum of the mean {options.objective}")
     print_line(f"Study folder: {task.folder.path}")
     print_line(f"Searching {', '.join(dimension.key for dimension in task.space)}")
 
@@ -107,6 +109,8 @@ def _explain_no_result(queue: TrialQueue, folder: StudyFolder) -> str:
 def _command_to_train_the_best(task: Task) -> str:
     spec = task.spec
     flags = ["--algo", spec.algo, "--env", spec.env, "-conf", str(task.folder.best_hyperparams)]
+    if spec.metrics:
+        flags += ["--metrics", *spec.metrics]
     if spec.gym_packages:
         flags += ["--gym-packages", *spec.gym_packages]
     return shlex.join(["python", "-m", "rl_zoo.train", *flags])

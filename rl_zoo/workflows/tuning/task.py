@@ -26,6 +26,7 @@ from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.backend_choice import choose_backend, runs_users_code
 from rl_zoo.workflows.training.planning import plan_run
 from rl_zoo.workflows.training.run import Run
+from rl_zoo.workflows.tuning.objective import check_objective, score_by
 
 # Each trial has seeds of its own, and a study may have several envs, each with its core.
 _SHARED_OPTIONS = [
@@ -77,6 +78,7 @@ class Task:
         self._are_eval_envs_automatic = "n_eval_envs" in plans[0].automatic
         self.name = options.study_name or "+".join(self.entries)
 
+        check_objective(options.objective, self.spec)
         self.use_space(search.read_space(self._space_file()))
         for spec in self.entries.values():
             check_buildable(spec, trains_here)
@@ -162,9 +164,14 @@ class Task:
         )
         return replace(plan, spec=spec)
 
+    def final_score(self, run: Run) -> float:
+        """Return what the study judges `run` by: the objective, in the evaluation of its final weights."""
+        return score_by(self.options.objective, run.evaluations[run.timesteps])
+
     def identity(self) -> dict[str, object]:
         """Return what trials must share for their scores to be comparable, as JSON data with keys fit for messages."""
         identity: dict[str, object] = {"env": list(self.entries), "seeds_per_trial": self.options.seeds_per_trial}
+        identity |= {"objective": self.options.objective, "direction": self.options.direction}
         options = export_spec(self._with_eval_envs_of_study(self.spec))
         identity |= {name: options[name] for name in _SHARED_OPTIONS}
         identity["trained_agent"] = _checksum(self.spec.trained_agent)
@@ -227,11 +234,6 @@ class Task:
             else:
                 settings.append(Setting(("hp", key), value, Origin(Source.TRIAL, "the budget")))
         return settings
-
-
-def final_reward(run: Run) -> float:
-    """Return what a study judges `run` by: the mean reward in the evaluation of its final weights."""
-    return run.evaluations[run.timesteps].mean_reward
 
 
 def _identity_key(hyperparameter: str, env: str) -> str:

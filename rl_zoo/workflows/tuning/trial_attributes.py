@@ -7,7 +7,7 @@ from optuna.trial import FrozenTrial
 
 
 class TrialRun(TypedDict):
-    """One finished run of a trial. `score` is the mean reward of its final evaluation, before any scaling."""
+    """One finished run of a trial. `score` is the objective in its final evaluation, before any scaling."""
 
     env: str
     seed: int

@@ -14,7 +14,7 @@ from rich.text import Text
 from rl_zoo.console import make_printer, on_terminal
 from rl_zoo.workflows.reporting.statistics import describe_mean
 from rl_zoo.workflows.tuning.outcome import Study
-from rl_zoo.workflows.tuning.ranking import search_score
+from rl_zoo.workflows.tuning.ranking import best_first
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
 
 _BEST_TRIALS_SHOWN = 5
@@ -55,7 +55,7 @@ def describe_result(result: Study, study: optuna.Study) -> str:
     """Name the winner and its values, after the finalists' scores on fresh seeds if there are any."""
     values = _THE_ENTRY if result.best_trial == result.entry_trial else _describe_values(result.best_values)
     if not result.confirmed:
-        return f"Best: trial {result.best_trial} (not confirmed on fresh seeds, so its score is too high): {values}"
+        return f"Best: trial {result.best_trial} (not confirmed on fresh seeds, so its score is too good): {values}"
 
     n_seeds = max(len(scores) for scores in result.confirmed.values())
     noun = "seed" if n_seeds == 1 else "seeds"
@@ -74,7 +74,7 @@ def _live_table(study: optuna.Study) -> Table:
     """Make a table of the best trials, the entry wherever it ranks, and the trials that are running."""
     trials = study.get_trials(deepcopy=False)
     complete = [trial for trial in trials if trial.state is TrialState.COMPLETE]
-    ranked = sorted(complete, key=search_score, reverse=True)
+    ranked = best_first(study, complete)
     outranked_entry = [trial for trial in ranked[_BEST_TRIALS_SHOWN:] if is_baseline(trial)]
     running = [trial for trial in trials if trial.state is TrialState.RUNNING]
 

@@ -1,5 +1,6 @@
-"""Where a run's metrics go: the console, TensorBoard, and Weights & Biases."""
+"""Where a run's logged numbers go: the console, TensorBoard, and Weights & Biases."""
 
+import math
 import numbers
 import sys
 import time
@@ -8,17 +9,37 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stable_baselines3.common.logger import HumanOutputFormat, KVWriter
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger
 
 from rl_zoo.config.spec import RunSpec
+from rl_zoo.envs.metrics import UnseenMetrics
 from rl_zoo.errors import blame, blame_settings
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.runs.scores import mean_of_given
 from rl_zoo.workflows.training.tensorboard_writer import TensorBoardWriter, copy_events
 
 if TYPE_CHECKING:
     import wandb
+
+
+class RunLogger(Logger):
+    """Logs the mean of each of `--metrics` beside that of the rewards, over the same recent episodes."""
+
+    def __init__(self, folder: Path, writers: list[KVWriter], model: BaseAlgorithm, metrics: UnseenMetrics) -> None:
+        super().__init__(str(folder), writers)
+        self._model = model
+        self._metrics = metrics
+
+    def dump(self, step: int = 0) -> None:
+        if "rollout/ep_rew_mean" in self.name_to_value:
+            for key in self._metrics.all_keys:
+                mean = mean_of_given(episode.get(key) for episode in self._model.ep_info_buffer or ())
+                if key not in self._metrics.keys and not math.isnan(mean):
+                    self.record(f"rollout/{key}", mean)
+        super().dump(step)
 
 
 class ConsoleWriter(KVWriter):
