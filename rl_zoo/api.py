@@ -19,6 +19,7 @@ from rl_zoo.envs.batched.interface import is_vector_env
 from rl_zoo.envs.creators import Creator, name_of_creator
 from rl_zoo.errors import InputError, TrainingError
 from rl_zoo.runs.scores import Scores
+from rl_zoo.workflows.checking import checker
 from rl_zoo.workflows.experiments import dispatch
 from rl_zoo.workflows.playing import loading, sessions
 from rl_zoo.workflows.playing.loading import Agent
@@ -33,6 +34,7 @@ __all__ = [
     "Scores",
     "Study",
     "TrainingError",
+    "check_env",
     "evaluate",
     "load_agent",
     "register_algorithm",
@@ -105,6 +107,20 @@ def tune(
     settings = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
     run_settings, tune_spec = split_off_options(settings, TuneSpec)
     return study.tune(run_settings, tune_spec)
+
+
+def check_env(
+    env: _Env,
+    *,
+    hyperparams: Mapping[str, object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **options: object,
+) -> list[str]:
+    """Play `env` at random, print what it is like, and return the warnings. What would stop a run is an error.
+
+    `options` are the long flags of `rl_zoo check_env` with underscores, such as `steps`.
+    """
+    return checker.check_env(_run_settings({"env": env, "seed": 0, **options}, None, hyperparams, env_kwargs))
 
 
 def load_agent(

@@ -1,6 +1,8 @@
 """Fits a run to its env's spaces: chooses the policy, or refuses them and names the wrapper or setting that helps."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.registry import action_spaces_of, algorithm_class, is_built_in, names_that_take, needs_masks
 from rl_zoo.config.resolve import with_policy
-from rl_zoo.config.spec import RunSpec
+from rl_zoo.config.spec import Hyperparams, RunSpec
 from rl_zoo.config.values import thaw
 from rl_zoo.envs.action_masks import MASK_METHOD
 from rl_zoo.envs.observation_spaces import FLATTEN, wrapper_for
@@ -41,6 +43,20 @@ def check_spaces(spec: RunSpec, env: VecEnv) -> None:
     _check_observation_space(spec, env.observation_space)
     _check_action_masks(spec, env)
     _check_goals(spec, env)
+
+
+def algorithms_that_fit(spec: RunSpec, env: VecEnv, has_masks: bool) -> list[str]:
+    """The algorithms that would take `env` with their default policy, whichever `spec` names."""
+    bare_hyperparams = Hyperparams(n_timesteps=spec.hp.n_timesteps)
+    names = []
+    for name in names_that_take(env.action_space):
+        candidate = with_fitting_policy(replace(spec, algo=name, hp=bare_hyperparams), env.observation_space)
+        with suppress(InputError):
+            _check_action_space(name, spec.env, env.action_space)
+            _check_observation_space(candidate, env.observation_space)
+            if has_masks or not needs_masks(name):
+                names.append(name)
+    return names
 
 
 def _check_action_space(algo: str, env_id: str, space: spaces.Space) -> None:

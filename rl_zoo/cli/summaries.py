@@ -3,6 +3,7 @@
 SUMMARIES = {
     "train": "Train an agent, in one run or many.",
     "tune": "Search for hyperparameters with Optuna.",
+    "check_env": "Say what would go wrong in training on an env.",
     "enjoy": "Watch an agent and print its scores.",
     "evaluate": "Score an agent over whole episodes.",
     "record_video": "Record a video of an agent.",

@@ -1,4 +1,4 @@
-"""The command lines of `train` and `tune`."""
+"""The command lines of `train`, `tune` and `check_env`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from rl_zoo.cli.parsing import parse_command_line
 from rl_zoo.cli.request import Request, make_request
 from rl_zoo.cli.run_flags import MULTIRUN, PRINT_CONFIG, RUN_FLAGS
 from rl_zoo.config.settings import Setting
-from rl_zoo.config.spec import RunSpec, TuneSpec
+from rl_zoo.config.spec import CheckSpec, RunSpec, TuneSpec
 
 _OPTIMIZE = Flag(
     "-optimize --optimize-hyperparameters",
@@ -130,6 +130,27 @@ TUNE = Command(
     specs=[RunSpec, TuneSpec],
     usage="[flags] [key=value ...]",
     epilog="A hyperparameter that a flag or an override sets is held fixed, and not searched.",
+)
+
+_TRAIN_FLAGS = {flag.key: flag for flag in TRAIN.flags}
+
+CHECK_ENV = Command(
+    name="check_env",
+    groups={
+        "the env, as `train` would make it": [
+            _TRAIN_FLAGS["env"],
+            replace(_TRAIN_FLAGS["algo"], help="The algorithm whose entry gives the env's wrappers and arguments."),
+            *(_TRAIN_FLAGS[key] for key in ("conf_file", "hyperparams", "env_kwargs", "gym_packages")),
+        ],
+        "playing": [
+            Flag("-n --steps", "The number of random steps to take."),
+            Flag("--timeout", "Stop playing after this time, even with steps left.", metavar="SECONDS"),
+            Flag("--seed", "The seed of the env."),
+        ],
+    },
+    specs=[RunSpec, CheckSpec],
+    defaults={"seed": 0},
+    epilog="The exit status is 0 if the env can be trained on, even with warnings.",
 )
 
 

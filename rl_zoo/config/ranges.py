@@ -112,6 +112,7 @@ RANGES = {
     "n_eval_envs": _COUNT,
     "keep_checkpoints": _COUNT,
     "exp_id": _MINUS_ONE_OR_MORE,
+    "steps": _COUNT,
     "episodes": _COUNT,
     # Tuning.
     "n_jobs": _COUNT,

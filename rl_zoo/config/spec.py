@@ -262,6 +262,14 @@ class TuneSpec:
 
 
 @dataclass(frozen=True)
+class CheckSpec:
+    """How long `check_env` plays. Its other options are those of the run that would train on the env."""
+
+    steps: int = 10_000
+    timeout: float = 10
+
+
+@dataclass(frozen=True)
 class ListSpec:
     """Which runs the command `runs` lists, and in which format."""
 

@@ -99,8 +99,8 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
         elif is_batched(spec):
             backend = make_batched_backend(spec, gym_spec, render_mode, _max_steps(spec, gym_spec))
         else:
-            make_single_env = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
-            backend = _vectorize(make_single_env, spec, seed, n_threads)
+            make_one = partial(_make_single_env, spec, gym_spec, protocol, render_mode)
+            backend = _vectorize(make_one, spec, seed, n_threads)
         backend.reporter = BatchReporter(spec.n_envs, role="training" if spec.training else "evaluation")
         _count_metrics(backend, spec)
         if spec.uses_masks:
@@ -111,6 +111,13 @@ def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | N
         env.seed(seed)
     _ids_made.add(spec.id)
     return env
+
+
+def make_single_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
+    """Build one env with the layers that lie inside a backend, to be stepped by itself. It must not be batched."""
+    gym_spec = find_env(spec.id, spec.packages)
+    with blame_settings(f"cannot make {spec.id}"):
+        return _make_single_env(spec, gym_spec, atari_protocol(spec), render_mode)
 
 
 def has_been_made(env_id: str) -> bool:
@@ -156,23 +163,23 @@ def _make_native_atari(
     return _NativeAtariBackend(protocol, spec.n_envs, n_threads, render=render, may_rest=not spec.training)
 
 
-def _vectorize(make_single_env: Callable[[], gym.Env], spec: EnvSpec, seed: int, n_cores: int) -> ReportingBackend:
+def _vectorize(make_one: Callable[[], gym.Env], spec: EnvSpec, seed: int, n_cores: int) -> ReportingBackend:
     """Put `spec.n_envs` envs into the backend that `--vec-env` names. Only training settles `auto` for workers."""
     if spec.backend == "workers":
         division = Division.by_core(spec.n_envs, n_cores)
     elif spec.backend == "subproc":
         division = Division.by_env(spec.n_envs, n_cores)
     else:
-        return _InProcessBackend([make_single_env] * spec.n_envs)
-    return _WorkerBackend(partial(_register_and_make, make_single_env, spec), division, seed)
+        return _InProcessBackend([make_one] * spec.n_envs)
+    return _WorkerBackend(partial(_register_and_make, make_one, spec), division, seed)
 
 
-def _register_and_make(make_single_env: Callable[[], gym.Env], spec: EnvSpec) -> gym.Env:
+def _register_and_make(make_one: Callable[[], gym.Env], spec: EnvSpec) -> gym.Env:
     """Make an env in a worker process, which has yet to import the packages that register envs."""
     # An id that the user's script registered stays unknown here. `_gym_make` registers that one from its spec.
     with suppress(InputError):
         find_env(spec.id, spec.packages)
-    return make_single_env()
+    return make_one()
 
 
 def _make_single_env(

@@ -21,7 +21,7 @@ GAPS_KEY = "metric_gaps"
 """The key of an episode's last info under which `MetricGaps` lie, if there are any."""
 
 # Our own additions to an info, which are no use as suggestions.
-_OUR_KEYS = ("episode", "episode_truncated", "TimeLimit.truncated", "terminal_observation", GAPS_KEY)
+_OUR_KEYS = ("episode", "episode_truncated", "TimeLimit.truncated", "terminal_observation", "reset_step", GAPS_KEY)
 _EPISODES_BEFORE_WARNING = 3
 _MAX_KEYS_SHOWN = 20
 
