@@ -142,7 +142,7 @@ CHECK_ENV = Command(
             replace(_TRAIN_FLAGS["algo"], help="The algorithm whose entry gives the env's wrappers and arguments."),
             *(_TRAIN_FLAGS[key] for key in ("conf_file", "hyperparams", "env_kwargs", "gym_packages")),
         ],
-        "playing": [
+        "random play": [
             Flag("-n --steps", "The number of random steps to take."),
             Flag("--timeout", "Stop playing after this time, even with steps left.", metavar="SECONDS"),
             Flag("--seed", "The seed of the env."),

@@ -70,7 +70,7 @@ class Playthrough:
 
 
 class RandomPlay:
-    """Plays `env` from `seed` for as long as it is iterated over, checking each result. The actions are always alike."""
+    """Plays `env` from `seed` while it is iterated over, and checks each result. A seed fixes the actions too."""
 
     def __init__(self, env: gym.Env, seed: int) -> None:
         self.actions = RandomActions(env, _ACTION_SEED, required=True)
