@@ -5,6 +5,7 @@ Bad input raises `InputError` before any work starts.
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -13,11 +14,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.config.resolve import resolve_play, split_off_options
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
-from rl_zoo.config.spec import TuneSpec
+from rl_zoo.config.spec import PlaySpec, TuneSpec
 from rl_zoo.envs.batched.given import registered
 from rl_zoo.envs.batched.interface import is_vector_env
 from rl_zoo.envs.creators import Creator, name_of_creator
-from rl_zoo.errors import InputError, TrainingError
+from rl_zoo.errors import InputError, TrainingError, needing_extra
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.checking import checker
 from rl_zoo.workflows.experiments import dispatch
@@ -36,6 +37,7 @@ __all__ = [
     "TrainingError",
     "check_env",
     "evaluate",
+    "export",
     "load_agent",
     "register_algorithm",
     "train",
@@ -45,8 +47,11 @@ __all__ = [
 _ARGUMENT_ORIGIN = Origin(Source.ARGUMENT, "argument")
 _Env = str | Creator
 _AgentSource = Run | str | os.PathLike[str] | None
-# The other options of `evaluate` choose or load an agent, so they come too late for one that is loaded.
-_OPTIONS_FOR_A_LOADED_AGENT = {"episodes", "seed", "n_envs", "deterministic", "num_threads", "verbose"}
+# These choose or load an agent, so they come too late for one that is loaded.
+_OPTIONS_FOR_LOADING = {
+    *("path", "algo", "env", "folder", "exp_id", "load_best", "load_checkpoint", "load_last_checkpoint"),
+    *("trust_code", "hyperparams", "env_kwargs", "gym_packages", "metrics", "device"),
+}
 
 
 def train(
@@ -141,13 +146,31 @@ def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
 
     `options` are the long flags of `rl_zoo evaluate` with underscores, such as `episodes` or `seed`.
     """
-    spec = resolve_play(_option_settings({"verbose": 0, **options}))
+    return sessions.evaluate(*_agent_and_spec(agent, {"verbose": 0, **options}))
+
+
+def export(agent: Agent | _AgentSource = None, output: str | os.PathLike[str] | None = None, **options: Any) -> Path:
+    """Write an `Agent`, or anything that `load_agent` takes, as an ONNX file, and return the file's path.
+
+    `options` are the long flags of `rl_zoo export` with underscores, such as `load_best`.
+    """
+    with needing_extra():
+        from rl_zoo.workflows.exporting import exporter
+
     if not isinstance(agent, Agent):
-        return sessions.evaluate(load_agent(agent, **options), spec)
-    loading_options = sorted(options.keys() - _OPTIONS_FOR_A_LOADED_AGENT)
-    if loading_options:
-        raise InputError(f"the agent is loaded already; pass {', '.join(loading_options)} to load_agent")
-    return sessions.evaluate(agent, spec)
+        options = {**options, "device": "cpu"}
+    return exporter.export(*_agent_and_spec(agent, {"output": output, **options}))
+
+
+def _agent_and_spec(agent: Agent | _AgentSource, options: Mapping[str, Any]) -> tuple[Agent, PlaySpec]:
+    """Return `agent`, loaded if it is not yet, and how `options` say to play it."""
+    spec = resolve_play(_option_settings({**options, "hyperparams": None}))
+    if not isinstance(agent, Agent):
+        return load_agent(agent, **options), spec
+    too_late = sorted(options.keys() & _OPTIONS_FOR_LOADING)
+    if too_late:
+        raise InputError(f"the agent is loaded already; pass {', '.join(too_late)} to load_agent")
+    return agent, spec
 
 
 def _run_settings(

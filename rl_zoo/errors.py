@@ -26,6 +26,7 @@ _PIP_REQUIREMENTS = {
     "gymnasium_robotics": "gymnasium-robotics",
     "highway_env": "highway-env",
     "minigrid": "minigrid",
+    **dict.fromkeys(["onnx", "onnxruntime", "onnxscript"], "onnx onnxruntime onnxscript"),
     "panda_gym": "panda-gym",
     "pybullet_envs_gymnasium": "pybullet_envs_gymnasium",
     "psycopg": '"psycopg[binary]"',
@@ -134,6 +135,17 @@ def _missing_optional_module(error: BaseException) -> str | None:
             if top_level_module in _PIP_REQUIREMENTS:
                 return top_level_module
     return None
+
+
+@contextmanager
+def needing_extra() -> Iterator[None]:
+    """Report an optional dependency that the block fails to import as an `InputError`, with its install command."""
+    try:
+        yield
+    except ImportError as error:
+        if _missing_optional_module(error):
+            raise InputError(describe(error)) from error
+        raise
 
 
 @contextmanager

@@ -123,6 +123,7 @@ SMALL = {
     "crossq": ("Pendulum-v1", OFF_POLICY),
     "ddpg": ("MountainCarContinuous-v0", OFF_POLICY | {"env_kwargs": {"max_episode_steps": 50}}),
     "dqn": ("CartPole-v1", OFF_POLICY),
+    "maskable_ppo": ("Taxi-v4", ON_POLICY | {"batch_size": 64}),
     "ppo": ("Acrobot-v1", ON_POLICY),
     "ppo_lstm": ("CartPoleNoVel-v1", ON_POLICY | {"n_epochs": 1, "batch_size": 64}),
     "qrdqn": ("CartPole-v1", OFF_POLICY),

@@ -87,11 +87,11 @@ _RECORDING = [
 ]
 
 
-def _agent_command(name: str, title: str, flags: Sequence[Flag]) -> Command:
+def _agent_command(name: str, title: str, flags: Sequence[Flag], playing: Sequence[Flag] = _PLAYING) -> Command:
     """Describe a command that loads one agent. Its own `flags` come first, under `title`."""
     return Command(
         name=name,
-        groups={title: flags, "choosing an agent": _CHOOSING_AN_AGENT, "playing": _PLAYING},
+        groups={title: flags, "choosing an agent": _CHOOSING_AN_AGENT, "playing": playing},
         specs=[PlaySpec],
         usage="[RUN] [flags]",
         epilog="RUN is a run folder or a model's `.zip`. It takes the place of `--algo`, `--env` and `-f`.",
@@ -113,6 +113,15 @@ ENJOY = _agent_command(
 EVALUATE = _agent_command("evaluate", "scoring", [_EPISODES, _METRICS, JSON_SCORES])
 RECORD_VIDEO = _agent_command("record_video", "recording", _RECORDING)
 RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
+EXPORT = _agent_command(
+    "export",
+    "exporting",
+    [
+        Flag("-o --output", "The file to write.", metavar="FILE.onnx", default_text="beside the model's `.zip`"),
+        Flag("-n --n-timesteps", "The number of steps of play on which the file is compared with the agent."),
+    ],
+    playing=[flag for flag in _PLAYING if flag.key in ("seed", "env_kwargs", "gym_packages", "verbose")],
+)
 PUSH_TO_HUB = _agent_command(
     "push_to_hub",
     "pushing",

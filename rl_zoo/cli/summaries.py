@@ -8,6 +8,7 @@ SUMMARIES = {
     "evaluate": "Score an agent over whole episodes.",
     "record_video": "Record a video of an agent.",
     "record_training": "Record a video of each of a run's models.",
+    "export": "Write an agent's policy as an ONNX file.",
     "runs": "List the runs under a folder.",
     "report": "Compare runs, in an HTML page.",
     "plot_train": "Draw training curves.",

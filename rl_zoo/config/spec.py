@@ -221,6 +221,9 @@ class PlaySpec:
     output_folder: str | None = None
     gif: bool = False
 
+    # Exporting.
+    output: str | None = None
+
     # Pushing to the Hub, and fetching from it.
     organization: str | None = None
     repo_name: str | None = None

@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypedDict, cast
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
@@ -84,7 +85,7 @@ class CarriedState:
                 left_out += [f"{name}.{attribute}" for attribute in self._changes[name].restore(wrapper, snapshot)]
         if left_out and not self._has_warned:
             self._has_warned = True  # An evaluation env is written to many times.
-            warn(f"the agent comes without the state of {', '.join(left_out)}, and may not see what it saw in training")
+            _warn_of_missing(left_out)
 
     def _read_first_env(self) -> None:
         try:
@@ -112,20 +113,37 @@ def read_carried_state(env: VecEnv) -> dict[str, np.ndarray]:
 
 def write_carried_state(env: VecEnv, statistics: Mapping[str, np.ndarray]) -> None:
     """Give the env's wrappers what `read_carried_state` put among `statistics`, and warn of any that is missing."""
-
-    def fetch_array(item: dict[str, Any]) -> object:
-        return statistics[item[_ARRAY_TAG]].copy() if _ARRAY_TAG in item else item
-
-    saved = _SavedState(env_wrappers={}, vector_wrappers={}, n_envs=0, unsaved=[])
-    if holds_carried_state(statistics):
-        saved = cast(_SavedState, json.loads(statistics[_JSON_KEY].tobytes(), object_hook=fetch_array))
+    saved = _unpack(statistics)
     for backend in backends_of(env):
         backend.carried_state.write(saved)
+
+
+def write_single_envs_state(env: gym.Env, statistics: Mapping[str, np.ndarray]) -> None:
+    """Do as `write_carried_state`, for one env outside any vector env."""
+    saved = _unpack(statistics)
+    left_out = list(saved["unsaved"])
+    if env.has_wrapper_attr("restore_from_agent"):
+        left_out += env.get_wrapper_attr("restore_from_agent")(saved["env_wrappers"])
+    if left_out:
+        _warn_of_missing(left_out)
 
 
 def holds_carried_state(statistics: Mapping[str, np.ndarray]) -> bool:
     """Return whether `read_carried_state` has added anything to `statistics`."""
     return _JSON_KEY in statistics
+
+
+def _unpack(statistics: Mapping[str, np.ndarray]) -> _SavedState:
+    def fetch_array(item: dict[str, Any]) -> object:
+        return statistics[item[_ARRAY_TAG]].copy() if _ARRAY_TAG in item else item
+
+    if not holds_carried_state(statistics):
+        return _SavedState(env_wrappers={}, vector_wrappers={}, n_envs=0, unsaved=[])
+    return cast(_SavedState, json.loads(statistics[_JSON_KEY].tobytes(), object_hook=fetch_array))
+
+
+def _warn_of_missing(attributes: list[str]) -> None:
+    warn(f"the agent comes without the state of {', '.join(attributes)}, and may not see what it saw in training")
 
 
 def _users_vector_wrappers(env: VecEnv) -> list[VecEnvWrapper]:

@@ -41,6 +41,7 @@ from rl_zoo.envs.action_masks import MaskLayout, with_mask_method
 from rl_zoo.envs.atari_protocol import AtariProtocol, atari_protocol
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
 from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kwargs
+from rl_zoo.envs.backends.fed import FedVecEnv
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
 from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
@@ -83,6 +84,10 @@ class _NativeAtariBackend(ReportingBackend, NativeAtariEnv):
     pass
 
 
+class _FedBackend(ReportingBackend, FedVecEnv):
+    pass
+
+
 def make_env(spec: EnvSpec, seed: int, n_threads: int = -1, render_mode: str | None = None) -> VecEnv:
     """Build the vector env that `spec` describes. `n_threads` is the number of cores for it; -1 takes them all."""
     if n_threads <= 0:
@@ -118,6 +123,15 @@ def make_single_env(spec: EnvSpec, render_mode: str | None = None) -> gym.Env:
     gym_spec = find_env(spec.id, spec.packages)
     with blame_settings(f"cannot make {spec.id}"):
         return _make_single_env(spec, gym_spec, atari_protocol(spec), render_mode)
+
+
+def make_fed_env(spec: EnvSpec, observation_space: gym.Space, action_space: gym.Space) -> VecEnv:
+    """Build the layers that lie outside a backend with these spaces, around a `FedVecEnv`."""
+    backend = _FedBackend(observation_space, action_space)
+    backend.reporter = BatchReporter(1, role="evaluation")
+    env = _add_vector_wrappers(backend, spec)
+    backend.carried_state = CarriedState(env, backend)
+    return env
 
 
 def has_been_made(env_id: str) -> bool:
@@ -234,10 +248,18 @@ def _gym_make(spec: EnvSpec, gym_spec: GymSpec, protocol: AtariProtocol | None, 
         return gym.make(gym_spec.id, **kwargs)
 
 
-def _add_vector_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
+def _add_vector_wrappers(backend: VecEnv, spec: EnvSpec) -> VecEnv:
     """Add the layers that lie outside the backend."""
-    if array_backend_of(env):
-        return add_batched_wrappers(env, spec)
+    # `VecNormalize` rewrites the images of a Dict space in place, and that space is the env's own.
+    own_space = backend.observation_space
+    if isinstance(own_space, gym.spaces.Dict):
+        backend.observation_space = gym.spaces.Dict(list(own_space.items()))
+    env = add_batched_wrappers(backend, spec) if array_backend_of(backend) else _add_sb3_wrappers(backend, spec)
+    backend.observation_space = own_space
+    return env
+
+
+def _add_sb3_wrappers(env: VecEnv, spec: EnvSpec) -> VecEnv:
     for wrapper in sb3_wrappers_of(spec):
         wrapper_class = wrapper.target.load()
         env = wrapper_class(env, **thaw(wrapper.kwargs))

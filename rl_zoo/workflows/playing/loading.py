@@ -1,9 +1,13 @@
 """`load_agent` finds a saved agent and makes it ready to play. Every command that plays one goes through it."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import gymnasium as gym
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
@@ -16,8 +20,10 @@ from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import EnvSpec, PlaySpec, RunSpec
 from rl_zoo.console import warn
+from rl_zoo.envs.batched.building import is_batched
+from rl_zoo.envs.carried_state import write_single_envs_state
 from rl_zoo.envs.catalog import find_env, plays_stochastically
-from rl_zoo.envs.factory import make_env
+from rl_zoo.envs.factory import make_env, make_fed_env, make_single_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
@@ -27,9 +33,12 @@ from rl_zoo.saving.importers.sb3_agent import UserHints, playing_notice
 from rl_zoo.saving.importers.zoo3_playing import zoo3_play_setup
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, vetted_settings
+from rl_zoo.workflows.playing.acting import Actor
 
 # The hyperparameters that shape the env. The others, a user's callbacks included, need not be importable to play.
 _ENV_KEYS = ("gamma", "frame_stack", "normalize", "env_wrapper", "vec_env_wrapper", "env_kwargs", "monitor_kwargs")
+# A wrapper may change the values and keep the shape, and then nothing else would show that it is missing.
+_WRAPPERS_NOTICE = "act does not apply the agent's env_wrappers, {}; agent.make_single_env() gives an env that has them"
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Agent:
     # These are for our own workflows. The underscores keep them out of the public API.
     _env_spec: EnvSpec = field(repr=False)
     _saved: SavedAgent = field(repr=False)
+    _notices: set[str] = field(default_factory=lambda: {_WRAPPERS_NOTICE}, repr=False, compare=False)  # Yet to give.
 
     def make_env(self, n_envs: int = 1, seed: int = 0, render_mode: str | None = None) -> VecEnv:
         """Make a vector env that is wrapped as in training, and normalised with this model's frozen statistics."""
@@ -57,6 +67,41 @@ class Agent:
             env.close()
             raise
         return env
+
+    def make_single_env(self, render_mode: str | None = None) -> gym.Env:
+        """Make one Gymnasium env with the agent's `env_wrapper`s, whose observations are those that `act` takes."""
+        if is_batched(self._env_spec):
+            raise InputError(f"{self.env_id} is a batched env, which has no single form")
+        self._notices.discard(_WRAPPERS_NOTICE)
+        env = make_single_env(self._env_spec, render_mode)
+        write_single_envs_state(env, self._saved.statistics)
+        return env
+
+    def act(self, observation: Any, action_mask: Any = None, *, deterministic: bool | None = None) -> Any:
+        """Return the action for one observation, both as the env has them with its `env_wrapper`s on.
+
+        This normalises, stacks frames and keeps a recurrent policy's state. Call `reset` between episodes.
+        """
+        if _WRAPPERS_NOTICE in self._notices and self._env_spec.wrappers:
+            self._notices.discard(_WRAPPERS_NOTICE)
+            warn(_WRAPPERS_NOTICE.format(", ".join(str(wrapper.target) for wrapper in self._env_spec.wrappers)))
+        return self._actor.act(observation, action_mask, self.deterministic if deterministic is None else deterministic)
+
+    def reset(self) -> None:
+        """Start an episode: have `act` forget the frames and the recurrent state of the last one."""
+        self._actor.reset()
+
+    @cached_property
+    def _actor(self) -> Actor:
+        with closing(self.make_env()) as env:
+            return Actor(self.model, self._fed_env_like(env), self._env_spec.uses_masks)
+
+    def _fed_env_like(self, env: VecEnv) -> VecEnv:
+        """The vector wrappers of `env`, which `make_env` has made, around a `FedVecEnv` in place of its backend."""
+        backend = env.unwrapped
+        fed_env = make_fed_env(self._env_spec, backend.observation_space, backend.action_space)
+        write_statistics(fed_env, self._saved.statistics)
+        return fed_env
 
 
 def locate_model(play: PlaySpec) -> Path:
