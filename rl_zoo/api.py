@@ -1,27 +1,33 @@
-"""Trains, tunes, loads and evaluates agents from Python. The commands run the same code.
+"""Trains, tunes, evaluates, films and exports agents from Python. The commands run the same code.
 
 Bad input raises `InputError` before any work starts.
 """
 
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from gymnasium.vector import VectorEnv
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algorithms.registry import register_algorithm
+from rl_zoo.cli import python_calls
+from rl_zoo.cli.python_calls import speaking_python
+from rl_zoo.cli.request import expand_seeds
 from rl_zoo.config.resolve import resolve_play, split_off_options
-from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec, TuneSpec
 from rl_zoo.envs.batched.given import registered
 from rl_zoo.envs.batched.interface import is_vector_env
-from rl_zoo.envs.creators import Creator, name_of_creator
+from rl_zoo.envs.creators import Creator
 from rl_zoo.errors import InputError, TrainingError, needing_extra
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.checking import checker
 from rl_zoo.workflows.experiments import dispatch
+from rl_zoo.workflows.experiments.running import run_jobs
 from rl_zoo.workflows.playing import loading, sessions
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.training import run
@@ -39,13 +45,15 @@ __all__ = [
     "evaluate",
     "export",
     "load_agent",
+    "record_video",
     "register_algorithm",
     "train",
+    "train_many",
     "tune",
 ]
 
-_ARGUMENT_ORIGIN = Origin(Source.ARGUMENT, "argument")
 _Env = str | Creator
+_Callback = BaseCallback | Callable[..., object]
 _AgentSource = Run | str | os.PathLike[str] | None
 # These choose or load an agent, so they come too late for one that is loaded.
 _OPTIONS_FOR_LOADING = {
@@ -54,6 +62,7 @@ _OPTIONS_FOR_LOADING = {
 }
 
 
+@speaking_python
 def train(
     algo: str | None = None,
     env: _Env | VectorEnv | VecEnv | None = None,
@@ -61,7 +70,8 @@ def train(
     n_timesteps: float | None = None,
     hyperparams: Mapping[str, object] | None = None,
     env_kwargs: Mapping[str, object] | None = None,
-    **options: object,
+    callback: _Callback | Sequence[_Callback] | None = None,
+    **options: Any,
 ) -> Run:
     """Train one run of the algorithm `algo` on `env`, and return it once it has finished.
 
@@ -70,6 +80,9 @@ def train(
     `hyperparams` replace those of the env's entry, and `env_kwargs` are merged into the entry's. `options` are the
     long flags of `rl_zoo train` with underscores, such as `seed` or `log_folder`. An option that is None keeps its
     default.
+
+    `callback` is what SB3's `learn` takes: a callback, a function of `(locals, globals)`, or a list of them. It
+    replaces the entry's.
 
     `env` may also be a Gymnasium `VectorEnv` or an SB3 `VecEnv`. It is left open, and the run is not evaluated.
     """
@@ -81,13 +94,51 @@ def train(
         with registered(env) as env_id:
             hyperparams = {"n_envs": env.num_envs, **(hyperparams or {})}
             options = {**options, "eval_freq": -1}
-            return train(algo, env_id, n_timesteps=n_timesteps, hyperparams=hyperparams, env_kwargs=None, **options)
-    settings = _run_settings({"algo": algo, "env": env, **options}, n_timesteps, hyperparams, env_kwargs)
+            options |= {"n_timesteps": n_timesteps, "hyperparams": hyperparams, "callback": callback}
+            return train(algo, env_id, **options)
+    if "seeds" in options:
+        raise InputError("train makes one run; train_many takes seeds")
+    options = {"algo": algo, "env": env, **options}
+    settings = python_calls.run_settings(options, n_timesteps, hyperparams, env_kwargs, callback)
     run_settings, tune_spec = split_off_options(settings, TuneSpec)
     [job] = dispatch.plan([run_settings], tune_spec)
     return run.train(job.continuing_earlier_run())
 
 
+@speaking_python
+def train_many(
+    algo: str | Sequence[str] | None = None,
+    env: _Env | Sequence[_Env] | None = None,
+    *,
+    seeds: Iterable[int] | None = None,
+    n_jobs: int | None = None,
+    n_timesteps: float | None = None,
+    hyperparams: Mapping[str, object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    callback: _Callback | Sequence[_Callback] | None = None,
+    **options: object,
+) -> list[Run]:
+    """Train each algorithm on each env with each seed, `n_jobs` at a time, and return the runs in that order.
+
+    The other arguments are those of `train`. Each run gets its own copy of `callback`. If a run fails, the others go
+    on, and then a `TrainingError` lists the failures.
+    """
+    if seeds is not None and options.get("seed") is not None:
+        raise InputError("give seed or seeds, not both")
+    options = {**options, "n_jobs": n_jobs, "seeds": list(seeds) if isinstance(seeds, Iterable) else seeds}
+    settings_per_job = []
+    for each_algo, each_env in product(_as_list(algo), _as_list(env)):
+        for chosen in expand_seeds(python_calls.option_settings({"algo": each_algo, "env": each_env, **options})):
+            # A callback has counters of its own, which one run must not inherit from another.
+            entry = python_calls.run_settings({}, n_timesteps, hyperparams, env_kwargs, copy.deepcopy(callback))
+            settings, tune_spec = split_off_options([*chosen, *entry], TuneSpec)
+            settings_per_job.append(settings)
+    if not settings_per_job:
+        raise InputError("expected at least one algorithm and one env")
+    return run_jobs(dispatch.plan(settings_per_job, tune_spec), tune_spec.n_jobs, launch=None)
+
+
+@speaking_python
 def tune(
     algo: str | None = None,
     env: _Env | Sequence[_Env] | None = None,
@@ -104,16 +155,13 @@ def tune(
     """
     from rl_zoo.workflows.tuning import study  # Only tuning should wait for Optuna to be imported.
 
-    envs = None
-    if isinstance(env, list | tuple):
-        envs = [_env_name(each_env) for each_env in env]
-    elif env is not None:
-        envs = [_env_name(env)]
-    settings = _run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
+    envs = None if env is None else [python_calls.env_name(each_env) for each_env in _as_list(env)]
+    settings = python_calls.run_settings({"algo": algo, "envs": envs, **options}, n_timesteps, hyperparams, env_kwargs)
     run_settings, tune_spec = split_off_options(settings, TuneSpec)
     return study.tune(run_settings, tune_spec)
 
 
+@speaking_python
 def check_env(
     env: _Env,
     *,
@@ -125,9 +173,12 @@ def check_env(
 
     `options` are the long flags of `rl_zoo check_env` with underscores, such as `steps`.
     """
-    return checker.check_env(_run_settings({"env": env, "seed": 0, **options}, None, hyperparams, env_kwargs))
+    return checker.check_env(
+        python_calls.run_settings({"env": env, "seed": 0, **options}, None, hyperparams, env_kwargs)
+    )
 
 
+@speaking_python
 def load_agent(
     source: _AgentSource = None, *, hyperparams: Mapping[str, object] | None = None, **options: object
 ) -> Agent:
@@ -137,10 +188,11 @@ def load_agent(
     its env, which is how to give back a wrapper that could not be saved, such as a lambda.
     """
     path = source.path if isinstance(source, Run) else source
-    spec = resolve_play(_option_settings({"path": path, **options}))
-    return loading.load_agent(spec, _settings_under(("hp",), hyperparams))
+    spec = resolve_play(python_calls.option_settings({"path": path, **options}))
+    return loading.load_agent(spec, python_calls.settings_under(("hp",), hyperparams))
 
 
+@speaking_python
 def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
     """Score an `Agent`, or anything that `load_agent` takes, over whole episodes.
 
@@ -149,6 +201,19 @@ def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
     return sessions.evaluate(*_agent_and_spec(agent, {"verbose": 0, **options}))
 
 
+@speaking_python
+def record_video(agent: Agent | _AgentSource = None, *, episodes: int | None = None, **options: Any) -> Path:
+    """Film an `Agent`, or anything that `load_agent` takes, and return the path of the mp4.
+
+    `options` are the long flags of `rl_zoo record_video` with underscores, such as `n_timesteps` or `gif`.
+    """
+    from rl_zoo.workflows.playing import frames, recording  # moviepy is slow to import.
+
+    frames.prepare_to_render()
+    return recording.record_video(*_agent_and_spec(agent, {"video_episodes": episodes, **options}))
+
+
+@speaking_python
 def export(agent: Agent | _AgentSource = None, output: str | os.PathLike[str] | None = None, **options: Any) -> Path:
     """Write an `Agent`, or anything that `load_agent` takes, as an ONNX file, and return the file's path.
 
@@ -164,7 +229,7 @@ def export(agent: Agent | _AgentSource = None, output: str | os.PathLike[str] | 
 
 def _agent_and_spec(agent: Agent | _AgentSource, options: Mapping[str, Any]) -> tuple[Agent, PlaySpec]:
     """Return `agent`, loaded if it is not yet, and how `options` say to play it."""
-    spec = resolve_play(_option_settings({**options, "hyperparams": None}))
+    spec = resolve_play(python_calls.option_settings({**options, "hyperparams": None}))
     if not isinstance(agent, Agent):
         return load_agent(agent, **options), spec
     too_late = sorted(options.keys() & _OPTIONS_FOR_LOADING)
@@ -173,35 +238,5 @@ def _agent_and_spec(agent: Agent | _AgentSource, options: Mapping[str, Any]) -> 
     return agent, spec
 
 
-def _run_settings(
-    options: Mapping[str, object],
-    n_timesteps: float | None,
-    hyperparams: Mapping[str, object] | None,
-    env_kwargs: Mapping[str, object] | None,
-) -> list[Setting]:
-    """Return the settings of a run. As with the flags, `env_kwargs` and `n_timesteps` win over `hyperparams`."""
-    settings = _option_settings(options)
-    settings += _settings_under(("hp",), hyperparams)
-    settings += _settings_under(("hp", "env_kwargs"), env_kwargs)
-    if n_timesteps is not None:
-        settings.append(Setting(("hp", "n_timesteps"), n_timesteps, _ARGUMENT_ORIGIN))
-    return settings
-
-
-def _option_settings(options: Mapping[str, object]) -> list[Setting]:
-    """Return a setting for each option that is not None."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if "env" in given:
-        given["env"] = _env_name(given["env"])
-    return [Setting((name,), value, _ARGUMENT_ORIGIN) for name, value in given.items()]
-
-
-def _env_name(env: object) -> str:
-    return env if isinstance(env, str) else name_of_creator(env)
-
-
-def _settings_under(parent: KeyPath, values: Mapping[str, object] | None) -> list[Setting]:
-    """Return a setting below the path `parent` for each of `values`. Here None is a value like any other."""
-    if not values:
-        return []
-    return [Setting((*parent, key), value, _ARGUMENT_ORIGIN) for key, value in values.items()]
+def _as_list(one_or_more: Any) -> list[Any]:
+    return list(one_or_more) if isinstance(one_or_more, list | tuple) else [one_or_more]

@@ -18,20 +18,33 @@ ShowProgress = Callable[[int, str], None]
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
 _SPEED_WINDOW_SECONDS = 300
 
+_reword: Callable[[str], str] = str
+
+
+@contextmanager
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Pass every message and warning of the block through `reword`, in all threads."""
+    global _reword
+    before, _reword = _reword, reword
+    try:
+        yield
+    finally:
+        _reword = before
+
 
 def make_printer(verbose: int) -> Printer:
     """Return a function that prints a message at once, or that does nothing if `verbose` is 0."""
 
     def print_message(text: str) -> None:
         if verbose:
-            print(text, flush=True)
+            print(_reword(text), flush=True)
 
     return print_message
 
 
 def warn(text: str) -> None:
     """Print a warning to stderr, however quiet the command is."""
-    print(f"warning: {text}", file=sys.stderr, flush=True)
+    print(f"warning: {_reword(text)}", file=sys.stderr, flush=True)
 
 
 @cache
@@ -50,6 +63,11 @@ def has_display() -> bool:
 def on_terminal() -> bool:
     """Tell whether both stdout and stderr go to a terminal, rather than to a file or a pipe."""
     return sys.stdout.isatty() and sys.stderr.isatty()
+
+
+def can_show_bar() -> bool:
+    """Tell whether output can be redrawn in place: on a terminal, or in a notebook."""
+    return on_terminal() or Console().is_jupyter
 
 
 @contextmanager
@@ -75,11 +93,26 @@ def progress_bar(total: int, enabled: bool, done: int = 0) -> Iterator[ShowProgr
         redirect_stdout=sys.stdout.isatty(),
         speed_estimate_period=_SPEED_WINDOW_SECONDS,
     )
-    with bar:
-        task = bar.add_task("", total=total, completed=min(done, total))
+    task = bar.add_task("", total=total, completed=min(done, total))
+    with _showing(bar) as redraw:
 
         def show_progress(steps: int, status: str) -> None:
             # An on-policy run may go a little past its budget.
-            bar.update(task, completed=min(steps, total), description=status, refresh=True)
+            bar.update(task, completed=min(steps, total), description=status)
+            redraw()
 
         yield show_progress
+
+
+@contextmanager
+def _showing(bar: Progress) -> Iterator[Callable[[], None]]:
+    """Show `bar`, and yield the function that draws it again."""
+    if not bar.console.is_jupyter:
+        with bar:
+            yield bar.refresh
+        return
+    # In a notebook, rich would need ipywidgets, and a front end that has their JavaScript.
+    from IPython.display import display
+
+    output = display(bar.make_tasks_table(bar.tasks), display_id=True)
+    yield lambda: output.update(bar.make_tasks_table(bar.tasks))

@@ -10,9 +10,11 @@ from rl_zoo.cli.exits import command
 def record_video(argv: Sequence[str]) -> None:
     spec = parse_agent(RECORD_VIDEO, argv)
     # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
-    from rl_zoo.workflows.playing import recording
+    from rl_zoo.workflows.playing import frames, recording
+    from rl_zoo.workflows.playing.loading import load_agent
 
-    recording.record_video(spec)
+    frames.prepare_to_render()
+    recording.record_video(load_agent(spec), spec)
 
 
 if __name__ == "__main__":

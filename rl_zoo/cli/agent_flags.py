@@ -81,6 +81,12 @@ _PLAYING = [
 
 _RECORDING = [
     _VIDEO_LENGTH,
+    Flag(
+        "--episodes",
+        "Record this many whole episodes of each model, in place of a number of steps.",
+        path=("video_episodes",),
+        since=(0, 2),
+    ),
     Flag("-o --output-folder", "The folder for the videos.", metavar="DIR", default_text="`RUN/videos`"),
     Flag("-g --gif", "Write a gif as well as the mp4.", kind="switch"),
     _NO_RENDER_IGNORED,

@@ -55,7 +55,7 @@ def make_request(flag_settings: list[Setting], overrides: Sequence[str], multiru
 
     jobs = []
     for experiment_name, settings in _expand_sweeps(flag_settings, run_overrides, multirun):
-        jobs += [_Job(experiment_name, seeded) for seeded in _expand_seeds(settings)]
+        jobs += [_Job(experiment_name, seeded) for seeded in expand_seeds(settings)]
 
     settings_of_runs = []
     tuning_specs = []
@@ -96,7 +96,7 @@ def _expand_sweeps(flag_settings: list[Setting], overrides: Sequence[str], multi
             yield _Job(composed.experiment_name, [*composed.experiment, *swept_settings, *command_line])
 
 
-def _expand_seeds(settings: list[Setting]) -> list[list[Setting]]:
+def expand_seeds(settings: list[Setting]) -> list[list[Setting]]:
     """Return a copy of `settings` for each of its `seeds`. If both `seed` and `seeds` are set, the later one holds."""
     seed_settings = [setting for setting in settings if setting.path in (_SEED, _SEEDS)]
     paths_from_flags = {setting.path for setting in seed_settings if setting.origin.source is Source.FLAG}

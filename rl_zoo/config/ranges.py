@@ -114,6 +114,7 @@ RANGES = {
     "exp_id": _MINUS_ONE_OR_MORE,
     "steps": _COUNT,
     "episodes": _COUNT,
+    "video_episodes": _COUNT,
     # Tuning.
     "n_jobs": _COUNT,
     "n_trials": _NON_NEGATIVE,

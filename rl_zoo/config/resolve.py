@@ -147,6 +147,8 @@ def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
     model_requests = [spec.load_best, spec.load_last_checkpoint, spec.load_checkpoint is not None]
     if model_requests.count(True) > 1:
         raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
+    if spec.video_episodes is not None and any(setting.path == ("n_timesteps",) for setting in settings):
+        raise InputError("give the length of a video as --episodes or as -n, not both")
     if spec.seed < 0:
         return replace(spec, seed=_random_seed())
     return spec

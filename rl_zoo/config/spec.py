@@ -220,6 +220,7 @@ class PlaySpec:
     # Recording.
     output_folder: str | None = None
     gif: bool = False
+    video_episodes: int | None = None  # In place of `n_timesteps`.
 
     # Exporting.
     output: str | None = None

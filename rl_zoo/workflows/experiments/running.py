@@ -14,15 +14,15 @@ from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
 from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.run import train
+from rl_zoo.workflows.training.run import Run, train
 
-# The folder of a job's run, or why it failed.
-_Outcome = Path | str
+# A job's run, or why it failed.
+_Outcome = Run | str
 # Checking a job builds its envs and its model, so many of them take a while.
 _MAX_SILENT_CHECKS = 20
 
 
-def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
+def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> list[Run]:
     """Train `jobs` with `launch`, or else here and `n_jobs` at a time. If any failed, raise an error at the end."""
     distinct_specs = dict.fromkeys(replace(job.resolved.spec, seed=0) for job in jobs)
     if len(distinct_specs) > _MAX_SILENT_CHECKS:
@@ -32,12 +32,13 @@ def run_jobs(jobs: Sequence[Job], n_jobs: int, launch: Launch | None) -> None:
 
     outcomes = _run_on_cluster(jobs, launch) if launch else _run_here(jobs, min(n_jobs, len(jobs)))
 
-    folders = [outcome for outcome in outcomes if isinstance(outcome, Path)]
-    if folders:
+    runs = [outcome for outcome in outcomes if isinstance(outcome, Run)]
+    if runs:
         from rl_zoo.workflows.reporting.summary import summary  # Its statistics would cost each run 30 MB.
 
-        make_printer(jobs[0].resolved.spec.verbose)(summary(folders))
+        make_printer(jobs[0].resolved.spec.verbose)(summary([run.path for run in runs]))
     _raise_failures(jobs, outcomes)
+    return runs
 
 
 def _run_on_cluster(jobs: Sequence[Job], launch: Launch) -> list[_Outcome]:
@@ -68,10 +69,10 @@ def _run_here(jobs: Sequence[Job], n_jobs: int) -> list[_Outcome]:
             print_line(f"{counter} {job.title}")
             outcome = _attempt(job, trainer, quiet=is_parallel)
             outcomes[index] = outcome
-            if not isinstance(outcome, Path):
+            if not isinstance(outcome, Run):
                 warn(f"{counter} failed: {outcome}")
             elif is_parallel:
-                print_line(f"{counter} finished: {outcome}")
+                print_line(f"{counter} finished: {outcome.path}")
 
     try:
         run_side_by_side(work, n_jobs)
@@ -92,7 +93,7 @@ def _attempt(job: Job, trainer: Trainer, quiet: bool = False) -> _Outcome:
         resolved = job.continuing_earlier_run()
         if quiet:
             resolved = replace(resolved, spec=replace(resolved.spec, verbose=0, progress=False))
-        return trainer(resolved, RunHooks()).path
+        return trainer(resolved, RunHooks())
     except Exception as error:
         return describe(error)
 
@@ -100,7 +101,7 @@ def _attempt(job: Job, trainer: Trainer, quiet: bool = False) -> _Outcome:
 def _raise_failures(jobs: Sequence[Job], outcomes: Sequence[_Outcome]) -> None:
     failures = []
     for job, outcome in zip(jobs, outcomes, strict=True):
-        if not isinstance(outcome, Path):
+        if not isinstance(outcome, Run):
             failures.append(f"  {job.title}: {outcome}")
     if failures:
         error = TrainingError(f"{len(failures)} of {len(jobs)} runs failed")

@@ -1,6 +1,6 @@
 """Carries out `record_video`, which films one agent, and `record_training`, which films all models of a run."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -16,7 +16,7 @@ from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
-from rl_zoo.workflows.playing.scoring import play
+from rl_zoo.workflows.playing.scoring import Episode, play
 from rl_zoo.workflows.playing.sessions import is_deterministic, play_session
 from rl_zoo.workflows.playing.video import VideoEncoder, video_file
 
@@ -49,19 +49,17 @@ class _VideoFiles(ExitStack):
             encoder.add(frame)
 
 
-def record_video(spec: PlaySpec) -> None:
-    """Load the agent that `spec` names, and save a video of it in its run's folder or in `--output-folder`."""
-    echo = make_printer(spec.verbose)
-    frames.prepare_to_render()
-    agent = load_agent(spec)
+def record_video(agent: Agent, spec: PlaySpec) -> Path:
+    """Save a video of `agent` in its run's folder or in `--output-folder`, and return the path of the mp4."""
     folder = _output_folder(agent._saved.folder, spec)
     paths = _with_gif_if_asked(folder / _video_name(agent, spec), spec)
     record(agent, spec, paths)
-    echo(_saved_message(paths))
+    make_printer(spec.verbose)(_saved_message(paths))
+    return paths[0]
 
 
 def record(agent: Agent, spec: PlaySpec, paths: Sequence[Path]) -> None:
-    """Film a loaded agent for `spec.n_timesteps` steps, into each of `paths`."""
+    """Film a loaded agent for as long as `spec` says, into each of `paths`."""
     with _VideoFiles(paths) as videos, closing(_film(agent, spec)) as steps:
         for step in steps:
             videos.add(step.frame, step.fps)
@@ -108,15 +106,30 @@ def _record_with_captions(agent: Agent, spec: PlaySpec, path: Path, joined_video
 
 
 def _film(agent: Agent, spec: PlaySpec) -> Generator[_FilmedStep, None, None]:
-    """Play `spec.n_timesteps` steps, and yield a frame after each. Closing the generator closes the env."""
+    """Play for as long as `spec` says, and yield a frame after each step. Closing the generator closes the env."""
     _check_recordable(agent._env_spec)
     with play_session(agent, spec, spec.n_envs, render_mode="rgb_array") as env:
         fps = frames.frames_per_second(env, agent._env_spec)
         steps = play(agent.model, env, is_deterministic(agent, spec))
-        for _ in islice(steps, spec.n_timesteps):
+        for _ in _filmed_steps(steps, spec):
             frame = frames.render_frame(env)
             score = float(np.mean(env.get_attr("running_score")))
             yield _FilmedStep(frame, fps, score)
+
+
+def _filmed_steps(steps: Iterator[list[Episode]], spec: PlaySpec) -> Iterator[list[Episode]]:
+    if spec.video_episodes is None:
+        yield from islice(steps, spec.n_timesteps)
+        return
+    n_episodes = 0
+    for index, finished_episodes in enumerate(steps):
+        n_episodes += len(finished_episodes)
+        is_over = n_episodes >= spec.video_episodes
+        # After its last step, the env shows the start of one episode more. That is left out, unless it is all there is.
+        if not is_over or index == 0:
+            yield finished_episodes
+        if is_over:
+            return
 
 
 def _check_recordable(env_spec: EnvSpec) -> None:
@@ -149,7 +162,8 @@ def _video_name(agent: Agent, spec: PlaySpec) -> str:
     else:
         kind = "final-model"
     algo, env_id = agent._saved.trained_as
-    return folder_name(f"{kind}-{algo}-{env_id}-step-0-to-step-{spec.n_timesteps}.mp4")
+    length = f"episodes-{spec.video_episodes}" if spec.video_episodes else f"step-0-to-step-{spec.n_timesteps}"
+    return folder_name(f"{kind}-{algo}-{env_id}-{length}.mp4")
 
 
 def _title(agent: Agent) -> str:

@@ -17,7 +17,7 @@ from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.console import make_printer, on_terminal, progress_bar
+from rl_zoo.console import can_show_bar, make_printer, progress_bar
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.episodes import log_episodes, unseen_metrics
 from rl_zoo.envs.stalls import reporting_stalls
@@ -64,7 +64,7 @@ def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
         record = RunRecord.read(folder.record)
         if record.has_finished(spec.hp.n_timesteps):
             advice = "" if spec.name else "; a larger -n extends it"
-            print(f"{folder.path} has finished already, at {record.timesteps:,} steps{advice}", flush=True)
+            make_printer(verbose=1)(f"{folder.path} has finished already, at {record.timesteps:,} steps{advice}")
             return _outcome(spec, folder, record)
 
     check_devices(spec)
@@ -166,15 +166,15 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
 
 
 def _shows_bar(spec: RunSpec) -> bool:
-    return spec.progress or (spec.verbose > 0 and on_terminal())
+    return spec.progress or (spec.verbose > 0 and can_show_bar())
 
 
 def _shows_tables(spec: RunSpec) -> bool:
-    """SB3's tables would scroll the progress bar away, so on a terminal they have to be asked for."""
+    """SB3's tables would scroll the progress bar away, so beside it they have to be asked for."""
     if spec.verbose == 0:
         return False
     was_asked_for = spec.verbose > 1 or spec.log_interval > 0
-    return was_asked_for or not on_terminal()
+    return was_asked_for or not can_show_bar()
 
 
 def _upload(spec: RunSpec, folder: RunFolder) -> None:
