@@ -13,8 +13,8 @@ from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 
-# `_typeshed` exists only for type checkers.
-NEED_NO_DISTRIBUTION = {"rl_zoo", "_typeshed", *sys.stdlib_module_names}
+# `_typeshed` exists only for type checkers, and IPython is imported only in a kernel that it runs.
+NEED_NO_DISTRIBUTION = {"rl_zoo", "_typeshed", "IPython", *sys.stdlib_module_names}
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,8 @@ import json
 import re
 import runpy
 import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,12 +16,14 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc
 
 # The commands that a page takes to have been run already.
 PREREQUISITES = {
+    "deploying.md": ["train --env CartPole-v1"],
     "playing.md": ["train --env Alien-v5 --save-freq 24"],
     "sharing.md": ["train --env CartPole-v1", "push_to_hub --env CartPole-v1 -orga sb3"],
 }
 # For each page that has a YAML block, a command that reads it from mine.yaml.
 YAML_COMMANDS = {
     "experiments.md": "train experiment=mine.yaml n_jobs=1 seeds=[1]",
+    "own-env.md": "train --algo maskable_ppo --env examples/courier.py:Courier -conf mine.yaml",
     "settings.md": "train --env Pendulum-v1 -conf mine.yaml",
     "tuning.md": "tune --env CartPole-v1 --search-space mine.yaml",
 }
@@ -27,8 +31,10 @@ SHORT_EPISODES = "--env-kwargs max_episode_steps:20"
 # The flags that are appended to a command to make it quick.
 QUICK_FLAGS = {
     "benchmark": "-n 5",
+    "check_env": "-n 100",
     "enjoy": "-n 5",
     "evaluate": "--episodes 2 --n-envs 2",
+    "export": "-n 20",
     "push_to_hub": "-n 3 --episodes 1",
     "record_training": "-n 3",
     "record_video": "-n 3",
@@ -60,16 +66,26 @@ def commands_of(page):
 def made_quick(command):
     """The words of `command`, followed by the flags and overrides that shrink its work."""
     name, *arguments = shlex.split(command)
-    arguments += QUICK_FLAGS.get(name, "").split()
+    if not (name.startswith("record") and "--episodes" in arguments):
+        arguments += QUICK_FLAGS.get(name, "").split()
     if name in ("train", "tune"):
         # A command with `-n` may extend an earlier run, so its budget has to be the larger one.
-        budget = 48 if " -n " in command else 24
+        budget = 24 * (1 + (" -n " in command) + ("--resume" in command))
         arguments += [f"hp.n_timesteps={budget}", "hp.n_envs=3"]
         if "sac" not in command:
             arguments.append("hp.n_steps=4")
         if "slurm" in command:
             arguments.append("--print-config")
     return [name, *arguments]
+
+
+@pytest.fixture
+def examples(monkeypatch):
+    """A copy of examples/ in the working directory, as a reader has in the checkout."""
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield Path(shutil.copytree(ROOT / "examples", "examples"))
+    for name in [name for name in sys.modules if name.startswith(("examples", "courier"))]:
+        del sys.modules[name]
 
 
 PAGES_WITH_COMMANDS = [page for page in PAGES if commands_of(page)]
@@ -82,7 +98,7 @@ def test_each_yaml_block_has_a_command_that_reads_it(page):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_COMMANDS)
-def test_the_commands_of_a_page_run_to_their_end(page, zoo, hub):
+def test_the_commands_of_a_page_run_to_their_end(page, zoo, hub, examples, capsys):
     commands = [*PREREQUISITES.get(page, []), *commands_of(page)]
     if page in YAML_COMMANDS:
         Path("mine.yaml").write_text(code_blocks(page, "yaml")[0], encoding="utf-8")
@@ -91,9 +107,13 @@ def test_the_commands_of_a_page_run_to_their_end(page, zoo, hub):
         zoo(*made_quick(command))
     statuses = {json.loads(record.read_bytes())["status"] for record in Path("logs").rglob("run.json")}
     assert statuses == {"finished"}
+    if page == "own-env.md":
+        runpy.run_module("examples.courier_deployed")
+        assert capsys.readouterr().out.startswith("Route [0, ")
+        assert code_blocks(page, "yaml") == [text_of(examples / "courier.yml")]
 
 
-def test_the_python_examples_run():
+def test_the_python_examples_run(examples):
     for page in PAGES:
         for example in code_blocks(page, "python"):
             Path("example.py").write_text(example, encoding="utf-8")

@@ -1,26 +1,22 @@
 """Rewords a message for a caller of `rl_zoo.api`, who has keyword arguments where a command has flags."""
 
 import re
-from dataclasses import fields
 
-from rl_zoo.config.spec import CheckSpec, PlaySpec, RunSpec, TuneSpec
+from rl_zoo.cli.agent_flags import EVALUATE, EXPORT, RECORD_VIDEO
+from rl_zoo.cli.train_flags import TRAIN, TUNE
 
-_OPTIONS = {field.name: field.type for spec in (RunSpec, TuneSpec, PlaySpec, CheckSpec) for field in fields(spec)}
-_OTHER_KEYWORDS = {"hyperparams", "seeds"}
-_KEYWORD_FOR_SHORT_FLAG = {
-    "-n": "n_timesteps",
-    "-i": "trained_agent",
-    "-f": "folder",
-    "-tb": "tensorboard_log",
-    "-conf": "conf_file",
-    "-params": "hyperparams",
+# Where two commands share a short flag, the later one's meaning holds, since its messages are the ones that use it.
+_FLAGS = {
+    spelling: flag
+    for command in (TRAIN, TUNE, EXPORT, RECORD_VIDEO, EVALUATE)
+    for flag in command.flags
+    for spelling in flag.spellings
 }
-_TAKE_PAIRS = ("hyperparams", "env_kwargs", "eval_env_kwargs")
 # A word after a flag is its value if no sentence would have it: a choice, a number, a path, a pair or an env's id.
-_VALUE = r"auto|best|cpu|cuda|dummy|fast|maskable_ppo|native|sb3|subproc|sync|workers|\d+|\S*[\w>][:/]\S*\w|\S+-v\d+"
+_VALUE = r"auto|best|cpu|cuda|dummy|fast|maskable_ppo|native|sb3|subproc|sync|workers|\d+|\S*[:/]\S*\w|\S+-v\d+"
 _FLAG = re.compile(
     rf"""
-    (?P<command> `[^`]*` | \S+ \  -m \  rl_zoo .* )  # A whole command is for a shell, and stays as it is.
+    (?P<command> `[^`]*` | -m \  rl_zoo .* )  # A whole command is for a shell, and stays as it is.
     | (?<![\w/.-]) (?P<flag> --?[a-z][a-z-]* ) (?![\w/]) (?: \  (?P<value> {_VALUE} ) (?![\w-]) )?
     """,
     re.VERBOSE,
@@ -35,19 +31,20 @@ def in_python_words(text: str) -> str:
 def _as_argument(match: re.Match[str]) -> str:
     if match["command"]:
         return match[0]
-    flag, value = match["flag"], match["value"]
-    keyword = _KEYWORD_FOR_SHORT_FLAG.get(flag, flag.removeprefix("--").replace("-", "_"))
-    if keyword not in _OPTIONS and keyword not in _OTHER_KEYWORDS:
+    flag = _FLAGS.get(match["flag"])
+    value = match["value"]
+    if flag is None:
         return match[0]
-    if value is not None and keyword in _TAKE_PAIRS:
+    if flag.kind == "switch":
+        keyword = flag.path[-1] if flag.path else flag.key
+        return match[0].replace(match["flag"], f"{keyword}={flag.switch_value}", 1)
+    if value is None:
+        is_label = match.string[match.end() :].startswith(":")
+        return flag.key if is_label else f"`{flag.key}`"
+    if flag.kind == "pairs":
         key, _, item = value.partition(":")
-        return f'{keyword}={{"{key}": {_literal(item)}}}'
-    if value is not None:
-        return f"{keyword}={_literal(value)}"
-    if _OPTIONS.get(keyword) is bool:
-        return f"{keyword}=True"
-    is_label = match.string[match.end() :].startswith(":")
-    return keyword if is_label else f"`{keyword}`"
+        return f'{flag.key}={{"{key}": {_literal(item)}}}'
+    return f"{flag.key}={_literal(value)}"
 
 
 def _literal(value: str) -> str:
