@@ -49,6 +49,7 @@ TEST_GROUPS = [
     [
         "tests/parity/test_ppo.py",
         "tests/parity/test_a2c.py",
+        "tests/parity/test_maskable_ppo.py",
         "tests/algorithms/on_policy/test_devices.py",
         "tests/algorithms/on_policy/test_whole_runs_on_graphs.py",
         "tests/algorithms/on_policy/test_batched_envs.py",

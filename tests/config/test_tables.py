@@ -24,7 +24,8 @@ from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import InputError
 from rl_zoo.workflows.training.planning import InstalledCatalog
 
-ALGORITHMS = ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo"]
+PEER_ALGORITHMS = ["a2c", "ars", "crossq", "ddpg", "dqn", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo"]
+ALGORITHMS = [*PEER_ALGORITHMS, "maskable_ppo"]
 PEER_TABLES = Path(importlib.util.find_spec("rl_zoo3").origin).parent / "hyperparams"
 GOAL_BASED = r"Fetch|Panda|parking"
 
@@ -80,7 +81,7 @@ def our_specs(algo):
     return specs
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", PEER_ALGORITHMS)
 def test_rl_zoos_entries_resolve_to_the_numbers_written(algo):
     path = PEER_TABLES / f"{algo}.yml"
     for name, entry in yaml.safe_load(path.read_text()).items():
