@@ -13,6 +13,7 @@ import onnx
 import onnxscript  # noqa: F401  torch imports it only once the work has started.
 import torch
 
+from rl_zoo.compute.distribution_checks import no_distribution_checks
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer
 from rl_zoo.errors import InputError, TrainingError, blame, describe
@@ -86,7 +87,8 @@ def _trace(graph: AgentGraph, example: Example) -> onnx.ModelProto:
     batches = [torch.from_numpy(np.stack([example.inputs[name]] * 2)) for name in graph.input_names]
     batch_axis = {0: torch.export.Dim("batch")}
     try:
-        with _quiet_tracing():
+        # The checks of a distribution branch on its values, as a graph cannot.
+        with _quiet_tracing(), no_distribution_checks(), torch.no_grad():
             program = torch.onnx.export(
                 graph.eval(),
                 (batches,),
@@ -110,17 +112,14 @@ def _trace(graph: AgentGraph, example: Example) -> onnx.ModelProto:
 
 @contextmanager
 def _quiet_tracing() -> Iterator[None]:
-    """Silence torch's remarks, and the checks of its distributions, which branch on values as a graph cannot."""
-    did_validate = torch.distributions.Distribution._validate_args
-    torch.distributions.Distribution.set_default_validate_args(False)
+    """Silence torch's remarks on its own workings."""
     disabled_level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(disabled_level)
-        torch.distributions.Distribution.set_default_validate_args(did_validate)
 
 
 def _signature(values: Sequence[onnx.ValueInfoProto]) -> str:
