@@ -10,6 +10,8 @@ from rl_zoo.errors import hint
 
 # These commands of RL Zoo still answer, but `--help` does not list them.
 _ZOO3_COMMANDS = ("all_plots", "plot_from_file")
+# A package has the name `runs`, and Python has a `list` of its own.
+_OTHER_PLACES = {"runs": ("list_runs", "runs"), "list": ("list", "list_offerings")}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -29,10 +31,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run_command(name: str, argv: Sequence[str]) -> None:
-    """Call the function `name` of the module `name`. Only `runs` lives elsewhere, since a package has its name."""
-    module_name = "list_runs" if name == "runs" else name
-    module = importlib.import_module(f"rl_zoo.{module_name}")
-    entry_point = getattr(module, name)
+    """Call the function `name` of the module `name`, unless `_OTHER_PLACES` has it."""
+    module_name, function_name = _OTHER_PLACES.get(name, (name, name))
+    entry_point = getattr(importlib.import_module(f"rl_zoo.{module_name}"), function_name)
     entry_point(argv)
 
 

@@ -18,20 +18,24 @@ from rl_zoo.algorithms.registry import register_algorithm
 from rl_zoo.cli import python_calls
 from rl_zoo.cli.python_calls import speaking_python
 from rl_zoo.cli.request import expand_seeds
-from rl_zoo.config.resolve import resolve_play, split_off_options
-from rl_zoo.config.spec import PlaySpec, TuneSpec
+from rl_zoo.config.resolve import resolve_options, resolve_play, split_off_options
+from rl_zoo.config.spec import ListSpec, PlaySpec, ReportSpec, TuneSpec
+from rl_zoo.console import warn
 from rl_zoo.envs.batched.given import registered
 from rl_zoo.envs.batched.interface import is_vector_env
 from rl_zoo.envs.creators import Creator
 from rl_zoo.errors import InputError, TrainingError, needing_extra
+from rl_zoo.runs.listing import list_runs
+from rl_zoo.runs.run import Run, run_of
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.checking import checker
 from rl_zoo.workflows.experiments import dispatch
 from rl_zoo.workflows.experiments.running import run_jobs
+from rl_zoo.workflows.managing.columns import sorted_by
+from rl_zoo.workflows.managing.details import open_run
 from rl_zoo.workflows.playing import loading, sessions
 from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.training import run
-from rl_zoo.workflows.training.run import Run
 from rl_zoo.workflows.tuning.outcome import Study
 
 __all__ = [
@@ -45,8 +49,11 @@ __all__ = [
     "evaluate",
     "export",
     "load_agent",
+    "load_run",
     "record_video",
     "register_algorithm",
+    "report",
+    "runs",
     "train",
     "train_many",
     "tune",
@@ -54,7 +61,8 @@ __all__ = [
 
 _Env = str | Creator
 _Callback = BaseCallback | Callable[..., object]
-_AgentSource = Run | str | os.PathLike[str] | None
+_Folder = Run | str | os.PathLike[str]
+_AgentSource = _Folder | None
 # These choose or load an agent, so they come too late for one that is loaded.
 _OPTIONS_FOR_LOADING = {
     *("path", "algo", "env", "folder", "exp_id", "load_best", "load_checkpoint", "load_last_checkpoint"),
@@ -187,8 +195,7 @@ def load_agent(
     `options` are the flags that choose an agent, such as `load_best`. `hyperparams` replace the saved ones that shape
     its env, which is how to give back a wrapper that could not be saved, such as a lambda.
     """
-    path = source.path if isinstance(source, Run) else source
-    spec = resolve_play(python_calls.option_settings({"path": path, **options}))
+    spec = resolve_play(python_calls.option_settings({"path": source, **options}))
     return loading.load_agent(spec, python_calls.settings_under(("hp",), hyperparams))
 
 
@@ -198,6 +205,8 @@ def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
 
     `options` are the long flags of `rl_zoo evaluate` with underscores, such as `episodes` or `seed`.
     """
+    if options.get("all_checkpoints"):
+        raise InputError("evaluate scores one model; call it with each load_checkpoint")
     return sessions.evaluate(*_agent_and_spec(agent, {"verbose": 0, **options}))
 
 
@@ -225,6 +234,42 @@ def export(agent: Agent | _AgentSource = None, output: str | os.PathLike[str] | 
     if not isinstance(agent, Agent):
         options = {**options, "device": "cpu"}
     return exporter.export(*_agent_and_spec(agent, {"output": output, **options}))
+
+
+@speaking_python
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Read the run in the folder `path`. It may be RL Zoo's, and it may still be training."""
+    return run_of(open_run(Path(path)))
+
+
+@speaking_python
+def runs(folder: str | os.PathLike[str] | None = None, **filters: object) -> list[Run]:
+    """Read the runs under `folder`, which is `logs` by default. One that cannot be read is left out with a warning.
+
+    `filters` are the flags of `rl_zoo runs`: `algo`, `env`, `status`, `name`, `tag`, and `sort` and `reverse`.
+    """
+    spec = resolve_options(ListSpec, python_calls.option_settings({"folder": folder, **filters}))
+    found = []
+    for summary in sorted_by(list_runs(spec), spec.sort, spec.reverse):
+        try:
+            found.append(load_run(summary["path"]))
+        except InputError as error:
+            warn(f"leaving out {summary['path']}: {error}")
+    return found
+
+
+@speaking_python
+def report(folders: _Folder | Sequence[_Folder] | None = None, **options: object) -> Path:
+    """Compare the runs under one or more folders, and return the path of the HTML page.
+
+    `options` are `algos`, `envs`, `tags`, and the other long flags of `rl_zoo report` with underscores.
+    """
+    from rl_zoo.workflows.reporting import writing  # matplotlib is slow to import.
+
+    paths = None if folders is None else [os.fspath(folder) for folder in _as_list(folders)]
+    return writing.write_report(
+        resolve_options(ReportSpec, python_calls.option_settings({"folders": paths, **options}))
+    )
 
 
 def _agent_and_spec(agent: Agent | _AgentSource, options: Mapping[str, Any]) -> tuple[Agent, PlaySpec]:

@@ -4,10 +4,15 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, lru_cache
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from rl_zoo.repeating import repeating
 
 Printer = Callable[[str], None]
 """A function that prints a message, or that drops it if the user asked for quiet."""
@@ -17,8 +22,20 @@ ShowProgress = Callable[[int, str], None]
 
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
 _SPEED_WINDOW_SECONDS = 300
+_SECONDS_BETWEEN_REDRAWS = 2
 
 _reword: Callable[[str], str] = str
+_listener: ContextVar[Printer] = ContextVar("listener", default=lambda text: None)
+
+
+@contextmanager
+def listening(listener: Printer) -> Iterator[None]:
+    """Give `listener` every message and warning of the block, even those that are not printed."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager
@@ -36,6 +53,7 @@ def make_printer(verbose: int) -> Printer:
     """Return a function that prints a message at once, or that does nothing if `verbose` is 0."""
 
     def print_message(text: str) -> None:
+        _listener.get()(text)
         if verbose:
             print(_reword(text), flush=True)
 
@@ -44,6 +62,7 @@ def make_printer(verbose: int) -> Printer:
 
 def warn(text: str) -> None:
     """Print a warning to stderr, however quiet the command is."""
+    _listener.get()(f"warning: {text}")
     print(f"warning: {_reword(text)}", file=sys.stderr, flush=True)
 
 
@@ -116,3 +135,27 @@ def _showing(bar: Progress) -> Iterator[Callable[[], None]]:
 
     output = display(bar.make_tasks_table(bar.tasks), display_id=True)
     yield lambda: output.update(bar.make_tasks_table(bar.tasks))
+
+
+@contextmanager
+def live_text(present_text: Callable[[], str], seconds_between_prints: float, prints_at_once: bool) -> Iterator[None]:
+    """Keep a text current while the block lasts. Where it cannot be redrawn, print it now and then, if it is new."""
+    if on_terminal():
+        with Live(
+            get_renderable=lambda: Text(present_text(), no_wrap=True, overflow="ellipsis"),
+            refresh_per_second=1 / _SECONDS_BETWEEN_REDRAWS,
+        ):
+            yield
+    elif Console().is_jupyter:
+        from IPython.display import Pretty, display
+
+        output = display(Pretty(present_text()), display_id=True)
+        with repeating(lambda: output.update(Pretty(present_text())), _SECONDS_BETWEEN_REDRAWS, "live text"):
+            yield
+        output.update(Pretty(present_text()))
+    else:
+        print_if_new = lru_cache(maxsize=1)(lambda text: print(text, end="\n\n", flush=True))
+        if prints_at_once:
+            print_if_new(present_text())
+        with repeating(lambda: print_if_new(present_text()), seconds_between_prints, "live text"):
+            yield

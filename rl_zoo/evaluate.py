@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from rl_zoo.cli.agent_flags import EVALUATE, JSON_SCORES, resolve_agent
 from rl_zoo.cli.exits import command
 from rl_zoo.cli.parsing import parse_command_line
-from rl_zoo.config.spec import PlaySpec
 
 if TYPE_CHECKING:
     from rl_zoo.runs.scores import Scores
@@ -21,26 +20,33 @@ if TYPE_CHECKING:
 def evaluate(argv: Sequence[str]) -> None:
     command_line = parse_command_line(EVALUATE, argv)
     spec = resolve_agent(command_line)
-    if JSON_SCORES not in command_line.flags:
-        print(f"Result: {_score(spec)}")
-        return
-    # Nothing but the JSON may reach stdout, not even what an env or a library prints.
-    with redirect_stdout(sys.stderr):
-        scores = _score(spec)
+    wants_json = JSON_SCORES in command_line.flags
+    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
+    from rl_zoo.workflows.playing import loading, sessions
+
+    if wants_json:
+        # Nothing but the JSON may reach stdout, not even what an env or a library prints.
+        with redirect_stdout(sys.stderr):
+            if spec.all_checkpoints:
+                rows = sessions.evaluate_checkpoints(spec)
+                data: object = [{"timesteps": steps} | _as_json(scores) for steps, scores in rows]
+            else:
+                data = _as_json(sessions.evaluate(loading.load_agent(spec), spec))
+        print(json.dumps(data))
+    elif spec.all_checkpoints:
+        for steps, scores in sessions.evaluate_checkpoints(spec):
+            print(f"Step {steps:>11,}: {scores}", flush=True)
+    else:
+        print(f"Result: {sessions.evaluate(loading.load_agent(spec), spec)}")
+
+
+def _as_json(scores: "Scores") -> dict[str, object]:
     summary = {"mean_reward": scores.mean_reward, "std_reward": scores.std_reward, "episodes": scores.episodes}
     # JSON has no NaN.
     metrics = {
         key: [value if math.isfinite(value) else None for value in values] for key, values in scores.metrics.items()
     }
-    print(json.dumps(summary | asdict(scores) | {"metrics": metrics}))
-
-
-def _score(spec: PlaySpec) -> "Scores":
-    # Imported after parsing, so that `--help` and a mistyped flag do not wait for torch.
-    from rl_zoo.workflows.playing import loading, sessions
-
-    agent = loading.load_agent(spec)
-    return sessions.evaluate(agent, spec)
+    return summary | asdict(scores) | {"metrics": metrics}
 
 
 if __name__ == "__main__":

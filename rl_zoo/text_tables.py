@@ -1,11 +1,14 @@
-"""Writes tables as CSV and Markdown. A user's text is escaped, so that it is never taken for a formula or markup."""
+"""Writes tables as CSV, Markdown and plain text. A user's text is escaped, so that it is never taken for markup."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+
+from rich.cells import cell_len
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKDOWN_SYNTAX = re.compile(
     r"""
       [\\`*\[\]|~$]
@@ -14,6 +17,25 @@ _MARKDOWN_SYNTAX = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def aligned_table(rows: Sequence[Sequence[str]], number_columns: Collection[int] = (), indent: int = 0) -> str:
+    """Lay out `rows` in columns for a terminal, with text to the left and numbers to the right."""
+    rows = [[printable(" ".join(cell.splitlines())) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]  # A Chinese character takes two.
+    lines = []
+    for row in rows:
+        cells = []
+        for index, cell in enumerate(row):
+            padding = " " * (widths[index] - cell_len(cell))
+            cells.append(padding + cell if index in number_columns else cell + padding)
+        lines.append((" " * indent + "  ".join(cells)).rstrip())
+    return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """Write out the control characters of `text`, which a terminal would obey."""
+    return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 import rl_zoo
-from rl_zoo.cli import agent_flags, report_flags, train_flags
+from rl_zoo.cli import agent_flags, report_flags, runs_flags, train_flags
 from rl_zoo.cli.flags import DEBUG, Command, Flag
 from rl_zoo.cli.summaries import SUMMARIES
 from rl_zoo.config.arguments import REQUIRED, Parameter, Signature
@@ -63,8 +63,10 @@ KEYS_OUTSIDE_THE_SPECS = """\
 | Key | Meaning |
 |---|---|
 | `hp` | The hyperparameters, as in `hp.learning_rate=1e-4` |
-| `seeds` | A list of seeds, with one run for each, as with `--seeds`. Not for `api.train` |
+| `seeds` | A list of seeds, with one run for each, as with `--seeds`. In Python, only for `api.train_many` |
 | `resume` | A run folder to continue, or `true` for the latest run, as with `--resume` |
+| `like` | A run folder to repeat, as with `--like` |
+| `tags`, `note` | A list of tags and a text, as with `--tags` and `--note` |
 | `experiment` | As an override only: the name of one of our experiment files, or the path of your own |
 | `sweep` | In an experiment file only: for each key, the list of values to sweep over |
 | `hydra/launcher`, `hydra.launcher.*` | As overrides only: a launcher such as [Slurm's](experiments.md#slurm), \
@@ -107,9 +109,9 @@ def page_text() -> str:
 def all_commands() -> list[Command]:
     """Return the commands in the order of `rl_zoo --help`."""
     by_name: dict[str, Command] = {}
-    for module in (train_flags, agent_flags, report_flags):
+    for module in (train_flags, agent_flags, report_flags, runs_flags):
         by_name |= {value.name: value for value in vars(module).values() if isinstance(value, Command)}
-    return [by_name[name] for name in SUMMARIES]
+    return [command for name in SUMMARIES for command in by_name.values() if command.name.split()[0] == name]
 
 
 def command_overview(commands: Sequence[Command]) -> str:

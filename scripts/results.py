@@ -22,10 +22,10 @@ from matplotlib.figure import Figure
 from rl_zoo import api
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.reading import read_run
 from rl_zoo.text_tables import markdown_table
 from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.curves import training_curve
-from rl_zoo.workflows.reporting.reading import read_run
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 EPISODES = 300

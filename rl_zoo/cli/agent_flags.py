@@ -116,7 +116,21 @@ ENJOY = _agent_command(
         Flag("-P --progress", "Show a progress bar.", kind="switch"),
     ],
 )
-EVALUATE = _agent_command("evaluate", "scoring", [_EPISODES, _METRICS, JSON_SCORES])
+EVALUATE = _agent_command(
+    "evaluate",
+    "scoring",
+    [
+        _EPISODES,
+        _METRICS,
+        Flag(
+            "--all-checkpoints",
+            "Score each of the run's checkpoints, all from one seed. With `--json`, print a list.",
+            kind="switch",
+            since=(0, 2),
+        ),
+        JSON_SCORES,
+    ],
+)
 RECORD_VIDEO = _agent_command("record_video", "recording", _RECORDING)
 RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
 EXPORT = _agent_command(

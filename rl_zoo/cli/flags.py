@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Final, Literal
 
-from rl_zoo.cli.summaries import SUMMARIES
+from rl_zoo.cli.summaries import SUBCOMMAND_SUMMARIES, SUMMARIES
 from rl_zoo.config.literals import literal_or_string
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
 from rl_zoo.errors import InputError, blame
@@ -95,7 +95,7 @@ class Command:
 
     @property
     def summary(self) -> str:
-        return SUMMARIES[self.name]
+        return (SUMMARIES | SUBCOMMAND_SUMMARIES)[self.name]
 
     @property
     def flags(self) -> list[Flag]:

@@ -72,6 +72,18 @@ def parse_options(command: Command, spec_class: type[Options], argv: Sequence[st
     return resolve_options(spec_class, parse_only_flags(command, argv))
 
 
+def parse_words_and_options(
+    command: Command, spec_class: type[Options], argv: Sequence[str], n_words: int, or_more: bool = False
+) -> tuple[list[str], Options]:
+    """Do as `parse_options` for a command that also takes `n_words` words, such as run folders. Return those too."""
+    end_of_flags = argv.index("--") if "--" in argv else len(argv)  # So that a note may start with a dash.
+    command_line = parse_command_line(command, argv[:end_of_flags])
+    words = [*command_line.positionals, *argv[end_of_flags + 1 :]]
+    if len(words) < n_words or (len(words) > n_words and not or_more):
+        raise InputError(f"expected: rl_zoo {command.name} {command.usage}")
+    return words, resolve_options(spec_class, command_line.settings)
+
+
 def _separate_overrides(flag: Flag, value: FlagValue) -> tuple[FlagValue, list[str]]:
     """Return the flag's own value, and the overrides after it that argparse took for more values of the flag."""
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 """Does for a call of `rl_zoo.api` what parsing and `exits.py` do for a command: arguments in, and errors out."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -59,6 +60,7 @@ def run_settings(
 def option_settings(options: Mapping[str, object]) -> list[Setting]:
     """Return a setting for each option that is not None."""
     given = {name: value for name, value in options.items() if value is not None}
+    given |= {name: os.fspath(value) for name, value in given.items() if isinstance(value, os.PathLike)}
     if "env" in given:
         given["env"] = env_name(given["env"])
     return [Setting((name,), value, _ORIGIN) for name, value in given.items()]

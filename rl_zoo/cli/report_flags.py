@@ -1,9 +1,10 @@
-"""The command lines of the commands that read run folders: `runs`, `report` and `plot_train`."""
+"""The command lines of the commands that compare runs: `report`, `dashboard` and `plot_train`."""
+
+from dataclasses import replace
 
 from rl_zoo.cli.flags import NO_SETTING, Command, Flag
-from rl_zoo.config.spec import ListSpec, ReportSpec
-
-_NAME = Flag("--name", "Include only the runs that were trained with this `--name`.", metavar="NAME")
+from rl_zoo.cli.runs_flags import FOLDER, NAME, TAG
+from rl_zoo.config.spec import DashboardSpec, ReportSpec
 
 _CHOOSING_RUNS = [
     Flag(
@@ -27,29 +28,10 @@ _CHOOSING_RUNS = [
         kind="list",
         metavar="TEXT",
     ),
-    _NAME,
+    NAME,
+    replace(TAG, path=("tags",)),
     Flag("-max --max-timesteps", "Leave out everything that happened after step N of a run."),
 ]
-
-RUNS = Command(
-    name="runs",
-    groups={
-        "listing": [
-            Flag("-f --folder", "The folder in which to look for runs.", metavar="DIR"),
-            Flag("--algo", "Include only the runs of this algorithm.", metavar="NAME"),
-            Flag("--env", "Include only the runs on this env.", metavar="ID"),
-            Flag(
-                "--status",
-                "Include only the runs with this status: `running`, `finished`, `interrupted` (by a signal), `failed` "
-                "(with an error), `died` (its process is gone) or `unknown`.",
-                metavar="KIND",
-            ),
-            _NAME,
-            Flag("--json", "Instead of a table, print a JSON list of each run's `run.json` and path.", kind="switch"),
-        ]
-    },
-    specs=[ListSpec],
-)
 
 REPORT = Command(
     name="report",
@@ -80,6 +62,28 @@ REPORT = Command(
         ],
     },
     specs=[ReportSpec],
+)
+
+DASHBOARD = Command(
+    name="dashboard",
+    groups={
+        "serving": [
+            FOLDER,
+            Flag("--port", "The port to listen on. 0 takes any that is free."),
+            Flag(
+                "--host",
+                "The address to listen on. With any but a loopback address, whoever can reach it can read your runs.",
+                metavar="ADDRESS",
+            ),
+            Flag(
+                "--allow-host",
+                "Further names under which browsers may ask for it, such as that of a proxy.",
+                kind="list",
+                metavar="NAME",
+            ),
+        ]
+    },
+    specs=[DashboardSpec],
 )
 
 PLOT_TRAIN = Command(

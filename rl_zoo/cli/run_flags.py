@@ -53,6 +53,12 @@ _WHAT_TO_TRAIN = [
         metavar="RUN",
     ),
     Flag(
+        "--like",
+        "Train again from scratch, with the settings and the seed of the run in this folder. Other flags win over them.",
+        metavar="RUN",
+        since=(0, 2),
+    ),
+    Flag(
         "-i --trained-agent",
         "Start a new run from the weights and settings of this model file or run folder.",
         metavar="PATH",
@@ -74,6 +80,8 @@ _MANY_RUNS = [
         "A name for the experiment. Repeating a command that has a name skips its finished runs and resumes the rest.",
         metavar="NAME",
     ),
+    Flag("--tags", "Words by which to find the run later.", kind="list", metavar="TAG", since=(0, 2)),
+    Flag("--note", "What you want to remember about the run.", metavar="TEXT", since=(0, 2)),
     Flag("--n-jobs", "The number of runs that train at the same time, each in a process of its own."),
 ]
 

@@ -185,6 +185,9 @@ def _to_mapping(value: object, type_arguments: Sequence[Annotation]) -> FrozenMa
 
 def _to_sequence(value: object, base: type, type_arguments: Sequence[Annotation]) -> tuple[object, ...]:
     items = _parse_if_literal(value)
+    is_list_of_names = tuple(type_arguments) in ((str,), (str, Ellipsis))
+    if is_list_of_names and isinstance(items, str) and not items.lstrip().startswith(("[", "(")):
+        items = (items,)  # As in `tags=baseline`.
     if not isinstance(items, tuple):  # A frozen list is a tuple too.
         raise _WrongTypeError
 

@@ -71,6 +71,17 @@ def without_unset(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if value not in (None, [], {})}
 
 
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return `settings` with the keys of inner mappings as dotted keys, such as `policy_kwargs.net_arch`."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
 def table_text(entries: Mapping[str, Mapping[str, object]]) -> str:
     """Write a hyperparameter file with one line for each key. `entries` maps env ids to exported entries."""
     lines = []

@@ -125,6 +125,8 @@ RANGES = {
     "confirm_seeds": _NON_NEGATIVE,
     "timeout": _POSITIVE,
     # Reports.
+    "kept_checkpoints": _NON_NEGATIVE,
+    "port": Range(0, 65535),
     "max_timesteps": _COUNT,
     "episode_window": _COUNT,
     "fontsize": _COUNT,

@@ -18,6 +18,7 @@ from rl_zoo.config.spec import AUTO_POLICY, Hyperparams, PlaySpec, RunSpec
 from rl_zoo.config.tables import Entry, built_in_table, choose_entry, is_module
 from rl_zoo.config.values import EMPTY, Component, FrozenMap
 from rl_zoo.errors import InputError, nearest
+from rl_zoo.source.files import SourceFile
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -64,6 +65,13 @@ class ResolvedRun:
     """The folder of the earlier run that this one continues, if any."""
     requested: Mapping[str, object] = EMPTY
     """What `run.json` is to keep under this key, so that a named job can recognise its run later."""
+    like: Path | None = None
+    """The folder of the run that this one repeats, if any."""
+    # These two are kept out of the spec, which goes into every model file and so to whoever gets the agent.
+    tags: tuple[str, ...] = ()
+    note: str | None = None
+    script: SourceFile | None = None
+    """What the run uses of the script or notebook that has planned it."""
 
     @property
     def automatic(self) -> list[str]:

@@ -211,6 +211,7 @@ class PlaySpec:
     num_threads: int = -1
     verbose: int = 1
     episodes: int = 10
+    all_checkpoints: bool = False
     n_timesteps: int = 1000
     no_render: bool = False
     norm_reward: bool = False
@@ -275,14 +276,35 @@ class CheckSpec:
 
 @dataclass(frozen=True)
 class ListSpec:
-    """Which runs the command `runs` lists, and in which format."""
+    """Which runs the command `runs` deals with, and how. Each of its forms reads only some of the fields."""
 
     folder: str = RunSpec.log_folder
-    algo: str | None = None
-    env: str | None = None
+    algo: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
     status: Literal["running", "finished", "interrupted", "failed", "died", "unknown"] | None = None
     name: str | None = None
+    tag: tuple[str, ...] = ()
+
+    # Listing.
+    sort: str | None = None
+    reverse: bool = False
+    watch: bool = False
     json: bool = False
+
+    # Tagging and pruning.
+    remove: bool = False
+    kept_checkpoints: int = 1
+    yes: bool = False
+
+
+@dataclass(frozen=True)
+class DashboardSpec:
+    """Which folder the dashboard shows, and to whom."""
+
+    folder: str = RunSpec.log_folder
+    port: int = 8650
+    host: str = "127.0.0.1"
+    allow_host: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -294,6 +316,7 @@ class ReportSpec:
     algos: tuple[str, ...] = ()
     envs: tuple[str, ...] = ()
     name: str | None = None
+    tags: tuple[str, ...] = ()
     min_timesteps: int | None = None
     max_timesteps: int | None = None
     median: bool = False

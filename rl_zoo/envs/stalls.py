@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from types import FrameType
 
 from rl_zoo.console import warn
-from rl_zoo.runs.repeating import repeating
+from rl_zoo.repeating import repeating
 
 _SECONDS_BETWEEN_LOOKS = 10.0
 # A call has stalled after this many looks. A suspended process takes none, so a pause is no stall.

@@ -1,5 +1,6 @@
 """Writes files and claims folders in such a way that neither a crash nor a rival process breaks anything."""
 
+import errno
 import io
 import os
 import uuid
@@ -44,6 +45,22 @@ def write_text(path: Path, text: str) -> None:
     """Write `text` atomically, as UTF-8."""
     with atomic_write(path) as file:
         file.write(text.encode("utf-8", errors="backslashreplace"))
+
+
+def append_text(path: Path, text: str) -> None:
+    """Add all of `text` to a file, or none of it."""
+    content = text.encode("utf-8", errors="backslashreplace")
+    with writing(path), path.open("ab", buffering=0) as file:
+        n_written = file.write(content)
+        if n_written < len(content):
+            file.truncate(file.tell() - n_written)
+            raise OSError(errno.ENOSPC, "no room for another row")
+
+
+def read_whole_lines(path: Path) -> bytes:
+    """Return a file that grows by appending, without a last line that is still being written or was cut short."""
+    content = path.read_bytes()
+    return content[: content.rfind(b"\n") + 1]
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from rl_zoo.errors import InputError, nearest
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.run_names import parse_run_name
-from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM
+from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM, StudyFolder
 
 PUBLISHED_FOLDER = "rl-trained-agents"  # The log folder of the agents that RL Zoo has published.
 REPLACED_MARK = ".replaced-"  # `load_from_hub --force` adds this, and the time, to the name of a run that it replaces.
@@ -52,6 +52,45 @@ def find_runs(root: Path) -> list[RunFolder]:
             runs.append(run)
             subfolders.clear()
     return sorted(runs, key=_natural_order)
+
+
+def is_run(path: Path) -> bool:
+    """Whether `path` is the folder of a run, ours or RL Zoo's."""
+    for _, subfolders, files in os.walk(path):
+        return _as_run(path.absolute(), subfolders, files) is not None or RunFolder.at(path).config.is_file()
+    return False
+
+
+def find_studies(root: Path) -> list[StudyFolder]:
+    """Find the folders of studies at any depth under `root`, which may be one itself."""
+    studies = []
+    for path, subfolders, files in os.walk(root):
+        if Path(path).absolute().parent.name == STUDIES and {"trials.csv", "trials", "lock"} & {*files, *subfolders}:
+            studies.append(StudyFolder(Path(path), runs=Path(path)))
+            subfolders.clear()
+        elif "run.json" in files:
+            subfolders.clear()
+        else:
+            subfolders[:] = [name for name in subfolders if name == STUDIES or _may_hold_runs(name)]
+    return sorted(studies, key=lambda study: study.path)
+
+
+def matching_names(query: str, names: set[str]) -> set[str]:
+    """Find the names that `query` stands for, ignoring case, by the strictest rule that finds any.
+
+    So `MountainCar` finds MountainCar-v0, and finds MountainCarContinuous-v0 only if that is not there.
+    """
+    query = folder_name(query).lower()
+    exactly = re.escape(query)
+    patterns = [exactly, rf"{exactly}-v\d+"]
+    if "-v" not in query:
+        patterns.append(rf".*{exactly}.*-v\d+")  # RL Baselines3 Zoo takes any part of an id.
+        patterns.append(rf".*-{exactly}")  # The class of `module:Class`.
+    for pattern in patterns:
+        matches = {name for name in names if re.fullmatch(pattern, folder_name(name).lower())}
+        if matches:
+            return matches
+    return set()
 
 
 def _as_run(path: Path, subfolders: Sequence[str], files: Sequence[str]) -> RunFolder | None:

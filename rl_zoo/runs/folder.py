@@ -4,6 +4,7 @@
         ENV.zip  best_model.zip  rl_model_STEPS_steps.zip     the final model, the best one, and checkpoints
         evaluations.npz  K.monitor.csv                        the scores of evaluations, and of training episodes
         ENV/config.yml  ENV/args.yml  ENV/vecnormalize.pkl    the settings, and the normaliser's statistics
+        progress.csv  log.txt  source/                        ours alone: scalars, messages, and the user's code
         run.json  resume/lock  resume/state_STEPS.zip         ours alone: the record, and what resuming needs
 
 A clone of a Hub repo is read as a run folder too. Its names are in `repo.py`.
@@ -25,6 +26,9 @@ from rl_zoo.runs import repo
 from rl_zoo.runs.files import claim_folder, write_text, writing
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.run_names import parse_run_name
+
+AGENT_MEMBER = "rl_zoo/agent.json"
+"""The member of a model's zip that only our own files have."""
 
 _CHECKPOINT_NAME = re.compile(r"rl_model_(?P<steps>\d+)_steps\.zip")
 _STATE_NAME = re.compile(r"state_(?P<steps>\d+)\.zip")
@@ -136,12 +140,34 @@ class RunFolder:
         return self.path / "evaluations.npz"
 
     @property
+    def progress(self) -> Path:
+        return self.path / "progress.csv"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def source(self) -> Path:
+        """The folder with copies of the user's own modules."""
+        return self.path / "source"
+
+    @property
+    def command(self) -> Path:
+        """The file with the command line that started the run."""
+        return self._settings_folder / "command.txt"
+
+    @property
     def replay_buffer(self) -> Path:
         return self.path / "replay_buffer.pkl"
 
     @property
     def lock(self) -> Path:
         return self._resume_folder / "lock"
+
+    @property
+    def record_lock(self) -> Path:
+        return self._resume_folder / "record_lock"
 
     @property
     def _settings_folder(self) -> Path:
@@ -187,9 +213,8 @@ class RunFolder:
         hyperparams, flags = zoo3_files(exported)
         write_text(self.config, yaml.safe_dump(hyperparams, allow_unicode=True))
         write_text(self.flags, yaml.safe_dump(flags, allow_unicode=True))
-        command_file = self._settings_folder / "command.txt"
-        if not command_file.exists():  # A resumed run keeps the command that started it.
-            write_text(command_file, command + "\n")
+        if not self.command.exists():  # A resumed run keeps the command that started it.
+            write_text(self.command, command + "\n")
 
     def _says_it_is_running(self) -> bool:
         try:

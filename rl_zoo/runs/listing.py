@@ -1,45 +1,38 @@
-"""The `runs` command, which lists the runs under a folder. To stay quick, it reads nothing but each `run.json`."""
+"""Sums up the runs under a folder. To stay quick with thousands, it reads little more than each `run.json`."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rl_zoo.config.spec import ListSpec
 from rl_zoo.errors import InputError, describe
-from rl_zoo.runs.finding import find_runs
-from rl_zoo.runs.folder import RunFolder, folder_name
-from rl_zoo.runs.lock import has_died
+from rl_zoo.runs.finding import find_runs, matching_names
+from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.lock import status_of
 from rl_zoo.runs.record import RunRecord, read_stored_record
+from rl_zoo.runs.scores import read_evaluations
 
-_FILTERS = ("algo", "env", "status", "name")
-_COLUMNS = ("Run", "Status", "Steps", "Done", "Steps/s", "Best score", "Seed", "Name")
-_TEXT_COLUMNS = ("Run", "Status", "Name")
-
-
-def status_of(run: RunFolder, record: RunRecord | None) -> str:
-    """Return the status to show for `run`. `record` is None for a folder without a `run.json`, such as RL Zoo's.
-
-    A killed process leaves `running` in its record, which is shown as `died`.
-    """
-    if record is None:
-        return "finished" if run.final_model.is_file() else "unknown"
-    if record.status == "running" and has_died(run, record):
-        return "died"
-    return record.status
+Summary: TypeAlias = dict[str, Any]
+"""What `runs --json` prints for a run: its `run.json` as stored, with its real `status`, its `path`, the `score` of its
+latest evaluation, its `size` in bytes, and `seconds_left`."""
 
 
-def list_runs(options: ListSpec) -> list[dict[str, Any]]:
+def list_runs(options: ListSpec) -> list[Summary]:
     """Summarise each run under `options.folder` that passes the filters of `options`."""
+    return filtered([summarise(run) for run in find_runs(log_folder(options))], options)
+
+
+def log_folder(options: ListSpec) -> Path:
     root = Path(options.folder).expanduser()
     if not root.is_dir():
         raise InputError(f"--folder: there is no folder {root}")
-    summaries = [summarise(run) for run in find_runs(root)]
-    return [summary for summary in summaries if _passes_filters(summary, options)]
+    return root
 
 
-def summarise(run: RunFolder) -> dict[str, Any]:
-    """Return what `runs --json` prints for `run`: its `run.json` as stored, with its real status and its path."""
+def summarise(run: RunFolder) -> Summary:
+    seconds_left = None
     try:
         summary = read_stored_record(run.record)
     except FileNotFoundError:
@@ -50,49 +43,54 @@ def summarise(run: RunFolder) -> dict[str, Any]:
     else:
         # A record with other fields than ours, such as a later release may write, is listed as it is.
         with suppress(OSError, ValueError, TypeError, AttributeError):
-            summary["status"] = status_of(run, RunRecord.from_stored(summary))
-    return summary | {"path": str(run.path)}
+            record = RunRecord.from_stored(summary)
+            summary["status"] = status_of(run, record)
+            if summary["status"] == "running":
+                seconds_left = _seconds_left(record)
+    score = summary["last_mean_reward"] if "last_mean_reward" in summary else _last_score_on_disk(run)
+    return summary | {"path": str(run.path), "score": score, "size": size_of(run.path), "seconds_left": seconds_left}
 
 
-def _passes_filters(summary: Mapping[str, Any], options: ListSpec) -> bool:
-    for key in _FILTERS:
-        wanted = getattr(options, key)
-        # Without a record, an env is known only by its folder's name.
-        if wanted and folder_name(str(summary.get(key))) != folder_name(wanted):
-            return False
-    return True
+def filtered(summaries: Sequence[Summary], options: ListSpec) -> list[Summary]:
+    """Keep the runs that pass the filters of `options`. Names of algorithms and envs match as they do in a report."""
+    kept = [
+        summary
+        for summary in summaries
+        if options.status in (None, summary.get("status"))
+        and options.name in (None, summary.get("name"))
+        and set(options.tag) <= set(summary.get("tags") or ())
+    ]
+    for key, queries in (("algo", options.algo), ("env", options.env)):
+        if queries:
+            names = {str(summary.get(key)) for summary in summaries}
+            wanted = {name for query in queries for name in matching_names(query, names)}
+            kept = [summary for summary in kept if str(summary.get(key)) in wanted]
+    return kept
 
 
-def as_table(summaries: Sequence[Mapping[str, Any]]) -> str:
-    """Lay out the summaries in columns, with text to the left and numbers to the right."""
-    rows = [_COLUMNS, *map(_cells, summaries)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        cells = []
-        for title, cell, width in zip(_COLUMNS, row, widths, strict=True):
-            cells.append(cell.ljust(width) if title in _TEXT_COLUMNS else cell.rjust(width))
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)
+def size_of(path: Path | str) -> int:
+    """The bytes of all files under `path`. Links are not followed, and a file that goes away meanwhile counts as 0."""
+    total = 0
+    with suppress(OSError), os.scandir(path) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                total += size_of(entry.path) if is_folder else entry.stat(follow_symlinks=False).st_size
+    return total
 
 
-def _cells(summary: Mapping[str, Any]) -> tuple[str, ...]:
-    steps = summary.get("timesteps")
-    budget = summary.get("total_timesteps")
-    fraction_done = None
-    if isinstance(steps, int) and budget:
-        fraction_done = min(steps / budget, 1)  # The last rollout may overshoot the budget.
-    return (
-        summary["path"],
-        str(summary.get("status")),
-        _format_number(steps, ","),
-        _format_number(fraction_done, ".0%"),
-        _format_number(summary.get("steps_per_second"), ",.0f"),
-        _format_number(summary.get("best_mean_reward"), ",.2f"),
-        _format_number(summary.get("seed"), ""),
-        str(summary.get("name") or ""),
-    )
+def _seconds_left(record: RunRecord) -> int | None:
+    """At the run's mean speed so far, evaluations included."""
+    if not record.timesteps:
+        return None
+    seconds_per_step = (record.training_seconds + record.evaluation_seconds) / record.timesteps
+    return round(max(record.total_timesteps - record.timesteps, 0) * seconds_per_step)
 
 
-def _format_number(value: object, format_spec: str) -> str:
-    return format(value, format_spec) if isinstance(value, int | float) else "-"
+def _last_score_on_disk(run: RunFolder) -> float | None:
+    """For a run of RL Zoo or of release 0.1."""
+    with suppress(InputError):
+        evaluations = read_evaluations(run.evaluations)
+        if evaluations:
+            return evaluations[max(evaluations)].mean_reward
+    return None

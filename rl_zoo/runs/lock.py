@@ -12,11 +12,11 @@ from functools import partial
 from typing import IO
 
 from rl_zoo.errors import InputError, blame
+from rl_zoo.repeating import repeating
 from rl_zoo.runs.file_locks import LockResult, lock_file
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.heartbeat import Heartbeat
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.runs.repeating import repeating
 
 _SECONDS_BETWEEN_HEARTBEATS = 30.0
 _SILENT_SECONDS = 300
@@ -54,6 +54,18 @@ def is_alive(folder: RunFolder) -> bool:
     if result is LockResult.UNSUPPORTED:
         return _was_heard_from(folder)
     return result is LockResult.BUSY
+
+
+def status_of(run: RunFolder, record: RunRecord | None) -> str:
+    """Return the status to show for `run`. `record` is None for a folder without a `run.json`, such as RL Zoo's.
+
+    A killed process leaves `running` in its record, which is shown as `died`.
+    """
+    if record is None:
+        return "finished" if run.final_model.is_file() else "unknown"
+    if record.status == "running" and has_died(run, record):
+        return "died"
+    return record.status
 
 
 def has_died(folder: RunFolder, record: RunRecord) -> bool:

@@ -19,6 +19,9 @@ from rl_zoo.version import __version__
 
 FORMAT = 1
 
+FIRST_WEIGHTS_KEY = "trained_agent_sha256"
+"""The key of a record's `requested` that has the checksum of the model of `-i`."""
+
 Status = Literal["running", "finished", "interrupted", "failed"]
 
 _LIBRARIES = ("torch", "numpy", "gymnasium", "stable_baselines3", "sb3_contrib", "ale_py", "mujoco", "box2d")
@@ -37,13 +40,17 @@ def _installed_versions() -> dict[str, str]:
     return versions
 
 
-def _git_commit() -> str | None:
-    """Return the commit of the working directory, which is where a user's envs and configs live."""
+def git_state() -> dict[str, Any]:
+    """Return `git_commit` and `git_dirty` of the working directory, which is where a user's envs and configs live."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
-        git = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True, timeout=10)
+        lines = subprocess.run(command, capture_output=True, check=True, timeout=10).stdout.splitlines()
     except (OSError, subprocess.SubprocessError):
-        return None
-    return git.stdout.strip()
+        return {}
+    commit = lines[0].removeprefix(b"# branch.oid ").decode()
+    if commit == "(initial)":
+        return {}
+    return {"git_commit": commit, "git_dirty": any(not line.startswith(b"#") for line in lines)}
 
 
 @dataclass(kw_only=True)
@@ -57,6 +64,9 @@ class RunRecord:
     env: str
     seed: int
     name: str | None = None
+    # Other processes may change these two at any time: see `annotations.py`.
+    tags: list[str] = field(default_factory=list)
+    note: str | None = None
     # The core, env backend, device and thread count that were really used, whatever the settings left open.
     core: str
     vec_env: str = "dummy"
@@ -74,13 +84,20 @@ class RunRecord:
     training_seconds: float = 0.0
     evaluation_seconds: float = 0.0
     best_mean_reward: float | None = None
+    last_mean_reward: float | None = None  # Of the latest evaluation.
+    training_mean_reward: float | None = None  # Of the latest 100 training episodes.
     start_time: str = field(default_factory=now)
     end_time: str | None = None
     error: str | None = None
     host: str = field(default_factory=socket.gethostname)
     pid: int = field(default_factory=os.getpid)
     versions: dict[str, str] = field(default_factory=_installed_versions)
-    git_commit: str | None = field(default_factory=_git_commit)
+    git_commit: str | None = None
+    git_dirty: bool | None = None  # Whether a file that git tracks differed from that commit.
+    # The hash of each of the user's own files: see `source.py`. Release 0.1 recorded none.
+    source: dict[str, str] | None = None
+    # The folder of the run that `--like` named.
+    like: str | None = None
     # The folder of the model that `-i` started from.
     parent_run: str | None = None
     # Where the run was as it wrote this, and that folder's inode, which a move keeps and a copy does not.
@@ -111,7 +128,7 @@ class RunRecord:
     def from_stored(cls, stored: Mapping[str, Any]) -> "RunRecord":
         """Make a record from the JSON data of a file. Keys that this release does not know are dropped."""
         # The defaults of these fields would describe the reader's process, and some are slow to look up.
-        values: dict[str, Any] = {"start_time": "", "host": "", "pid": 0, "versions": {}, "git_commit": None}
+        values: dict[str, Any] = {"start_time": "", "host": "", "pid": 0, "versions": {}}
         values |= {item.name: stored[item.name] for item in fields(cls) if item.name in stored}
         record = cls(**values)
         # Release 0.1 saved `auto` as it was given. What it stands for may have changed since.
@@ -127,9 +144,13 @@ class RunRecord:
         return self.status == "finished" and budget <= self.total_timesteps
 
     def write(self, path: Path) -> None:
-        write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
+        write_stored_record(path, asdict(self))
 
 
 def read_stored_record(path: Path) -> dict[str, Any]:
     """Return the JSON data of a `run.json` as it is, of whatever format."""
     return dict(json.loads(path.read_bytes()))
+
+
+def write_stored_record(path: Path, stored: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")

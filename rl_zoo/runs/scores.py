@@ -1,7 +1,6 @@
 """The scores of whole episodes, and SB3's two kinds of file for them: `evaluations.npz` and `monitor.csv`."""
 
 import csv
-import errno
 import io
 import json
 import math
@@ -16,7 +15,7 @@ import numpy as np
 
 from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.errors import blame
-from rl_zoo.runs.files import atomic_write, write_text, writing
+from rl_zoo.runs.files import append_text, atomic_write, write_text
 
 # The `state_dict` of monitor files before their first episode.
 NO_EPISODES: Mapping[str, Any] = {"bytes": [], "seconds": 0.0}
@@ -56,6 +55,13 @@ class Scores:
     def mean_metric(self, key: str) -> float:
         """The mean of a metric over the episodes that gave it, or NaN if none did."""
         return mean_of_given(self.metrics[key])
+
+    def as_logged(self) -> dict[str, float]:
+        """The means, under the names that SB3 logs an evaluation by."""
+        means = {"eval/mean_reward": self.mean_reward, "eval/mean_ep_length": float(np.mean(self.lengths))}
+        if self.successes:
+            means["eval/success_rate"] = float(np.mean(self.successes))
+        return means | {f"eval/{key}": self.mean_metric(key) for key in self.metrics}
 
     def __str__(self) -> str:
         noun = "episode" if self.episodes == 1 else "episodes"
@@ -195,7 +201,7 @@ class MonitorFiles:
         episode = info["episode"]
         seconds = round(time.time() - self._start_time, 6)
         extras = [episode.get(column, info.get(column)) for column in self._extra_columns]
-        _append(self._paths[env_index], _csv_line([episode["r"], episode["l"], seconds, *extras]))
+        append_text(self._paths[env_index], _csv_line([episode["r"], episode["l"], seconds, *extras]))
 
     def add_batch(self, episodes: EpisodeBatch) -> None:
         """Append episodes of a batched env to its one file. The last of them counts as having ended just now."""
@@ -203,7 +209,7 @@ class MonitorFiles:
         seconds = np.round(np.add(episodes.seconds, time_shift), 6).tolist()
         extras = [episodes.extras[column] for column in self._extra_columns]
         rows = zip(episodes.scores, episodes.lengths, seconds, *extras, episodes.timesteps, strict=True)
-        _append(self._paths[0], _csv_lines(rows))
+        append_text(self._paths[0], _csv_lines(rows))
 
     def _add_success_column(self) -> None:
         """Whether an env reports success shows only as an episode ends. Earlier rows are left without that cell."""
@@ -219,16 +225,6 @@ class MonitorFiles:
 def _columns_of(path: Path) -> list[str]:
     with path.open(encoding="utf-8") as file:
         return next(csv.reader(islice(file, 1, 2)), [])
-
-
-def _append(path: Path, lines: str) -> None:
-    """Add all of `lines` to a file, or none."""
-    content = lines.encode()
-    with writing(path), path.open("ab", buffering=0) as file:
-        n_written = file.write(content)
-        if n_written < len(content):
-            file.truncate(file.tell() - n_written)
-            raise OSError(errno.ENOSPC, "no room for another row")
 
 
 def _whole_lines(path: Path, size: int | None) -> str:

@@ -1,6 +1,8 @@
 """The layout of a study's folder, `LOG_FOLDER/ALGO/studies/NAME`."""
 
+import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +68,21 @@ class StudyFolder:
     def confirmation(self, number: int) -> Path:
         """Return the log folder of a trial's runs on fresh seeds."""
         return self.runs / "confirmations" / str(number)
+
+    def all_runs(self) -> list[RunFolder]:
+        """Find the runs of all trials, in the search and on fresh seeds."""
+        records = [*self.runs.glob("trials/*/*/*/run.json"), *self.runs.glob("confirmations/*/*/*/run.json")]
+        return [RunFolder.at(record.parent) for record in sorted(records)]
+
+    def runs_of_trial(self, number: int) -> list[RunFolder]:
+        return [RunFolder.at(record.parent) for record in sorted(self.trial(number).glob("*/*/run.json"))]
+
+    def best_trial(self) -> int | None:
+        """The number of the trial that `best.yml` has, if there is such a file."""
+        with suppress(OSError):
+            match = re.match(rb"# Trial (\d+)", self.best_hyperparams.read_bytes())
+            return int(match[1]) if match else None
+        return None
 
     def copy_trial_for_zoo3(self, number: int, algo: str, env_id: str) -> None:
         """Copy the scores and the best model of a trial's last run in `env_id` to where RL Zoo would write them.

@@ -14,6 +14,7 @@ from rl_zoo.envs.carried_state import holds_carried_state
 from rl_zoo.envs.normalization import Statistics, read_statistics
 from rl_zoo.errors import TrainingError
 from rl_zoo.runs.files import atomic_write, check_format
+from rl_zoo.runs.folder import AGENT_MEMBER
 from rl_zoo.runs.safe_zip import open_archive
 from rl_zoo.saving.agent_description import AgentDescription, TrainedAs
 
@@ -21,7 +22,6 @@ from rl_zoo.saving.agent_description import AgentDescription, TrainedAs
 # format 1, so that earlier releases can still play it.
 FORMAT = 2
 
-_HEADER_MEMBER = "rl_zoo/agent.json"
 _STATISTICS_MEMBER = "rl_zoo/normalization.npz"  # Only an agent with statistics has it.
 
 
@@ -45,7 +45,7 @@ def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any], sc
     with atomic_write(path) as file:
         model.save(file)
         with zipfile.ZipFile(file, "a") as archive:
-            archive.writestr(_HEADER_MEMBER, json.dumps(header, indent=2))
+            archive.writestr(AGENT_MEMBER, json.dumps(header, indent=2))
             if statistics:
                 with archive.open(_STATISTICS_MEMBER, "w") as member:
                     np.savez(member, **statistics)  # type: ignore[arg-type]  # No key is called allow_pickle.
@@ -54,9 +54,9 @@ def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any], sc
 def read_description(path: Path) -> AgentDescription | None:
     """Read back what `save_agent` added to SB3's zip. Return None for a zip that another tool wrote."""
     with open_archive(path) as archive:
-        if _HEADER_MEMBER not in archive.namelist():
+        if AGENT_MEMBER not in archive.namelist():
             return None
-        header = json.loads(archive.read(_HEADER_MEMBER))
+        header = json.loads(archive.read(AGENT_MEMBER))
         check_format("it", header["format"], FORMAT)
         statistics = _read_statistics_member(archive)
     settings = header["settings"]

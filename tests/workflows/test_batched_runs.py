@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from stopping import broken_run, record_of, with_mishap
 
 from rl_zoo import api
+from rl_zoo.runs.training_episodes import read_training_episodes
 from rl_zoo.saving.saved_agent import SavedAgent
-from rl_zoo.workflows.reporting.training_episodes import read_training_episodes
 
 SMALL = {"n_steps": 12, "batch_size": 24, "n_epochs": 1}
 COUNTERS = SMALL | {"n_envs": 4, "normalize": True, "frame_stack": 2}

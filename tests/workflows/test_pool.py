@@ -12,10 +12,10 @@ import torch
 
 from rl_zoo.cli.train_flags import parse_train
 from rl_zoo.errors import CalledOffError
+from rl_zoo.runs.run import Run
 from rl_zoo.workflows.launching import pool
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.planning import plan_run
-from rl_zoo.workflows.training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 

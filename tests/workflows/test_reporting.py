@@ -20,14 +20,15 @@ from rl_zoo.__main__ import main
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import RunFolder, folder_name
+from rl_zoo.runs.reading import read_run
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.runs.run_data import RunData
 from rl_zoo.runs.scores import Scores, write_evaluations
-from rl_zoo.workflows.reporting import figures
+from rl_zoo.workflows.reporting import charts, figures
 from rl_zoo.workflows.reporting.curves import training_curve
-from rl_zoo.workflows.reporting.grouping import FoundRun, group_runs
-from rl_zoo.workflows.reporting.reading import read_run
+from rl_zoo.workflows.reporting.grouping import FoundRun
+from rl_zoo.workflows.reporting.labels import compare
 from rl_zoo.workflows.reporting.results import compute_results
-from rl_zoo.workflows.reporting.run_data import RunData
 
 PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()
 needs_published_agents = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs RL_ZOO_PUBLISHED_AGENTS")
@@ -219,7 +220,7 @@ def test_first_weights_part_runs_only_where_a_seed_repeats(starts, labels):
         )
         for seed, model in starts
     ]
-    assert [group.label for group in group_runs(map(FoundRun, runs))] == labels
+    assert [group.label for group in compare(map(FoundRun, runs)).groups] == labels
 
 
 def test_an_unreadable_run_is_noted(flawed_runs):
@@ -331,12 +332,14 @@ def test_folders_with_different_labels_are_not_pooled(odd_names):
 
 def test_names_stay_text_on_the_page(page):
     assert {ODD_ENV, f"{ODD_LABEL} a2c"} <= set(page.texts)
-    assert not {"script", "i"} & {tag for tag, _ in page.tags}
+    tags = [tag for tag, _ in page.tags]
+    assert "i" not in tags
+    assert tags.count("script") == 2  # Plotly's and ours.
 
 
 def test_the_page_loads_no_other_file(page):
-    assert "link" not in {tag for tag, _ in page.tags}
-    assert all(source.startswith("data:image/png") for source in page.values_of("img", "src"))
+    assert page.values_of("link", "href") == ["data:,"]
+    assert not any("src" in attributes for _, attributes in page.tags)
 
 
 def test_the_page_links_to_the_runs_videos(odd_names, page):
@@ -359,7 +362,7 @@ def curve_over_time(score):
 
 def draw(curves):
     axes = Figure().subplots()
-    figures.draw_curves(axes, {"a2c": curves}, {"a2c": figures.LineStyle("C0")}, "time", "Reward")
+    figures.draw_chart(axes, charts.Chart("Reward", "Time", [charts.mean_line("a2c", charts.LineStyle("C0"), curves)]))
     return axes
 
 

@@ -9,7 +9,7 @@ has `requested`, with the swept and the automatic options as they were asked for
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +18,13 @@ from rl_zoo.config.export import ExportedSpec, export_option, export_spec, first
 from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.roles import Role, roles_of
 from rl_zoo.config.spec import RunSpec, options_with_role
+from rl_zoo.console import warn
 from rl_zoo.errors import InputError
 from rl_zoo.runs.files import numbered_folders
 from rl_zoo.runs.folder import RunFolder, folder_name
-from rl_zoo.runs.record import RunRecord
-
-_FIRST_WEIGHTS = "trained_agent_sha256"
+from rl_zoo.runs.record import FIRST_WEIGHTS_KEY, RunRecord
+from rl_zoo.runs.source import changed_files, hashes_of, latest_hashes
+from rl_zoo.workflows.training.users_code import source_of
 
 
 class EarlierRuns:
@@ -44,7 +45,7 @@ class EarlierRuns:
         """Return `resolved` with the marks by which its run will be recognised."""
         requested = {name: export_option(request, name) for name in (*self._swept, *resolved.automatic)}
         if request.trained_agent and not resolved.resume:
-            requested[_FIRST_WEIGHTS] = self._checksum(request.trained_agent)
+            requested[FIRST_WEIGHTS_KEY] = self._checksum(request.trained_agent)
         return replace(resolved, requested=requested)
 
     def continuing(self, resolved: ResolvedRun) -> ResolvedRun:
@@ -58,6 +59,7 @@ class EarlierRuns:
             for path, record in runs.items()
             if self._agrees_on("seed", record, resolved, wanted) and self._is_sibling(record, resolved, wanted)
         ]
+        tries = _without_outdated(tries, runs, resolved)
         if tries:
             # An earlier sweep may have left several. Of those that fit equally well, `min` takes the latest.
             path = min(tries, key=lambda path: _count_free_differences(runs[path], wanted))
@@ -106,9 +108,19 @@ class EarlierRuns:
         return self._checksums[model_file]
 
 
+def _without_outdated(tries: list[Path], runs: Mapping[Path, RunRecord], resolved: ResolvedRun) -> list[Path]:
+    """Keep the tries with the present code, or else those that are unfinished, which go on with a warning."""
+    present = hashes_of(source_of(resolved))
+    changes = {path: changed_files(latest_hashes(runs[path]), present) for path in tries}
+    kept = [path for path in tries if not changes[path]] or [path for path in tries if runs[path].status != "finished"]
+    if tries and not kept:
+        warn(f"{', '.join(changes[tries[0]])} has changed since {tries[0]} finished, so that run is trained anew")
+    return kept
+
+
 def _has_same_first_weights(record: RunRecord, resolved: ResolvedRun) -> bool:
-    if _FIRST_WEIGHTS in record.requested:
-        return record.requested[_FIRST_WEIGHTS] == resolved.requested.get(_FIRST_WEIGHTS)
+    if FIRST_WEIGHTS_KEY in record.requested:
+        return record.requested[FIRST_WEIGHTS_KEY] == resolved.requested.get(FIRST_WEIGHTS_KEY)
     # The run began without `-i`, or with release 0.1, which kept only the path.
     return record.settings["trained_agent"] == resolved.spec.trained_agent
 

@@ -1,20 +1,23 @@
 """Trains several jobs, on this machine or on a cluster, and sums them up. One that fails does not stop the rest."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import TrainingError, describe
+from rl_zoo.runs.run import Run
+from rl_zoo.workflows.experiments.job_table import JobTable
 from rl_zoo.workflows.experiments.jobs import Job
 from rl_zoo.workflows.launching.cluster import Launch, saving_before_requeue
 from rl_zoo.workflows.launching.pool import Trainer, run_side_by_side
 from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.run import Run, train
+from rl_zoo.workflows.training.run import train
 
 # A job's run, or why it failed.
 _Outcome = Run | str
@@ -62,20 +65,24 @@ def _run_here(jobs: Sequence[Job], n_jobs: int) -> list[_Outcome]:
     is_parallel = n_jobs > 1
     outcomes: dict[int, _Outcome] = {}
     queue = enumerate(jobs)  # All threads take from this one iterator.
+    table = JobTable([job.title for job in jobs])
 
     def work(trainer: Trainer) -> None:
         for index, job in queue:
             counter = f"[{index + 1}/{len(jobs)}]"
             print_line(f"{counter} {job.title}")
-            outcome = _attempt(job, trainer, quiet=is_parallel)
+            outcome = _attempt(job, trainer, quiet=is_parallel, on_start=partial(table.note_start, index))
             outcomes[index] = outcome
             if not isinstance(outcome, Run):
+                table.note_failure(index)
                 warn(f"{counter} failed: {outcome}")
             elif is_parallel:
+                table.note_start(index, outcome.path)  # One that had finished already has not started.
                 print_line(f"{counter} finished: {outcome.path}")
 
     try:
-        run_side_by_side(work, n_jobs)
+        with table.showing() if is_parallel and spec.verbose else nullcontext():
+            run_side_by_side(work, n_jobs)
     except KeyboardInterrupt as stop:
         if spec.name:
             stop.add_note("The same command continues the experiment")
@@ -87,13 +94,15 @@ def _run_here(jobs: Sequence[Job], n_jobs: int) -> list[_Outcome]:
     return [outcomes[index] for index in range(len(jobs))]
 
 
-def _attempt(job: Job, trainer: Trainer, quiet: bool = False) -> _Outcome:
+def _attempt(
+    job: Job, trainer: Trainer, quiet: bool = False, on_start: Callable[[Path], None] = RunHooks.on_start
+) -> _Outcome:
     """Train `job`. Runs side by side are `quiet`, or their lines would mix."""
     try:
         resolved = job.continuing_earlier_run()
         if quiet:
             resolved = replace(resolved, spec=replace(resolved.spec, verbose=0, progress=False))
-        return trainer(resolved, RunHooks())
+        return trainer(resolved, RunHooks(on_start=on_start))
     except Exception as error:
         return describe(error)
 

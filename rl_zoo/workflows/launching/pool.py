@@ -23,6 +23,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import cloudpickle
@@ -32,11 +33,12 @@ from rl_zoo.config.spec import RunSpec
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.backends.worker_processes import describe_exit
 from rl_zoo.errors import CalledOffError, InputError, Stopped, TrainingError, WriteError, describe
+from rl_zoo.runs.run import Run
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.launching.gpus import is_cuda_broken, take_share_of_gpus
 from rl_zoo.workflows.launching.registrations import with_registrations
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.run import Run, train
+from rl_zoo.workflows.training.run import train
 from rl_zoo.workflows.training.signals import ignore_repeats, raising_signals
 
 # Trains a run as `train` does, though perhaps in another process.
@@ -56,6 +58,10 @@ class _Job(NamedTuple):
     # A `Trainer` and its `ResolvedRun`. By cloudpickle, since they may hold a user's lambdas and classes.
     pickled_run: bytes
     deadline: float
+
+
+class _Start(NamedTuple):
+    folder: Path
 
 
 class _Evaluation(NamedTuple):
@@ -155,7 +161,7 @@ class _Worker:
         self._stop_signal: int | None = None
 
     def train(self, resolved: ResolvedRun, hooks: RunHooks) -> Run:
-        """Train a run in the process, with its share of the cores. `hooks.on_evaluation` is called in this thread."""
+        """Train a run in the process, with its share of the cores. The hooks are called in this thread."""
         resolved = replace(resolved, spec=with_share_of_cores(resolved.spec, self._n_jobs))
         try:
             self._raise_if_stopped()
@@ -196,7 +202,10 @@ class _Worker:
         hook_failure = None
         trainer = with_registrations([resolved.spec], _train_and_free_memory)
         self._pipe.send(_Job(cloudpickle.dumps((trainer, resolved)), hooks.deadline))
-        message: _Evaluation | Run | _Failure = self._pipe.recv()
+        message: _Start | _Evaluation | Run | _Failure = self._pipe.recv()
+        if isinstance(message, _Start):
+            hooks.on_start(message.folder)
+            message = self._pipe.recv()
         while isinstance(message, _Evaluation):
             answer: _Verdict | _Failure
             try:
@@ -206,6 +215,7 @@ class _Worker:
                 answer = _Failure.of(error)
             self._pipe.send(answer)
             message = self._pipe.recv()
+        assert not isinstance(message, _Start)
         return hook_failure or message
 
     def _raise_if_stopped(self) -> None:
@@ -249,7 +259,8 @@ def _serve(pipe: Connection, worker_index: int) -> None:
             try:
                 trainer, resolved = cloudpickle.loads(job.pickled_run)
                 take_share_of_gpus(resolved.spec, worker_index)
-                pipe.send(trainer(resolved, RunHooks(on_evaluation=ask_parent, deadline=job.deadline)))
+                hooks = RunHooks(ask_parent, job.deadline, on_start=lambda folder: pipe.send(_Start(folder)))
+                pipe.send(trainer(resolved, hooks))
             except Stopped as stop:
                 pipe.send(_Failure(stop))
                 return

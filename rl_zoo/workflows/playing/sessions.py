@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer, progress_bar
 from rl_zoo.envs.atari_protocol import describe_protocol
 from rl_zoo.envs.episodes import log_episodes, unseen_metrics
-from rl_zoo.errors import blame
+from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.scores import Scores, format_metric
-from rl_zoo.workflows.playing.loading import Agent
+from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
 from rl_zoo.workflows.playing.scoring import Episode, play, score_episodes, to_scores
 from rl_zoo.workflows.playing.window import Window, choose_rendering
 
@@ -60,6 +62,18 @@ def evaluate(agent: Agent, spec: PlaySpec) -> Scores:
         scores = score_episodes(agent.model, env, spec.episodes, is_deterministic(agent, spec))
         unseen_metrics(env).warn()
         return scores
+
+
+def evaluate_checkpoints(spec: PlaySpec) -> Iterator[tuple[int, Scores]]:
+    """Yield the step and the scores of each checkpoint of the run that `spec` names."""
+    if spec.load_best or spec.load_last_checkpoint or spec.load_checkpoint is not None:
+        raise InputError("--all-checkpoints scores them all, so choose no single model")
+    run = RunFolder.holding(locate_model(spec))
+    if not run.checkpoint_steps():
+        raise InputError(f"{run.path} has no checkpoints; train with --save-freq to get them")
+    for steps in run.checkpoint_steps():
+        one_model = replace(spec, path=str(run.checkpoint(steps)), verbose=0)
+        yield steps, evaluate(load_agent(one_model), one_model)
 
 
 def enjoy(agent: Agent, spec: PlaySpec) -> None:

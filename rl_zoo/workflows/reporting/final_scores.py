@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from rl_zoo.errors import InputError, describe
+from rl_zoo.runs.run_data import RunData
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
-from rl_zoo.workflows.reporting.run_data import RunData
 
 ScoreKey = str
 """What `--key` scores a run by: one of `BUILT_IN_KEYS`, or else a metric in its evaluations."""
@@ -108,11 +108,12 @@ def _check_complete(run: RunData, required_steps: int) -> None:
 
 
 def _mean_of_last_episodes(run: RunData, end: int) -> float:
-    steps = run.episodes.steps
+    episodes = run.read_episodes()
+    steps = episodes.steps
     is_late = (steps > (1 - _LAST_SHARE) * end) & (steps <= end)
     if not is_late.any():
         raise InputError("no training episode ended in its last tenth")
-    return float(run.episodes.reward[is_late].mean())
+    return float(episodes.reward[is_late].mean())
 
 
 def _last_evaluation(run: RunData, key: ScoreKey, max_timesteps: int | None) -> float:

@@ -1,14 +1,13 @@
-"""Groups the runs that differ only in their seed, and gives each group a label that tells it from the others."""
+"""Groups the runs that differ only in their seed."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import NamedTuple
 
-from rl_zoo.workflows.reporting.run_data import RunData
-
-_MAX_LABEL_LENGTH = 90
+from rl_zoo.runs.run_data import RunData
+from rl_zoo.runs.source import Hashes, changed_files
 
 
 class FoundRun(NamedTuple):
@@ -27,7 +26,7 @@ class Note(NamedTuple):
 
 @dataclass
 class Group:
-    """The runs of one algorithm on one env with equal settings.
+    """The runs of one algorithm on one env with equal settings and code.
 
     Groups on different envs that share a `label` count as one method.
     """
@@ -37,6 +36,8 @@ class Group:
     folder_label: str
     settings: Mapping[str, object]
     runs: list[RunData] = field(default_factory=list)
+    code: Hashes | None = None  # A short hash of each of the user's own files, if the runs recorded them.
+    changed_code: Hashes = field(default_factory=dict)  # Those of them that another group has in another version.
     label: str = ""
     # `final_scores.score_groups` fills these two: the runs that count, and the score of each.
     scored_runs: list[RunData] = field(default_factory=list)
@@ -57,11 +58,13 @@ class Comparison:
         return groups_by_env
 
     def add_note(self, what: object, why: str) -> None:
-        self.notes.append(Note(str(what), why))
+        note = Note(str(what), why)
+        if note not in self.notes:
+            self.notes.append(note)
 
 
-def group_runs(runs: Iterable[FoundRun]) -> list[Group]:
-    """Pool the runs that differ only in their seed. The groups come labelled, and sorted by env and algorithm."""
+def group_runs(runs: Iterable[FoundRun], notes: Sequence[Note] = ()) -> Comparison:
+    """Pool the runs that differ only in their seed. The groups are sorted by env and algorithm, and have no labels."""
     groups_by_key: dict[tuple[str, ...], Group] = {}
     for run, folder_label in runs:
         key = (run.env, run.algo, folder_label, json.dumps(run.settings, sort_keys=True))
@@ -69,11 +72,13 @@ def group_runs(runs: Iterable[FoundRun]) -> list[Group]:
             groups_by_key[key] = Group(run.algo, run.env, folder_label, run.settings)
         groups_by_key[key].runs.append(run)
     groups = [variant for group in groups_by_key.values() for variant in _split_by_compared_options(group)]
+    groups = [variant for group in groups for variant in _split_by_code(group)]
     groups.sort(key=lambda group: (group.env, group.algo, group.folder_label))
 
-    for algo in {group.algo for group in groups}:
-        _label_groups([group for group in groups if group.algo == algo])
-    return groups
+    comparison = Comparison(groups, list(notes))
+    for groups_of_env in comparison.by_env().values():
+        _name_changed_files(groups_of_env, comparison)
+    return comparison
 
 
 def _split_by_compared_options(group: Group) -> list[Group]:
@@ -94,68 +99,38 @@ def _split_by_compared_options(group: Group) -> list[Group]:
     return list(variants.values()) if len(variants) > 1 else [group]
 
 
-def differing_keys(groups: Sequence[Group]) -> list[str]:
-    """The keys of the settings on which `groups` do not all agree."""
-    all_keys = dict.fromkeys(key for group in groups for key in group.settings)
-    first = groups[0].settings
-    return [key for key in all_keys if any(group.settings.get(key) != first.get(key) for group in groups)]
+def _split_by_code(group: Group) -> list[Group]:
+    """Part the runs whose own code differs. Those whose code is unknown stay with the rest, if the rest are alike."""
+    variants: dict[tuple[str, ...] | None, Group] = {}
+    for run in group.runs:
+        key = None if run.code is None else tuple(sorted(run.code.values()))
+        if key not in variants:
+            variants[key] = replace(group, code=run.code, runs=[], scored_runs=[], scores=[])
+        variants[key].runs.append(run)
+    known = [variant for variant in variants.values() if variant.code is not None]
+    if len(known) > 1:
+        return list(variants.values())
+    return [replace(group, code=known[0].code if known else None)]
 
 
-def _label_groups(groups: Sequence[Group]) -> None:
-    """Label the groups of one algorithm, for instance as `ppo` and `ppo (gamma=0.9)`.
-
-    Variants are the groups that share an env and a folder label, so that only their settings tell them apart.
-    """
-    variants_by_place = defaultdict(list)
+def _name_changed_files(groups: Sequence[Group], comparison: Comparison) -> None:
+    """Make each file whose code differs among the groups of one env a setting of theirs, and note it."""
+    names: set[str] = set()
+    for group, other in combinations(groups, 2):
+        changed = set(changed_files(group.code, other.code))
+        if changed and (group.algo, group.settings) != (other.algo, other.settings):
+            # Other settings may bring other files, such as that of a wrapper. That is no change to any code.
+            changed &= (group.code or {}).keys() & (other.code or {}).keys()
+        names |= changed
+    for name in sorted(names):
+        comparison.add_note(name, f"differs among the runs on {groups[0].env}, so those are not pooled")
     for group in groups:
-        variants_by_place[group.folder_label, group.env].append(group)
-
-    # What is varied on one env is named on all, so that a method has the same label on each.
-    varied_keys: set[str] = set()
-    compares_cores = False
-    for variants in variants_by_place.values():
-        varied_keys.update(differing_keys(variants))
-        cores = {group.settings["core"] for group in variants if "core" in group.settings}
-        if len(cores) > 1:
-            compares_cores = True
-
-    for variants in variants_by_place.values():
-        for descriptions in _candidate_descriptions(variants, varied_keys, compares_cores):
-            are_distinct = len(set(descriptions)) == len(variants)
-            if are_distinct and max(map(len, descriptions)) < _MAX_LABEL_LENGTH:
-                break
-        for group, description in zip(variants, descriptions, strict=True):
-            group.label = f"{group.folder_label} {group.algo}".strip()
-            if description:
-                group.label += f" ({description})"
+        code = dict.fromkeys(names, "unknown") if group.code is None else group.code
+        group.changed_code = {name: code[name] for name in sorted(names) if name in code}
+        group.settings = {**group.settings, **group.changed_code}
 
 
-def _candidate_descriptions(
-    variants: Sequence[Group], varied_keys: set[str], compares_cores: bool
-) -> Iterator[list[str]]:
-    """Ways to describe each of `variants`, from the most telling to a last resort that always tells them apart."""
-    names = [_experiment_name(group) for group in variants]
-    if len(variants) > 1 and None not in names:
-        yield [str(name) for name in names]
-
-    # What the user set comes before all that differs, since the tables' entries for two envs differ anyway.
-    descriptions = []
-    for group in variants:
-        keys = {key for run in group.runs for key in run.overridden if key in varied_keys}
-        if compares_cores and "core" in group.settings:
-            keys.add("core")
-        descriptions.append(_describe_settings(group, keys))
-    yield descriptions
-
-    yield [_describe_settings(group, differing_keys(variants)) for group in variants]
-    yield [f"variant {number}" for number in range(1, len(variants) + 1)]
-
-
-def _experiment_name(group: Group) -> str | None:
-    """The `--name` of the group's runs, if they all have the same."""
-    names = {run.name for run in group.runs}
-    return names.pop() if len(names) == 1 else None
-
-
-def _describe_settings(group: Group, keys: Iterable[str]) -> str:
-    return ", ".join(f"{key}={group.settings.get(key)}" for key in sorted(keys))
+def differing_keys(settings: Sequence[Mapping[str, object]]) -> list[str]:
+    """The keys on which several mappings of settings do not all agree."""
+    all_keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in all_keys if any(each.get(key) != settings[0].get(key) for each in settings)]

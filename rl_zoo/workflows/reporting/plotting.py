@@ -11,8 +11,8 @@ from rl_zoo.config.spec import ReportSpec
 from rl_zoo.console import has_display, warn
 from rl_zoo.errors import InputError, blame_settings, describe, hint
 from rl_zoo.runs.files import atomic_write
-from rl_zoo.workflows.reporting import figures
-from rl_zoo.workflows.reporting.curves import Curve, training_curve
+from rl_zoo.workflows.reporting import charts, figures
+from rl_zoo.workflows.reporting.curves import Curve, smoothed_episodes, training_curve
 from rl_zoo.workflows.reporting.grouping import Comparison, Group
 from rl_zoo.workflows.reporting.selecting import select_runs
 
@@ -45,11 +45,12 @@ def plot_training(spec: ReportSpec) -> None:
         make_figure = plt.figure if has_window else Figure
         figure = make_figure(figsize=(width * n_columns, height * n_rows), layout="constrained")
 
-        styles = figures.styles_for(comparison.groups)
+        styles = charts.styles_for(group.label for group in comparison.groups)
         for position, (env, curves_by_label) in enumerate(curves_by_env.items(), start=1):
             axes = figure.add_subplot(n_rows, n_columns, position, title=env)
-            lines = figures.draw_curves(axes, curves_by_label, styles, spec.x_axis, figures.training_label(spec.y_axis))
-            figures.add_legend(axes, lines)
+            lines = [charts.mean_line(label, styles[label], each) for label, each in curves_by_label.items() if each]
+            chart = charts.Chart(charts.training_label(spec.y_axis), charts.X_LABELS[spec.x_axis], lines)
+            figures.add_legend(axes, figures.draw_chart(axes, chart))
 
         if has_window:
             plt.show()
@@ -58,13 +59,13 @@ def plot_training(spec: ReportSpec) -> None:
 
 
 def _check_y_axis(y_axis: str, comparison: Comparison) -> None:
-    choices = list(figures.Y_LABELS)
+    choices = list(charts.Y_LABELS)
     if y_axis in (*choices, SUCCESS_KEY):
         return
     for group in comparison.groups:
         for run in group.runs:
             with suppress(Exception):  # A run that cannot be read gets its note later.
-                choices += [key for key in run.episodes.metrics if key not in choices]
+                choices += [key for key in smoothed_episodes(run).averages if key not in (*choices, SUCCESS_KEY)]
     if y_axis not in choices:
         raise InputError(f"--y-axis: none of these runs has recorded {y_axis}{hint(y_axis, choices)}")
 

@@ -50,7 +50,10 @@ class Results:
 
 def compute_results(spec: ReportSpec) -> Results:
     """Read, score and compare the runs that `spec` asks for."""
-    comparison = select_runs(spec)
+    return score_comparison(select_runs(spec), spec)
+
+
+def score_comparison(comparison: Comparison, spec: ReportSpec) -> Results:
     key = _check_key(spec.key, comparison) if spec.key else _default_key(comparison)
     score_groups(comparison, key, spec.max_timesteps)
     return Results(

@@ -1,45 +1,40 @@
 """Lays out the results of a report as sections of text, tables and plots."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import median
-from urllib.parse import quote
 
-from rl_zoo.workflows.reporting import figures
+from rl_zoo.config.export import flattened
 from rl_zoo.workflows.reporting.aggregating import Aggregate
+from rl_zoo.workflows.reporting.charts import CurveCharts, Styles, aggregate_charts, styles_for
 from rl_zoo.workflows.reporting.final_scores import BUILT_IN_KEYS
 from rl_zoo.workflows.reporting.grouping import Group, Note, differing_keys
-from rl_zoo.workflows.reporting.page import Link, Picture, Section, Table
+from rl_zoo.workflows.reporting.page import Section, Table
 from rl_zoo.workflows.reporting.results import GroupResult, Results
 
 _MAX_ENV_NAME_LENGTH = 80  # In the name of a picture's file.
 
 
-def build_sections(results: Results, output_folder: Path) -> list[Section]:
-    """The final scores, what was left out, the comparison across envs, and then a section for each env.
-
-    Links to videos are relative to `output_folder`.
-    """
+def build_sections(results: Results, shows_unfinished: bool = False) -> list[Section]:
+    """The final scores, what was left out, the comparison across envs, and then a section for each env."""
     comparison = results.comparison
-    styles = figures.styles_for(comparison.groups)
+    styles = styles_for(group.label for group in comparison.groups)
+    curve_charts = CurveCharts(comparison, styles, shows_unfinished)
+    env_sections = [
+        Section(
+            title=env,
+            charts=curve_charts.learning_curves(groups, results.key, results.max_timesteps),
+            picture_name=_curves_file_name(number, env),
+            tables=_settings_tables(groups),
+        )
+        for number, (env, groups) in enumerate(comparison.by_env().items(), start=1)
+    ]
     sections = [_final_scores_section(results)]
-    if comparison.notes:
+    if comparison.notes:  # Drawing may have added some.
         sections.append(_notes_section(comparison.notes))
-    with figures.plain_style():
-        if results.across_envs:
-            sections.append(_across_envs_section(results.across_envs, styles))
-        for number, (env, groups) in enumerate(comparison.by_env().items(), start=1):
-            figure = figures.env_figure(env, groups, styles, results.key, results.max_timesteps)
-            section = Section(
-                title=env,
-                picture=Picture(_curves_file_name(number, env), figures.to_png(figure)),
-                tables=_settings_tables(groups),
-                links=_video_links(groups, output_folder),
-            )
-            sections.append(section)
-    return sections
+    if results.across_envs:
+        sections.append(_across_envs_section(results.across_envs, styles))
+    return sections + env_sections
 
 
 def _final_scores_section(results: Results) -> Section:
@@ -74,14 +69,14 @@ def _final_scores_table(groups: Sequence[GroupResult], shows_medians: bool) -> T
         elif has_atari:
             row.append("")
         rows.append(row)
-    return Table(header, rows)
+    return Table(header, rows, number_columns=range(2, len(header)))
 
 
 def _notes_section(notes: Sequence[Note]) -> Section:
     return Section("Missing or left out", tables=[Table(["What", "Why"], notes)])
 
 
-def _across_envs_section(aggregate: Aggregate, styles: figures.Styles) -> Section:
+def _across_envs_section(aggregate: Aggregate, styles: Styles) -> Section:
     means = Table(
         header=["Method", "Interquartile mean", "95% interval"],
         rows=[[label, *_estimate_cells(*mean)] for label, mean in aggregate.interquartile_means.items()],
@@ -102,7 +97,8 @@ def _across_envs_section(aggregate: Aggregate, styles: figures.Styles) -> Sectio
             "Each env weighs the same."
             " Intervals come from a stratified bootstrap, and are too narrow for under five runs."
         ),
-        picture=Picture("across_envs.png", figures.to_png(figures.aggregate_figure(aggregate, styles))),
+        charts=aggregate_charts(aggregate, styles),
+        picture_name="across_envs.png",
         tables=[table for table in (means, improvements, scales) if table.rows],
     )
 
@@ -127,21 +123,13 @@ def _settings_tables(groups: Sequence[Group]) -> list[Table]:
     tables = []
     for algo in dict.fromkeys(group.algo for group in groups):
         variants = [group for group in groups if group.algo == algo]
-        rows = []
-        for key in differing_keys(variants):
-            values = [str(group.settings.get(key, "")) for group in variants]
-            rows.append([key, *values])
+        settings = [flattened(group.settings) for group in variants]
+        rows = [[key, *(_setting_cell(each.get(key)) for each in settings)] for key in differing_keys(settings)]
         if rows:
             labels = [group.label for group in variants]
             tables.append(Table(["Setting", *labels], rows))
     return tables
 
 
-def _video_links(groups: Sequence[Group], output_folder: Path) -> list[Link]:
-    links = []
-    for group in groups:
-        for run in group.runs:
-            for video in sorted(run.folder.videos.glob("*.mp4")):
-                url = quote(os.path.relpath(video, output_folder))
-                links.append(Link(f"{run.path.name}: {video.name}", url))
-    return links
+def _setting_cell(value: object) -> str:
+    return "" if value is None else str(value)

@@ -1,15 +1,14 @@
 """Finds the runs that the flags of `report` and `plot_train` ask for."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import InputError, describe
-from rl_zoo.runs.finding import find_runs
-from rl_zoo.runs.folder import folder_name
-from rl_zoo.workflows.reporting.grouping import Comparison, FoundRun, Note, group_runs
-from rl_zoo.workflows.reporting.reading import read_run
+from rl_zoo.runs.finding import find_runs, matching_names
+from rl_zoo.runs.reading import read_run
+from rl_zoo.workflows.reporting.grouping import Comparison, FoundRun, Note
+from rl_zoo.workflows.reporting.labels import compare
 
 _NO_DATA = "no data"
 
@@ -20,13 +19,14 @@ def select_runs(spec: ReportSpec) -> Comparison:
     runs = _read_folders(spec, notes)
     if spec.name is not None:
         runs = [run for run in runs if run.data.name == spec.name]
+    runs = [run for run in runs if set(spec.tags) <= set(run.data.tags)]
     runs = _keep_matching(runs, spec.algos, lambda run: run.data.algo, notes)
     runs = _keep_matching(runs, spec.envs, lambda run: run.data.env, notes)
     if spec.min_timesteps is not None:
         runs = _keep_long_runs(runs, spec.min_timesteps, notes)
     if not runs:
         raise _no_runs_error(spec, notes)
-    return Comparison(group_runs(runs), notes)
+    return compare(runs, notes)
 
 
 def _read_folders(spec: ReportSpec, notes: list[Note]) -> list[FoundRun]:
@@ -57,7 +57,7 @@ def _keep_matching(
     names = {name_of(run) for run in runs}
     wanted_names: set[str] = set()
     for query in queries:
-        matches = _matching_names(query, names)
+        matches = matching_names(query, names)
         if not matches:
             notes.append(Note(query, _NO_DATA))
         wanted_names |= matches
@@ -74,26 +74,8 @@ def _keep_long_runs(runs: list[FoundRun], min_timesteps: int, notes: list[Note])
     return long_runs
 
 
-def _matching_names(query: str, names: set[str]) -> set[str]:
-    """Find the names that `query` stands for, ignoring case, by the strictest rule that finds any.
-
-    So `MountainCar` finds MountainCar-v0, and finds MountainCarContinuous-v0 only if that is not there.
-    """
-    query = folder_name(query).lower()
-    exactly = re.escape(query)
-    patterns = [exactly, rf"{exactly}-v\d+"]
-    if "-v" not in query:
-        patterns.append(rf".*{exactly}.*-v\d+")  # RL Baselines3 Zoo takes any part of an id.
-        patterns.append(rf".*-{exactly}")  # The class of `module:Class`.
-    for pattern in patterns:
-        matches = {name for name in names if re.fullmatch(pattern, folder_name(name).lower())}
-        if matches:
-            return matches
-    return set()
-
-
 def _no_runs_error(spec: ReportSpec, notes: Sequence[Note]) -> InputError:
-    filters = " ".join([*spec.algos, *spec.envs, spec.name or ""]).strip()
+    filters = " ".join([*spec.algos, *spec.envs, *spec.tags, spec.name or ""]).strip()
     wanted = f"runs of {filters}" if filters else "runs"
     message = f"no data: no {wanted} under {', '.join(spec.folders)}"
     # The wanted runs may be there, but unreadable.

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.reading import read_run
 from rl_zoo.workflows.reporting.final_scores import score_groups
-from rl_zoo.workflows.reporting.grouping import Comparison, FoundRun, Group, group_runs
-from rl_zoo.workflows.reporting.reading import read_run
+from rl_zoo.workflows.reporting.grouping import FoundRun, Group
+from rl_zoo.workflows.reporting.labels import compare
 from rl_zoo.workflows.reporting.statistics import describe_mean
 
 
 def summary(paths: Sequence[Path]) -> str:
     """A line for each group of the runs in `paths`, with its mean across seeds, and one for each run left out."""
     runs = [read_run(RunFolder.at(path)) for path in paths]
-    comparison = Comparison(group_runs(FoundRun(run) for run in runs))
+    comparison = compare(FoundRun(run) for run in runs)
     if all(run.evaluations for run in runs):
         title = "Final evaluations"
         score_groups(comparison, "results", max_timesteps=None)

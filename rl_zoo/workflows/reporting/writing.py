@@ -1,18 +1,21 @@
 """Carries out `report`: it writes one HTML page, and the same results as PNG, CSV, Markdown and JSON."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from urllib.parse import quote
 
 from rl_zoo.config.spec import ReportSpec
 from rl_zoo.errors import blame
 from rl_zoo.runs.files import atomic_write
 from rl_zoo.text_tables import csv_text
+from rl_zoo.workflows.reporting import figures
 from rl_zoo.workflows.reporting.aggregating import Aggregate
-from rl_zoo.workflows.reporting.grouping import Comparison
-from rl_zoo.workflows.reporting.page import Section, render_html, render_markdown
+from rl_zoo.workflows.reporting.grouping import Comparison, Group
+from rl_zoo.workflows.reporting.page import Link, Page, Section, render_file, render_markdown
 from rl_zoo.workflows.reporting.results import GroupResult, Results, compute_results
 from rl_zoo.workflows.reporting.sections import build_sections
 
@@ -22,28 +25,43 @@ _SCORES_COLUMNS = ("env", "algo", "label", "runs", "left_out", "mean", "low", "h
 _RUNS_COLUMNS = ("env", "algo", "label", "seed", "status", "score", "path", "left_out_because")
 
 
-def write_report(spec: ReportSpec) -> None:
-    """Compare the runs that `spec` asks for, save the report's files, and print its first tables."""
+def write_report(spec: ReportSpec) -> Path:
+    """Compare the runs that `spec` asks for, save the report's files, print its first tables, and return the page."""
     results = compute_results(spec)
     folder = Path(spec.output or Path(spec.folders[0], "report")).expanduser()
-    sections = build_sections(results, folder)
+    sections = build_sections(results)
+    groups_by_env = results.comparison.by_env()
+    for section in sections[-len(groups_by_env) :]:
+        section.links = _video_links(groups_by_env[section.title], folder)
 
     texts = {
         "scores.csv": _scores_csv(results.groups),
         "runs.csv": _runs_csv(results.comparison),
         "report.json": _report_json(results),
         "report.md": render_markdown(sections),
-        "index.html": render_html(sections),
+        "index.html": render_file(Page("Report", sections)),
     }
     contents = {name: text.encode("utf-8", errors="backslashreplace") for name, text in texts.items()}
-    for section in sections:
-        if section.picture:
-            contents[section.picture.file_name] = section.picture.png
+    with figures.plain_style():
+        for section in sections:
+            if section.picture_name:
+                contents[section.picture_name] = figures.to_png(figures.figure_of(section.title, section.charts))
 
     with blame("--output"):
         _write_together(folder, contents)
     print(_first_tables(sections))
     print(f"Saved {folder / 'index.html'}")
+    return folder / "index.html"
+
+
+def _video_links(groups: Sequence[Group], output_folder: Path) -> list[Link]:
+    links = []
+    for group in groups:
+        for run in group.runs:
+            for video in sorted(run.folder.videos.glob("*.mp4")):
+                url = quote(os.path.relpath(video, output_folder))
+                links.append(Link(f"{run.path.name}: {video.name}", url))
+    return links
 
 
 def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:

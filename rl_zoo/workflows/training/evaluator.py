@@ -69,6 +69,8 @@ class Evaluator:
         if evaluations:
             self._history = {steps: scores for steps, scores in evaluations.items() if steps <= timesteps}
             write_evaluations(folder.evaluations, self._history)
+        if self._history:
+            self._files.record.last_mean_reward = self._history[max(self._history)].mean_reward
         # The best model may be from work that was lost since. It is kept until another beats it.
         self._files.record.best_mean_reward = best_score(folder)
 
@@ -90,6 +92,7 @@ class Evaluator:
         """Store, log and print `scores` as those for `timesteps`, and save the model if it is the best so far."""
         record = self._files.record
         self._history[timesteps] = scores
+        record.last_mean_reward = scores.mean_reward
         self._scored_weights = self._copy_weights()
         is_best = record.best_mean_reward is None or scores.mean_reward > record.best_mean_reward
         if is_best:
@@ -100,12 +103,8 @@ class Evaluator:
             listener.note_score(scores.mean_reward)
 
         logger = self._model.logger
-        logger.record("eval/mean_reward", scores.mean_reward)
-        logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
-        if scores.successes:
-            logger.record("eval/success_rate", float(np.mean(scores.successes)))
-        for key in scores.metrics:
-            logger.record(f"eval/{key}", scores.mean_metric(key))
+        for key, mean in scores.as_logged().items():
+            logger.record(key, mean)
         logger.record("time/total_timesteps", timesteps, exclude="tensorboard")
         logger.dump(timesteps)
 

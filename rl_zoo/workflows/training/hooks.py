@@ -3,9 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.runs.scores import Scores
+
+
+def _ignore(folder: Path) -> None:
+    pass
 
 
 def _always_go_on(timesteps: int, scores: Scores) -> bool:
@@ -18,6 +23,8 @@ class RunHooks:
     on_evaluation: Callable[[int, Scores], bool] = _always_go_on
     # As `time.time()` counts. At this moment the run is called off.
     deadline: float = math.inf
+    # Hears of the run's folder, once that has its record.
+    on_start: Callable[[Path], None] = _ignore
     ranks: ProcessGroup = SINGLE_PROCESS
     # The run sets this once it has told the other ranks what to train. Until then, they wait.
     has_briefed_ranks: bool = False

@@ -47,6 +47,8 @@ def introduction(resolved: ResolvedRun, assembly: Assembly, folder: RunFolder) -
     if n_workers and spec.vec_env == "auto":
         yield f"Stepping the envs in {n_workers + 1} processes; --vec-env dummy keeps them in one"
 
+    if resolved.like and not resolved.resume:
+        yield f"Repeating {resolved.like}, with its settings"
     if spec.trained_agent and not resolved.resume:
         yield f"Starting from {spec.trained_agent}, with its settings"
     if resolved.entry:

@@ -1,22 +1,25 @@
-"""Where a run's logged numbers go: the console, TensorBoard, and Weights & Biases."""
+"""Where a run's logged numbers go: `progress.csv`, the console, TensorBoard, and Weights & Biases."""
 
 import math
 import numbers
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger
 
 from rl_zoo.config.spec import RunSpec
 from rl_zoo.envs.metrics import UnseenMetrics
-from rl_zoo.errors import blame, blame_settings
+from rl_zoo.errors import WriteError, blame, blame_settings
 from rl_zoo.runs.files import claim_folder
 from rl_zoo.runs.folder import folder_name
+from rl_zoo.runs.progress import STEP_COLUMN, ProgressFile
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.scores import mean_of_given
 from rl_zoo.workflows.training.tensorboard_writer import TensorBoardWriter, copy_events
@@ -40,6 +43,34 @@ class RunLogger(Logger):
                 if key not in self._metrics.keys and not math.isnan(mean):
                     self.record(f"rollout/{key}", mean)
         super().dump(step)
+
+
+class ProgressWriter(KVWriter):
+    """Passes the scalars among the logged values on to `progress.csv`."""
+
+    def __init__(self, file: ProgressFile, model: BaseAlgorithm) -> None:
+        self._file = file
+        self._model = model
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        scalars = {
+            key: float(value)
+            for key, value in key_values.items()
+            if _is_scalar(value) and "csv" not in (key_excluded.get(key) or ())
+        }
+        if scalars:
+            # A user's callback may dump without a step, or with a count of its own.
+            self._file.add(int(scalars.get(STEP_COLUMN, self._model.num_timesteps)), scalars)
+
+    def close(self) -> None:
+        with suppress(WriteError):  # The run has ended, and this must not hide why.
+            self._file.flush()
+
+
+def _is_scalar(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.ndim == 0 and value.dtype.kind in "biuf"
+    return isinstance(value, int | float) or (isinstance(value, torch.Tensor) and value.ndim == 0)
 
 
 class ConsoleWriter(KVWriter):

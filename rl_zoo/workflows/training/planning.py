@@ -14,6 +14,7 @@ from rl_zoo.config.settings import MergedSettings, Origin, Setting, Source
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.annotations import check_tags
 from rl_zoo.runs.finding import find_model, find_run_to_resume
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
@@ -21,7 +22,10 @@ from rl_zoo.saving.importers.sb3_agent import KEYS_OF_THE_WEIGHTS, UserHints
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 from rl_zoo.workflows.playing.scoring import default_env_count
+from rl_zoo.workflows.training.original import Original
+from rl_zoo.workflows.training.users_code import script_of
 
+_KEYS_OUTSIDE_THE_SPEC = ("resume", "like", "tags", "note")
 # These values leave a choice to us. A run that is resumed has made it already.
 _LEFT_TO_US = {("seed",): "-1", ("core",): "auto", ("vec_env",): "auto"}
 # These two options name files, which need not be there any more when a run is resumed.
@@ -31,9 +35,13 @@ _FILE_OPTIONS = ("conf_file", "trained_agent")
 def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     """Resolve the settings of one run, and check everything that can be checked without making an env."""
     requested = MergedSettings(settings).values
-    settings = _without(settings, "resume")
+    settings = [setting for setting in settings if setting.path[0] not in _KEYS_OUTSIDE_THE_SPEC]
+    if requested.get("resume") and requested.get("like"):
+        raise InputError("--like starts a new run, and --resume continues an old one; give one or the other")
     if requested.get("resume"):
         resolved = _plan_resume(settings, requested)
+    elif requested.get("like"):
+        resolved = _plan_like(settings, requested)
     elif requested.get("trained_agent"):
         resolved = _plan_warm_start(settings, requested)
     else:
@@ -48,7 +56,7 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     check_core_options(resolved.spec)
     check_device_name(resolved.spec.device)
     _check_can_upload(resolved.spec)
-    return resolved
+    return replace(_with_annotations(resolved, requested), script=script_of(resolved.spec))
 
 
 def check_devices(spec: RunSpec) -> None:
@@ -67,6 +75,29 @@ def _check_can_upload(spec: RunSpec) -> None:
     with blame("--upload-to"):
         client.repo_id(spec.upload_to, client.model_name(spec.algo, spec.env))
         client.check_token()
+
+
+def _with_annotations(resolved: ResolvedRun, requested: Mapping[str, Any]) -> ResolvedRun:
+    with blame("--tags"):
+        tags = check_tags(coerce(requested.get("tags", ()), list[str]))
+    with blame("--note"):
+        note = coerce(requested.get("note"), str | None)
+    return replace(resolved, tags=tuple(tags), note=note)
+
+
+def _plan_like(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:
+    """With `--like`, an earlier run's settings take the place of our table and of the defaults."""
+    with blame("--like"):
+        original = Original.open(str(requested["like"]))
+        inherited = original.settings(settings)
+    saved = original.record.settings
+    if requested.get("trained_agent"):
+        resolved = _plan_warm_start([*inherited, *settings], requested)
+    else:
+        resolved = resolve(settings, InstalledCatalog, inherited)
+        resolved = replace(resolved, spec=replace(resolved.spec, trained_agent=original.first_weights()))
+    spec = replace(resolved.spec, conf_file=resolved.spec.conf_file or saved["conf_file"])
+    return replace(resolved, spec=spec, like=original.folder.path)
 
 
 def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) -> ResolvedRun:

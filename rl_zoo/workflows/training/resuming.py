@@ -4,7 +4,7 @@ import shlex
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from rl_zoo.config.roles import Role
 from rl_zoo.config.spec import RunSpec, VecBackend, options_with_role
@@ -15,6 +15,7 @@ from rl_zoo.runs.files import remove_partial_files
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.runs.record import RunRecord, now
+from rl_zoo.runs.source import changed_files, latest_copies, latest_hashes
 from rl_zoo.runs.state_file import SavedState, newest_whole_state
 
 # The record has what was really used, where the settings may only say `auto`.
@@ -68,12 +69,18 @@ class Resumption:
         changed = _changes_to_rounding(old, new)
         if changed:
             warn(f"rounding may differ from that of an unbroken run, since {' and '.join(changed)} changed")
-        this_resume = {
+        this_resume: dict[str, Any] = {
             "timesteps": self.timesteps,
             "time": now(),
             "command": shlex.join(sys.orig_argv),
             "inexact_because": [f"{name} changed" for name in changed],
+            "error_before": old.error,
         }
+        if new.total_timesteps != old.total_timesteps:
+            this_resume["budget_before"] = old.total_timesteps
+        if self.timesteps:  # Otherwise nothing is left of what the old code did.
+            this_resume = self._with_changed_code(this_resume, new)
+            new = replace(new, source=old.source, git_commit=old.git_commit, git_dirty=old.git_dirty)
         keeps_logs = self._owns_its_logs()
         if not keeps_logs:
             warn(f"{self.folder.path} may be a copy of another run, so it gets new logs in TensorBoard and W&B")
@@ -83,6 +90,7 @@ class Resumption:
             timesteps=self.timesteps,
             best_mean_reward=old.best_mean_reward,
             evaluation_seconds=old.evaluation_seconds,
+            like=old.like,
             overridden=old.overridden,
             requested=old.requested,
             start_time=old.start_time,
@@ -104,6 +112,18 @@ class Resumption:
             f"{text}. The budget grows from {old_budget:,} to {new_budget:,} steps, and schedules stretch with it: "
             f"they go on from {new_progress:.0%} of their course, not {old_progress:.0%}"
         )
+
+    def _with_changed_code(self, this_resume: dict[str, Any], new: RunRecord) -> dict[str, Any]:
+        this_resume = this_resume | {"git_commit": new.git_commit, "git_dirty": new.git_dirty}
+        changed = changed_files(latest_hashes(self.record), new.source)
+        if changed:
+            warn(
+                f"{', '.join(changed)} has changed, so the run goes on with other code than it has had so far; "
+                f"that is in {latest_copies(self.folder, self.record)}"
+            )
+            this_resume["inexact_because"] += [f"{name} changed" for name in changed]
+            this_resume["source"] = new.source
+        return this_resume
 
     def _owns_its_logs(self) -> bool:
         """These lie outside the run's folder, so a copy that went on in them would overwrite the original's curves."""

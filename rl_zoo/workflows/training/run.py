@@ -2,9 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,16 +18,23 @@ from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.export import export_spec
 from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.spec import PlaySpec, RunSpec
-from rl_zoo.console import can_show_bar, make_printer, progress_bar
+from rl_zoo.console import can_show_bar, listening, make_printer, progress_bar, warn
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.episodes import log_episodes, unseen_metrics
 from rl_zoo.envs.stalls import reporting_stalls
-from rl_zoo.errors import HubError, blame, describe
+from rl_zoo.errors import HubError, InputError, TrainingError, blame, describe, without_passwords
+from rl_zoo.runs.annotations import annotate, save_record
 from rl_zoo.runs.copies import note_place
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
-from rl_zoo.runs.record import RunRecord
-from rl_zoo.runs.scores import NO_EPISODES, Scores, read_evaluations
+from rl_zoo.runs.message_log import MessageLog
+from rl_zoo.runs.progress import ProgressFile
+from rl_zoo.runs.reading import read_run
+from rl_zoo.runs.record import RunRecord, git_state
+from rl_zoo.runs.run import Run, run_of
+from rl_zoo.runs.scores import NO_EPISODES
+from rl_zoo.runs.source import hashes_of, latest_hashes, write_copies
+from rl_zoo.source.files import SourceFile
 from rl_zoo.workflows.training.assembly import Assembly, assemble
 from rl_zoo.workflows.training.backend_choice import hint_at_workers
 from rl_zoo.workflows.training.early_stopping import score_listeners
@@ -34,26 +42,16 @@ from rl_zoo.workflows.training.ending import learn_and_finish
 from rl_zoo.workflows.training.evaluator import Evaluator
 from rl_zoo.workflows.training.hooks import RunHooks
 from rl_zoo.workflows.training.introduction import introduction
-from rl_zoo.workflows.training.logs import ConsoleWriter, RunLogger, open_writers
+from rl_zoo.workflows.training.logs import ConsoleWriter, ProgressWriter, RunLogger, open_writers
 from rl_zoo.workflows.training.model_files import ModelFiles
+from rl_zoo.workflows.training.original import Original
 from rl_zoo.workflows.training.planning import check_devices
 from rl_zoo.workflows.training.resume_callback import SaveStateCallback
 from rl_zoo.workflows.training.resuming import Resumption
 from rl_zoo.workflows.training.run_callback import RunCallback
 from rl_zoo.workflows.training.signals import deferred_signals
 from rl_zoo.workflows.training.sync_ranks import SyncRanksCallback
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run. `evaluations` maps timesteps to scores, and the last is that of the final weights."""
-
-    path: Path
-    seed: int
-    timesteps: int
-    steps_per_second: float
-    best_mean_reward: float | None
-    evaluations: Mapping[int, Scores]
+from rl_zoo.workflows.training.users_code import source_of
 
 
 def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
@@ -65,21 +63,39 @@ def train(resolved: ResolvedRun, hooks: RunHooks | None = None) -> Run:
         if record.has_finished(spec.hp.n_timesteps):
             advice = "" if spec.name else "; a larger -n extends it"
             make_printer(verbose=1)(f"{folder.path} has finished already, at {record.timesteps:,} steps{advice}")
-            return _outcome(spec, folder, record)
+            return run_of(read_run(folder))
 
     check_devices(spec)
-    with ExitStack() as stack:
-        stack.enter_context(torch_threads(spec.num_threads))
-        stack.enter_context(reporting_stalls())
-        folder, record = _train_in_folder(resolved, hooks or RunHooks(), stack)
-    speed = f"{record.steps_per_second:,.0f} steps/s"
-    make_printer(spec.verbose)(f"Finished {record.timesteps:,} steps at {speed}. Saved in {folder.path}")
+    log = MessageLog()
+    with _keeping_messages(log):
+        with ExitStack() as stack:
+            stack.enter_context(torch_threads(spec.num_threads))
+            stack.enter_context(reporting_stalls())
+            folder, record = _train_in_folder(resolved, hooks or RunHooks(), log, stack)
+        speed = f"{record.steps_per_second:,.0f} steps/s"
+        make_printer(spec.verbose)(f"Finished {record.timesteps:,} steps at {speed}. Saved in {folder.path}")
     if spec.upload_to:
         _upload(spec, folder)
-    return _outcome(spec, folder, record)
+    return run_of(read_run(folder))
 
 
-def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -> tuple[RunFolder, RunRecord]:
+@contextmanager
+def _keeping_messages(log: MessageLog) -> Iterator[None]:
+    """Give `log` the messages of the block, and whatever ends it early. Of a surprise, that is the whole traceback."""
+    try:
+        with listening(log.add):
+            yield
+    except (InputError, TrainingError, KeyboardInterrupt) as error:
+        log.add("\n".join([describe(error), *getattr(error, "__notes__", ())]))
+        raise
+    except Exception as error:
+        log.add(without_passwords("".join(traceback.format_exception(error))))
+        raise
+
+
+def _train_in_folder(
+    resolved: ResolvedRun, hooks: RunHooks, log: MessageLog, stack: ExitStack
+) -> tuple[RunFolder, RunRecord]:
     spec = resolved.spec
     ranks = hooks.ranks
     resumption = Resumption.open(RunFolder.of(resolved.resume, spec.env), stack) if resolved.resume else None
@@ -91,7 +107,13 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
     assembly = assemble(spec, stack, warm_start=saved is None, ranks=ranks)
     policy = str(assembly.spec.hp.policy)
     spec = with_policy(spec, policy)
-    record = _new_record(replace(resolved, spec=with_policy(resolved.spec, policy)), assembly)
+    source = source_of(resolved)
+    record = _new_record(replace(resolved, spec=with_policy(resolved.spec, policy)), assembly, source)
+    if resolved.like and not resumption:
+        original = Original.open(resolved.like)
+        record.overridden = original.overridden_with(resolved.merged)
+        for obstacle in original.obstacles(record):
+            warn(f"the weights may differ from those of {resolved.like}: {obstacle}")
     earlier_tensorboard = None
     if resumption:
         record = resumption.add_past_to(record)
@@ -100,9 +122,11 @@ def _train_in_folder(resolved: ResolvedRun, hooks: RunHooks, stack: ExitStack) -
 
     stop = stack.enter_context(deferred_signals())
     folder = resumption.folder if resumption else _claim_folder(spec, stack)
-    note_place(folder, record)
-    record.write(folder.record)
-    folder.write_settings(record.settings, shlex.join(sys.orig_argv))
+    _describe_in_folder(folder, record, resolved, source)
+    log.open(folder.log, record.timesteps, lambda: assembly.model.num_timesteps)
+    progress = ProgressWriter(ProgressFile(folder.progress, spec.hp.n_timesteps, record.timesteps), assembly.model)
+    writers.append(stack.enter_context(closing(progress)))
+    hooks.on_start(folder.path)
     episodes_so_far = saved.data["monitors"] if saved else NO_EPISODES
     monitors = log_episodes(assembly.env, folder.path, spec.training_env, episodes_so_far, ranks.size)
     if ranks.size > 1:
@@ -142,7 +166,18 @@ def _claim_folder(spec: RunSpec, stack: ExitStack) -> RunFolder:
     return folder
 
 
-def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
+def _describe_in_folder(folder: RunFolder, record: RunRecord, resolved: ResolvedRun, source: list[SourceFile]) -> None:
+    """Write what the run is: its record, its settings and its code."""
+    note_place(folder, record)
+    save_record(folder, record)
+    if resolved.resume and (resolved.tags or resolved.note is not None):
+        annotate(folder, add=resolved.tags, note=resolved.note)
+    folder.write_settings(record.settings, shlex.join(sys.orig_argv))
+    if latest_hashes(record) == hashes_of(source):  # A run that release 0.1 began has none.
+        write_copies(folder, record, source)
+
+
+def _new_record(resolved: ResolvedRun, assembly: Assembly, source: list[SourceFile]) -> RunRecord:
     spec = resolved.spec
     protocol = atari_protocol(spec.training_env)
     return RunRecord(
@@ -153,6 +188,10 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
         vec_env=assembly.spec.vec_env,
         registered_class=registered_class_name(spec.algo),
         name=spec.name,
+        tags=list(resolved.tags),
+        note=resolved.note or None,
+        source=hashes_of(source),
+        like=str(resolved.like) if resolved.like else None,
         ranks=assembly.ranks.size,
         overridden=resolved.overridden,
         requested=dict(resolved.requested),
@@ -162,6 +201,7 @@ def _new_record(resolved: ResolvedRun, assembly: Assembly) -> RunRecord:
         total_timesteps=spec.hp.n_timesteps,
         parent_run=str(Path(spec.trained_agent).parent) if spec.trained_agent else None,
         settings=export_spec(spec),
+        **git_state(),
     )
 
 
@@ -186,14 +226,3 @@ def _upload(spec: RunSpec, folder: RunFolder) -> None:
     except Exception as error:
         command = shlex.join(["python", "-m", "rl_zoo.push_to_hub", str(folder.path), "-orga", str(spec.upload_to)])
         raise HubError(f"the run is saved, but not pushed: {describe(error)}. To try again: {command}") from error
-
-
-def _outcome(spec: RunSpec, folder: RunFolder, record: RunRecord) -> Run:
-    return Run(
-        path=folder.path,
-        seed=spec.seed,
-        timesteps=record.timesteps,
-        steps_per_second=record.steps_per_second,
-        best_mean_reward=record.best_mean_reward,
-        evaluations=read_evaluations(folder.evaluations),
-    )

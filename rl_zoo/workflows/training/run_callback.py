@@ -8,6 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.console import ShowProgress, warn
 from rl_zoo.errors import CalledOffError
+from rl_zoo.runs.annotations import save_record
 from rl_zoo.runs.record import Status, now
 from rl_zoo.saving.model_file import check_weights
 from rl_zoo.workflows.training.evaluation_spacing import SHORTEST_INTERVAL
@@ -88,7 +89,7 @@ class RunCallback(BaseCallback):
         for clause in unrestored:
             self.record.resumes[-1]["inexact_because"].append(clause)
             warn(f"the run may differ from an unbroken one, because {clause}")
-        self.record.write(self.folder.record)
+        save_record(self.folder, self.record)
 
     def _on_step(self) -> bool:
         for timesteps in self._checkpoints.due(self.num_timesteps):
@@ -124,7 +125,7 @@ class RunCallback(BaseCallback):
         record.end_time = now()
         # A resume that failed before it had restored the model leaves the count as it was.
         record.timesteps = int(self.model.num_timesteps) or record.timesteps
-        record.write(self.folder.record)
+        save_record(self.folder, record)
 
     def _check_in(self) -> None:
         """What is too slow for every step."""
@@ -134,7 +135,7 @@ class RunCallback(BaseCallback):
         self._check_deadline()
         if self._checked_at > self._recorded_at + _SECONDS_BETWEEN_RECORDS:
             self._recorded_at = self._checked_at
-            self.record.write(self.folder.record)
+            save_record(self.folder, self.record)
 
     def _update_progress(self) -> None:
         record = self.record
@@ -142,7 +143,8 @@ class RunCallback(BaseCallback):
         record.training_seconds = round(self.training_seconds, 3)
         record.steps_per_second = round(record.timesteps / max(self.training_seconds, 1e-9), 1)
         recent_returns = [episode["r"] for episode in self.model.ep_info_buffer or ()]
-        reward = f"{np.mean(recent_returns):,.1f}" if recent_returns else "-"
+        record.training_mean_reward = float(np.mean(recent_returns)) if recent_returns else None
+        reward = f"{record.training_mean_reward:,.1f}" if recent_returns else "-"
         self._show_progress(record.timesteps, f" {record.steps_per_second:,.0f} steps/s  reward {reward} ")
 
     def _evaluate(self, timesteps: int) -> bool:

@@ -38,6 +38,7 @@ class StudyHeader:
     - `space`: the search space, as `export_space` writes it.
     - `seed`: the seed from which those of all draws and runs are derived.
     - `scales`: for each env, the scale of its scores. It is empty if there is only one env.
+    - `source`: the hash of each of the user's own files. Release 0.1 recorded none.
     """
 
     identity: Mapping[str, object]
@@ -46,6 +47,7 @@ class StudyHeader:
     space: Mapping[str, Any]
     seed: int
     scales: Mapping[str, Scale]
+    source: Mapping[str, str] | None = None
 
     @classmethod
     def read(cls, study: optuna.Study) -> "StudyHeader | None":
@@ -62,6 +64,7 @@ class StudyHeader:
             space=stored["space"],
             seed=stored["seed"],
             scales={env: Scale(*scale) for env, scale in stored["scales"].items()},
+            source=stored.get("source"),
         )
 
     def write(self, study: optuna.Study) -> None:

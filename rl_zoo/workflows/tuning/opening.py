@@ -7,7 +7,9 @@ from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from rl_zoo.config.search import export_space, parse_space
+from rl_zoo.console import warn_once
 from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.source import changed_files
 from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.sampling import make_pruner
 from rl_zoo.workflows.tuning.scaling import measure_scales
@@ -64,6 +66,7 @@ def _start_study(study: optuna.Study, task: Task) -> StudyHeader:
         space=export_space(task.space),
         seed=task.spec.seed,
         scales=measure_scales(task),
+        source=task.source,
     )
     header.write(study)
     return header
@@ -100,6 +103,12 @@ def _continue_study(study: optuna.Study, task: Task) -> StudyHeader | None:
         task.use_space(parse_space(header.space, f"study {study.study_name}"))
     if export_space(task.space) != header.space:
         raise _refusal(study, "has another search space, or fixes other keys")
+    changed = changed_files(header.source, task.source)
+    if changed:
+        warn_once(
+            f"{', '.join(changed)} has changed since study {study.study_name} began, so its trials may not be "
+            "comparable; another --study-name starts afresh"
+        )
     return header
 
 

@@ -1,6 +1,7 @@
 """Writes what a study has found: `trials.csv`, with a row for each trial, and `best.yml`, for `train -conf`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from statistics import fmean
 from typing import Any
 
@@ -8,6 +9,7 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from rl_zoo.config.export import table_text
+from rl_zoo.repeating import repeating
 from rl_zoo.runs.files import write_text
 from rl_zoo.text_tables import csv_text
 from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
@@ -19,6 +21,7 @@ from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
 # The searched keys go between these, and after them the other counts that some trial has lowered.
 _FIRST_COLUMNS = ("number", "state", "score", "confirmed_score", "is_entry")
 _LAST_COLUMNS = ("seeds", "num_threads", "seconds", "error")
+_SECONDS_BETWEEN_TABLES = 15
 
 
 def write_results(study: optuna.Study, task: Task) -> Study | None:
@@ -39,6 +42,17 @@ def write_results(study: optuna.Study, task: Task) -> Study | None:
         confirmed=confirmed,
         entry_trial=None if entry is None else entry.number,
     )
+
+
+def keeping_table_current(study: optuna.Study, task: Task) -> AbstractContextManager[None]:
+    """Rewrite `trials.csv` now and then while the block lasts. The dashboard follows a study by it."""
+
+    def write_table() -> None:
+        with suppress(Exception):  # The search itself reports a storage or a disk that has failed.
+            table = _trials_table(study.get_trials(deepcopy=False), confirmed_scores(study), task)
+            write_text(task.folder.trials_table, table)
+
+    return repeating(write_table, _SECONDS_BETWEEN_TABLES, "trials table")
 
 
 def _trials_table(trials: Sequence[FrozenTrial], confirmed: Mapping[int, Sequence[float]], task: Task) -> str:

@@ -19,10 +19,10 @@ from rl_zoo.console import make_printer
 from rl_zoo.errors import CalledOffError, Stopped, TrainingError, describe
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.record import RunRecord
+from rl_zoo.runs.run import Run
 from rl_zoo.runs.scores import Scores
 from rl_zoo.workflows.launching.pool import Trainer, WorkerDiedError
 from rl_zoo.workflows.training.hooks import RunHooks
-from rl_zoo.workflows.training.run import Run
 from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.lowered_counts import LoweredCount, lowered_counts
 from rl_zoo.workflows.tuning.objective import NoObjectiveError, score_by

@@ -23,7 +23,7 @@ from rl_zoo.workflows.tuning.header import StudyHeader
 from rl_zoo.workflows.tuning.opening import open_study
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.plots import write_plots
-from rl_zoo.workflows.tuning.result_files import write_results
+from rl_zoo.workflows.tuning.result_files import keeping_table_current, write_results
 from rl_zoo.workflows.tuning.searching import Search
 from rl_zoo.workflows.tuning.task import Task
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of
@@ -89,7 +89,11 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
 
 def _search(task: Task, queue: TrialQueue, header: StudyHeader, deadline: float) -> None:
     """Run this command's trials. Any trial that is still running afterwards belongs to another, living worker."""
-    with queue.sending_heartbeats(), show_progress(queue.study, task.spec.verbose) as on_trial_end:
+    with (
+        queue.sending_heartbeats(),
+        keeping_table_current(queue.study, task),
+        show_progress(queue.study, task.spec.verbose) as on_trial_end,
+    ):
         search = Search(task, queue, header, deadline, on_trial_end)
         run_side_by_side(search.run_trials, task.options.n_jobs)
     queue.retry_dead_trials()

@@ -20,12 +20,14 @@ from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec, VecBackend, options_with_role
 from rl_zoo.envs.catalog import describe_env, find_env
 from rl_zoo.errors import InputError
+from rl_zoo.runs.run import Run
+from rl_zoo.runs.source import hashes_of
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.launching.pool import with_share_of_cores
 from rl_zoo.workflows.training.assembly import check_buildable
 from rl_zoo.workflows.training.backend_choice import choose_backend, runs_users_code
 from rl_zoo.workflows.training.planning import plan_run
-from rl_zoo.workflows.training.run import Run
+from rl_zoo.workflows.training.users_code import source_of
 from rl_zoo.workflows.tuning.objective import check_objective, score_by
 
 # Each trial has seeds of its own, and a study may have several envs, each with its core.
@@ -44,6 +46,7 @@ class Task:
 
     - `entries`: for each env, the spec of a run with its present entry and nothing drawn.
     - `spec`: that of the first env, which stands for all of them in whatever they share.
+    - `source`: the hash of each of the user's own files.
     - `space`: the dimensions that are searched.
     - `cores`: for each env, the core that trials run on. If `is_core_automatic`, a continued study replaces them.
     - `backends`: for each env, what `--vec-env auto` stands for. It is empty until the study is started or continued.
@@ -55,6 +58,8 @@ class Task:
     def __init__(self, settings: Sequence[Setting], options: TuneSpec, trains_here: bool = True) -> None:
         if any(setting.path in [("resume",), ("upload_to",)] for setting in settings):
             raise InputError("a study takes neither --resume nor --upload-to; the same command continues it")
+        if any(setting.path == ("like",) for setting in settings):
+            raise InputError("a study takes no --like; give it the run's hyperparameters with -conf")
         self.options = options
         # Drawn values win over an experiment's settings. The command line wins over both, so what it sets is fixed.
         self._from_experiment, self._from_command = split_at_trial(settings)
@@ -66,6 +71,7 @@ class Task:
             plans = [plan_run(settings)]
         self.entries: dict[str, RunSpec] = {plan.spec.env: plan.spec for plan in plans}
         self.spec = plans[0].spec
+        self.source = hashes_of(file for plan in plans for file in source_of(plan))
         # An id does not hold the file that its env was named by.
         self._envs_as_named = {id_without_file(env): env for env in options.envs}
         self._keys_set_by_user = {key for plan in plans for key in plan.overridden}

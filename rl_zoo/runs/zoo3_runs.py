@@ -8,9 +8,9 @@ from rl_zoo.config.export import plain
 from rl_zoo.config.yaml_files import read_dumped_yaml
 from rl_zoo.errors import InputError
 from rl_zoo.runs.folder import RunFolder
-from rl_zoo.runs.listing import status_of
-from rl_zoo.workflows.reporting.run_data import RunData
-from rl_zoo.workflows.reporting.training_episodes import TrainingEpisodes, read_training_episodes
+from rl_zoo.runs.lock import status_of
+from rl_zoo.runs.run_data import RunData
+from rl_zoo.runs.training_episodes import TrainingEpisodes
 
 # A run whose last evaluation lies beyond this share of its budget is taken to have reached the end.
 _NEARLY_DONE = 0.9
@@ -27,12 +27,11 @@ class Zoo3RunData(RunData):
             if last_evaluation > _NEARLY_DONE * self.budget:
                 return self.budget
         last_evaluation = max(self.evaluations, default=0)
-        return last_evaluation or int(self.episodes.steps.max(initial=0))
+        return last_evaluation or int(self.read_episodes().steps.max(initial=0))
 
-    @cached_property
-    def episodes(self) -> TrainingEpisodes:
+    def read_episodes(self) -> TrainingEpisodes:
         """The training episodes. Where frames are skipped, the files count frames, which are turned into timesteps."""
-        episodes = read_training_episodes(self.folder.monitor_files())
+        episodes = super().read_episodes()
         if not self.budget or not len(episodes.steps):
             return episodes
         last_timestep = max(self.evaluations, default=self.budget)
@@ -65,6 +64,8 @@ def read_zoo3_run(folder: RunFolder) -> Zoo3RunData:
         budget=budget or None,
         settings=settings,
         overridden=_overridden_keys(flags),
+        hyperparams=config,
+        conf_file=flags.get("conf_file") or flags.get("yaml_file"),
     )
 
 

@@ -1,19 +1,21 @@
 """Reads a run's training episodes from SB3's Monitor files, of which each env or batched env has one."""
 
-import csv
+import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rl_zoo.config.metrics import SUCCESS_KEY
+from rl_zoo.runs.files import read_whole_lines
 from rl_zoo.runs.scores import TIMESTEPS_COLUMN
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _OTHER_COLUMNS = ("r", "l", "t", "reward", "length", SUCCESS_KEY, TIMESTEPS_COLUMN)
-# A Monitor file has `is_success` in whichever type the env reported it.
-_SUCCESS_VALUES = {"True": 1.0, "1.0": 1.0, "1": 1.0, "False": 0.0, "0.0": 0.0, "0": 0.0}
 
 
 class TrainingEpisodes(NamedTuple):
@@ -30,6 +32,15 @@ class TrainingEpisodes(NamedTuple):
         """The column that `-y` calls `name`, or NaNs if there is none. A metric called `success` goes first."""
         columns = {"reward": self.reward, "length": self.length, "success": self.success, SUCCESS_KEY: self.success}
         return {**columns, **self.metrics}.get(name, np.full(len(self.steps), np.nan))
+
+    def as_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = {"timesteps": self.steps.astype(int), "seconds": self.time}
+        columns |= {"reward": self.reward, "length": self.length.astype(int)}
+        if not np.isnan(self.success).all():
+            columns[SUCCESS_KEY] = self.success
+        return pd.DataFrame({**self.metrics, **columns}, columns=list(columns | dict(self.metrics)))
 
 
 class _MonitorFile(NamedTuple):
@@ -69,28 +80,28 @@ def read_training_episodes(paths: Sequence[Path]) -> TrainingEpisodes:
 
 
 def _read_monitor_file(path: Path) -> _MonitorFile:
-    header, *lines = path.read_text(encoding="utf-8-sig").split("\n")
-    whole_lines = lines[:-1]  # What follows the last newline is empty, or is still being written.
-    reader = csv.DictReader(whole_lines)
-    rows = list(reader)
-    metric_keys = [key for key in reader.fieldnames or () if key not in _OTHER_COLUMNS]
-    description = json.loads(header[1:])  # The header is "#" followed by JSON.
-    steps = None
-    if description.get("batched"):
-        steps = np.array([float(row[TIMESTEPS_COLUMN]) for row in rows])
+    import pandas as pd  # A run that only trains should not wait for it.
+
+    content = io.BytesIO(read_whole_lines(path))
+    description = json.loads(content.readline().decode("utf-8-sig")[1:])  # The header is "#" followed by JSON.
+    table = pd.read_csv(content, dtype=dict.fromkeys("rlt", float), index_col=False, low_memory=False)
+    if table[["l", "t"]].isna().any(axis=None):
+        raise ValueError(f"{path.name} has a row that is cut short")
     return _MonitorFile(
         start_time=description["t_start"],
-        time=np.array([float(row["t"]) for row in rows]),
-        reward=np.array([float(row["r"]) for row in rows]),
-        length=np.array([float(row["l"]) for row in rows]),
-        success=np.array([_SUCCESS_VALUES.get(row.get(SUCCESS_KEY, ""), np.nan) for row in rows]),
-        metrics={key: np.array([_as_number(row[key]) for row in rows]) for key in metric_keys},
-        steps=steps,
+        time=table["t"].to_numpy(),
+        reward=table["r"].to_numpy(),
+        length=table["l"].to_numpy(),
+        success=_as_numbers(table[SUCCESS_KEY]) if SUCCESS_KEY in table else np.full(len(table), np.nan),
+        metrics={key: _as_numbers(table[key]) for key in table.columns if key not in _OTHER_COLUMNS},
+        steps=table[TIMESTEPS_COLUMN].to_numpy(float) if description.get("batched") else None,
     )
 
 
-def _as_number(cell: str | None) -> float:
-    try:
-        return float(cell or "nan")
-    except ValueError:  # A column of `info_keywords` may hold anything.
-        return _SUCCESS_VALUES.get(cell or "", np.nan)
+def _as_numbers(column: "pd.Series") -> np.ndarray:
+    """A column has whichever types the env reported. A truth value counts as 1 or 0, and any other text as NaN."""
+    import pandas as pd
+
+    if not pd.api.types.is_numeric_dtype(column):
+        column = pd.to_numeric(column.astype(object).replace({"True": 1, "False": 0}), errors="coerce")
+    return column.to_numpy(float, na_value=np.nan)

@@ -1,13 +1,14 @@
-"""Reads a run folder, ours or RL Baselines3 Zoo's, for a report."""
+"""Reads a run folder, ours or RL Baselines3 Zoo's."""
 
 from rl_zoo.config.export import plain
 from rl_zoo.config.roles import Role
 from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.runs.folder import RunFolder
-from rl_zoo.runs.listing import status_of
+from rl_zoo.runs.lock import status_of
 from rl_zoo.runs.record import RunRecord
-from rl_zoo.workflows.reporting.run_data import RunData
-from rl_zoo.workflows.reporting.zoo3_runs import read_zoo3_run
+from rl_zoo.runs.run_data import RunData
+from rl_zoo.runs.source import code_versions
+from rl_zoo.runs.zoo3_runs import read_zoo3_run
 
 # The options that must agree for runs to be pooled, with their defaults. `RunData` has the algorithm, env and seed.
 _COMPARED_OPTIONS = {
@@ -49,7 +50,8 @@ def read_run(folder: RunFolder) -> RunData:
         overridden=overridden,
         free_options={name: record.requested.get(name, record.settings.get(name)) for name in _FREE_OPTIONS},
         swept=record.requested.keys() & _FREE_OPTIONS,
-        name=record.name,
-        error=record.error,
-        recorded_steps=record.timesteps,
+        hyperparams=record.settings["hp"],
+        conf_file=record.settings.get("conf_file"),
+        code=code_versions(record),
+        record=record,
     )

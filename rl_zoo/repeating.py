@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 
 
 @contextmanager
@@ -17,7 +18,8 @@ def repeating(chore: Callable[[], None], seconds: float, name: str) -> Iterator[
         while not has_ended.wait(seconds):
             chore()
 
-    thread = threading.Thread(target=repeat, name=name, daemon=True)
+    # With the caller's context, a warning from the chore reaches the run's log.
+    thread = threading.Thread(target=copy_context().run, args=[repeat], name=name, daemon=True)
     thread.start()
     try:
         yield

@@ -1,0 +1,101 @@
+"""Finds what a run uses of the script or the notebook that starts it.
+
+Such a file also holds the call that trains, with its seed and its settings. An edit to those is no change to the code,
+so only the definitions that the run's classes and functions lead to are hashed.
+"""
+
+import ast
+import symtable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rl_zoo.source.files import SourceFile
+
+_NOTEBOOK_NAME = "notebook.py"
+
+
+class _Statement(NamedTuple):
+    """A statement at the top level, with the global names that it sets or changes, and those that it reads."""
+
+    node: ast.stmt
+    defines: frozenset[str]
+    reads: frozenset[str]
+
+
+def used_part_of_script(names: Iterable[str]) -> SourceFile | None:
+    """Return the script, hashed by the statements that `names` depend on. None if its text cannot be had."""
+    main = sys.modules["__main__"]
+    # IPython keeps the text of each cell that it has run. A later cell's definition replaces an earlier one's.
+    cells: list[str | bytes] = list(getattr(main, "_ih", ()))
+    path = Path(getattr(main, "__file__", None) or "")
+    is_script = not cells and path.is_file()
+    if is_script:
+        cells = [_first_content(path)]
+
+    statements = _needed_statements([_statements_of(cell) for cell in cells], names)
+    if not statements:
+        return None
+    if is_script:
+        return SourceFile.of(path.name, _first_content(path), statements, main.__package__ or "")
+    text = "\n\n".join(ast.unparse(statement) for statement in statements) + "\n"
+    return SourceFile.of(_NOTEBOOK_NAME, text.encode(), statements)
+
+
+@cache
+def _first_content(path: Path) -> bytes:
+    """An edit while the script runs does not change what it does."""
+    return path.read_bytes()
+
+
+def _needed_statements(cells: list[tuple[_Statement, ...]], names: Iterable[str]) -> list[ast.stmt]:
+    """The statements that define `names` and all that those read, ordered by name so that cells may move."""
+    definitions: dict[str, list[_Statement]] = {}
+    waiting = [*names, "*"]
+    while waiting:
+        name = waiting.pop()
+        if name in definitions:
+            continue
+        per_cell = ([statement for statement in cell if name in statement.defines] for cell in reversed(cells))
+        definitions[name] = next(filter(None, per_cell), [])
+        waiting += [read for statement in definitions[name] for read in statement.reads]
+    return list(dict.fromkeys(statement.node for name in sorted(definitions) for statement in definitions[name]))
+
+
+@cache
+def _statements_of(cell: str | bytes) -> tuple[_Statement, ...]:
+    with suppress(SyntaxError):  # A cell may have failed, or be in another language.
+        return tuple(map(_describe, _top_level(ast.parse(cell).body)))
+    return ()
+
+
+def _top_level(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in statements:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+            yield from statement.body
+        else:
+            yield statement
+
+
+def _describe(node: ast.stmt) -> _Statement:
+    table = symtable.symtable(ast.unparse(node), "<script>", "exec")
+    defines = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned() or symbol.is_imported()}
+    reads = set(_global_names_read(table))
+    if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+        defines.add("*")
+    elif isinstance(node, ast.Assign | ast.AugAssign):  # As in `PRICES["tea"] = 2`.
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        defines |= {part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)}
+    elif isinstance(node, ast.Expr) and ast.unparse(node).partition("(")[0].endswith("register"):
+        # It may give an env's class a time limit or arguments.
+        defines |= reads - {ast.unparse(node).partition("(")[0].partition(".")[0]}
+    return _Statement(node, frozenset(defines), frozenset(reads))
+
+
+def _global_names_read(table: symtable.SymbolTable) -> Iterator[str]:
+    yield from (symbol.get_name() for symbol in table.get_symbols() if symbol.is_global() and symbol.is_referenced())
+    for child in table.get_children():
+        yield from _global_names_read(child)
