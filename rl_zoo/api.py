@@ -133,7 +133,9 @@ def train_many(
     """
     if seeds is not None and options.get("seed") is not None:
         raise InputError("give seed or seeds, not both")
-    options = {**options, "n_jobs": n_jobs, "seeds": list(seeds) if isinstance(seeds, Iterable) else seeds}
+    if not isinstance(seeds, Iterable | None):
+        raise InputError(f"seeds: expected several, such as range({seeds}), got {seeds!r}")
+    options = {**options, "n_jobs": n_jobs, "seeds": None if seeds is None else list(seeds)}
     settings_per_job = []
     for each_algo, each_env in product(_as_list(algo), _as_list(env)):
         for chosen in expand_seeds(python_calls.option_settings({"algo": each_algo, "env": each_env, **options})):
@@ -195,6 +197,8 @@ def load_agent(
     `options` are the flags that choose an agent, such as `load_best`. `hyperparams` replace the saved ones that shape
     its env, which is how to give back a wrapper that could not be saved, such as a lambda.
     """
+    if not isinstance(source, str | os.PathLike | None):
+        raise InputError(f"expected one Run, run folder or model file, got a {type(source).__name__}")
     spec = resolve_play(python_calls.option_settings({"path": source, **options}))
     return loading.load_agent(spec, python_calls.settings_under(("hp",), hyperparams))
 

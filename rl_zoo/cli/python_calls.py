@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 
 from rl_zoo.cli.python_words import in_python_words
 from rl_zoo.config.settings import KeyPath, Origin, Setting, Source
-from rl_zoo.console import rewording
+from rl_zoo.console import rewording, warn_once
 from rl_zoo.envs.creators import name_of_creator
 from rl_zoo.errors import InputError, Stopped, TrainingError
 
@@ -24,6 +24,7 @@ def speaking_python(function: Callable[Parameters, Result]) -> Callable[Paramete
 
     @wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        warn_once.cache_clear()  # In a notebook, the next call may come hours later.
         try:
             with rewording(in_python_words):
                 return function(*args, **kwargs)

@@ -21,11 +21,19 @@ _FLAG = re.compile(
     """,
     re.VERBOSE,
 )
+_OVERRIDE_ADVICE = re.compile(r"if it is a hyperparameter, write (?:hp\.)+(?P<key>\w+)")
 
 
 def in_python_words(text: str) -> str:
     """Turn `--vec-env workers` into `vec_env="workers"`, and `--trust-code` into `trust_code=True`."""
+    text = _OVERRIDE_ADVICE.sub(_as_hyperparams, text)
     return _FLAG.sub(_as_argument, text).replace("the same command", "the same call")
+
+
+def _as_hyperparams(match: re.Match[str]) -> str:
+    if match["key"] == "total_timesteps":  # As SB3's `learn` has it.
+        return "write n_timesteps"
+    return f'if it is a hyperparameter, write hyperparams={{"{match["key"]}": ...}}'
 
 
 def _as_argument(match: re.Match[str]) -> str:

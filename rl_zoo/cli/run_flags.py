@@ -54,7 +54,7 @@ _WHAT_TO_TRAIN = [
     ),
     Flag(
         "--like",
-        "Train again from scratch, with the settings and the seed of the run in this folder. Other flags win over them.",
+        "Train again from scratch, with the settings and the seed of the run in this folder. Other flags still win.",
         metavar="RUN",
         since=(0, 2),
     ),

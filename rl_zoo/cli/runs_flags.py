@@ -29,7 +29,7 @@ RUNS = Command(
         "listing": [
             Flag(
                 "--sort",
-                "The column to sort by, such as `score`, `started`, `size`, `steps`, `speed`, `left`, `seed` or `name`. "
+                "The column to sort by, such as `score`, `started`, `size`, `steps`, `speed`, `left` or `name`. "
                 "The best, the newest or the largest comes first.",
                 metavar="KEY",
                 since=(0, 2),

@@ -9,6 +9,7 @@ From the inside out, the layers are:
     MaskFromInfo             for an agent that needs action masks, if the env has them only in `info`
     EpisodeReporter          reports whole episodes, and ends one that is scored at `MAX_SCORED_STEPS`
     EpisodeRecorder          in training only, so that a resumed run can replay the episode
+    LastFrameKeeper          for videos only, which show how each episode ends
     a backend                steps many envs; the native Atari backend stands in for all the layers above
                              its `BatchReporter` passes episodes on to the Monitor files, and refuses NaN
     the `vec_env_wrapper`s
@@ -62,8 +63,9 @@ from rl_zoo.envs.episodes import (
 )
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.known_code import is_known_code
+from rl_zoo.envs.last_frame import LastFrameKeeper
 from rl_zoo.envs.metrics import EpisodeMetrics, MetricsMonitor, UnseenMetrics
-from rl_zoo.envs.observation_spaces import check_batchable, normalizer_arguments
+from rl_zoo.envs.observation_spaces import check_batchable, check_stackable, normalizer_arguments
 from rl_zoo.errors import InputError, blame_settings
 
 # Outside training, an env with no time limit gets this one, so that scoring it comes to an end.
@@ -222,6 +224,8 @@ def _make_single_env(
     env = EpisodeReporter(env, monitor, _max_steps(spec, gym_spec))
     if spec.training:
         env = EpisodeRecorder(env, keeper)
+    if render_mode == "rgb_array":
+        env = LastFrameKeeper(env)
     return env
 
 
@@ -252,6 +256,8 @@ def _add_vector_wrappers(backend: VecEnv, spec: EnvSpec) -> VecEnv:
     """Add the layers that lie outside the backend."""
     # `VecNormalize` rewrites the images of a Dict space in place, and that space is the env's own.
     own_space = backend.observation_space
+    if spec.frame_stack and not spec.vec_wrappers:
+        check_stackable(own_space)
     if isinstance(own_space, gym.spaces.Dict):
         backend.observation_space = gym.spaces.Dict(list(own_space.items()))
     env = add_batched_wrappers(backend, spec) if array_backend_of(backend) else _add_sb3_wrappers(backend, spec)

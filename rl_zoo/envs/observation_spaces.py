@@ -24,6 +24,16 @@ def check_batchable(space: spaces.Space) -> None:
             raise InputError(f"SB3 cannot take the {type(part).__name__} in its observations; add {wrapper_for(space)}")
 
 
+def check_stackable(space: spaces.Space) -> None:
+    parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+    for key, part in parts.items():
+        if not isinstance(part, spaces.Box):
+            what = f"its key {key}" if key else "it"
+            raise InputError(
+                f"frame_stack needs Box observations, but {what} is {part}; make that a Box, or add {FLATTEN}"
+            )
+
+
 def normalizer_arguments(spec: EnvSpec, space: spaces.Space) -> dict[str, Any]:
     """The arguments of `VecNormalize` around an env with the observations `space`."""
     arguments = thaw(spec.normalize)

@@ -56,6 +56,10 @@ class Scores:
         """The mean of a metric over the episodes that gave it, or NaN if none did."""
         return mean_of_given(self.metrics[key])
 
+    def __repr__(self) -> str:
+        """A notebook shows this, where the means are of more use than each episode."""
+        return f"<Scores: {self}>" if self.returns else "<Scores of no episodes>"
+
     def as_logged(self) -> dict[str, float]:
         """The means, under the names that SB3 logs an evaluation by."""
         means = {"eval/mean_reward": self.mean_reward, "eval/mean_ep_length": float(np.mean(self.lengths))}

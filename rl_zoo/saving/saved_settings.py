@@ -135,7 +135,7 @@ def _read_live_settings(exported: Mapping[str, Any], origin: Origin, keys: set[s
     with blame(f"{origin} needs its live {', '.join(sorted(keys))} again"):
         conf_file = exported["conf_file"]
         if not conf_file:
-            raise InputError("pass them as hyperparams to rl_zoo.api")
+            raise InputError("pass them to rl_zoo.api, as hyperparams or as callback")
         is_atari = describe_env(exported["env"], exported["gym_packages"]).atari is not None
         entry = choose_entry(conf_file, exported["env"], is_atari)
         settings = [setting for setting in entry.settings if setting.path[1] in keys]

@@ -17,8 +17,11 @@ class SourceFile:
     @classmethod
     def of(cls, name: str, content: bytes, statements: list[ast.stmt], package: str = "") -> "SourceFile":
         """Describe a file, of which `statements` count. Its relative imports start from `package`."""
-        digest = hashlib.sha256(repr(_meaning_of(statements)).encode()).hexdigest()[:16]
-        return cls(name, content, digest, tuple(_imported_names(statements, package)))
+        return cls(name, content, digest_of(statements), tuple(_imported_names(statements, package)))
+
+
+def digest_of(statements: list[ast.stmt]) -> str:
+    return hashlib.sha256(ascii(_meaning_of(statements)).encode()).hexdigest()[:16]
 
 
 def _meaning_of(item: object) -> object:
@@ -29,7 +32,7 @@ def _meaning_of(item: object) -> object:
     if isinstance(item, list):
         return [_meaning_of(part) for part in item if not _is_bare_string(part)]
     if not isinstance(item, ast.AST):
-        return repr(item)
+        return ascii(item)
     fields = [(name, _meaning_of(value)) for name, value in ast.iter_fields(item) if value is not None]
     return type(item).__name__, [field for field in fields if field[1] != []]
 

@@ -109,7 +109,7 @@ def _read(spec: ModuleSpec) -> SourceFile:
 def _parse(spec: ModuleSpec, content: bytes) -> SourceFile:
     is_package = spec.submodule_search_locations is not None
     name = spec.name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
-    return SourceFile.of(name, content, ast.parse(content).body, spec.parent)
+    return SourceFile.of(name, content, ast.parse(content).body, spec.parent or "")
 
 
 def _modules_held_by(spec: ModuleSpec) -> list[str]:

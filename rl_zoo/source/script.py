@@ -13,8 +13,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rl_zoo.source.files import SourceFile
+from rl_zoo.source.files import SourceFile, digest_of
 
+_MAIN_MODULES = ("__main__", "__mp_main__")
 _NOTEBOOK_NAME = "notebook.py"
 
 
@@ -26,23 +27,40 @@ class _Statement(NamedTuple):
     reads: frozenset[str]
 
 
-def used_part_of_script(names: Iterable[str]) -> SourceFile | None:
-    """Return the script, hashed by the statements that `names` depend on. None if its text cannot be had."""
-    main = sys.modules["__main__"]
-    # IPython keeps the text of each cell that it has run. A later cell's definition replaces an earlier one's.
-    cells: list[str | bytes] = list(getattr(main, "_ih", ()))
-    path = Path(getattr(main, "__file__", None) or "")
-    is_script = not cells and path.is_file()
-    if is_script:
-        cells = [_first_content(path)]
-
-    statements = _needed_statements([_statements_of(cell) for cell in cells], names)
+def used_part_of_script(dotted_names: Iterable[str]) -> SourceFile | None:
+    """Return the script, hashed by the statements that `dotted_names` depend on. None if none of them is in it."""
+    path, statements = _used_statements(dotted_names)
     if not statements:
         return None
-    if is_script:
-        return SourceFile.of(path.name, _first_content(path), statements, main.__package__ or "")
+    if path:
+        return SourceFile.of(path.name, _first_content(path), statements, sys.modules["__main__"].__package__ or "")
     text = "\n\n".join(ast.unparse(statement) for statement in statements) + "\n"
     return SourceFile.of(_NOTEBOOK_NAME, text.encode(), statements)
+
+
+def changed_script(copies: Path, dotted_names: Iterable[str]) -> list[str]:
+    """The script's name, if its copy in the folder `copies` lacks a statement that `dotted_names` now depend on."""
+    path, statements = _used_statements(dotted_names)
+    copy = copies / (path.name if path else _NOTEBOOK_NAME)
+    if not statements or not copy.is_file():
+        return []
+    old_digests = {digest_of([statement.node]) for statement in _statements_of(copy.read_bytes())}
+    return [] if all(digest_of([statement]) in old_digests for statement in statements) else [copy.name]
+
+
+def _used_statements(dotted_names: Iterable[str]) -> tuple[Path | None, list[ast.stmt]]:
+    """The script's path, which a notebook does not have, and the statements that `dotted_names` depend on."""
+    places = (name.partition(".") for name in dotted_names)
+    names = [rest.partition(".")[0] for module, _, rest in places if module in _MAIN_MODULES]
+    if not names:
+        return None, []
+    main = sys.modules["__main__"]
+    # IPython keeps the text of each cell that it has run. A later cell's definition replaces an earlier one's.
+    cells = getattr(main, "_ih", ())
+    path = Path(getattr(main, "__file__", None) or "")
+    if not cells and path.is_file():
+        return path, _needed_statements([_statements_of(_first_content(path))], names)
+    return None, _needed_statements([_statements_of(cell) for cell in cells], names)
 
 
 @cache

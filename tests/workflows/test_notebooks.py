@@ -115,5 +115,7 @@ def test_a_video_has_whole_episodes(zoo):
     path = api.record_video(run, episodes=2)
     assert path == run.path / "videos/final-model-ppo-CartPole-v1-episodes-2.mp4"
     with VideoFileClip(path) as clip:
-        assert round(clip.duration * clip.fps) == sum(api.evaluate(run, episodes=2).lengths) - 1
+        assert (
+            round(clip.duration * clip.fps) == sum(api.evaluate(run, episodes=2).lengths) + 2
+        )  # Each has a first state too.
     assert "as --episodes or as -n, not both" in zoo("record_video --episodes 1 -n 5", run.path, status=2).err

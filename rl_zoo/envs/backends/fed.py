@@ -63,6 +63,8 @@ def _batch_of_one(value: Any, space: spaces.Space, name: str) -> Any:
         array = np.asarray(value, np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be an array of shape {space.shape}, not {_kind_of(value)}") from None
+    if array.size == 1 == np.prod(space.shape or ()):  # A vector env takes a bare number for one too.
+        array = array.reshape(space.shape or ())
     if array.shape != space.shape:
         raise ValueError(f"{name} has shape {array.shape}, but the agent takes {space.shape}")
     if np.isnan(array).any():

@@ -133,7 +133,9 @@ def _try_rendering(spec: EnvSpec, seed: int) -> tuple[str, list[str]]:
     if is_known_code(spec):
         return "rgb_array", []
     try:
-        with closing(make_env(spec, seed, render_mode="rgb_array")) as env:
+        # A fault in these two is not one of rendering.
+        without_vector_wrappers = replace(spec, frame_stack=None, normalize=None)
+        with closing(make_env(without_vector_wrappers, seed, render_mode="rgb_array")) as env:
             env.reset()
             frames.render_frame(env)
             height, width = np.shape(env.get_images()[0])[:2]  # type: ignore[arg-type]

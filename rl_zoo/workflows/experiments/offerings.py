@@ -1,5 +1,6 @@
 """What `list` prints: the algorithms, the envs that have an entry in a table, and the experiment files."""
 
+from pathlib import Path
 from typing import TypeAlias
 
 import gymnasium as gym
@@ -37,7 +38,7 @@ def envs() -> list[Item]:
     algos_by_env: dict[str, list[str]] = {}
     for algo in sorted(ALGOS):
         table = built_in_table(algo)
-        for entry in read_yaml(table) if table else ():
+        for entry in read_yaml(Path(table)) if table else ():
             for env in games if entry == "atari" else [entry]:
                 algos_by_env.setdefault(env, []).append(algo)
     return [

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import RescaleAction
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.envs.atari_protocol import atari_protocol
 from rl_zoo.envs.batched.building import sb3_wrappers_of
 from rl_zoo.envs.carried_state import holds_carried_state
+from rl_zoo.envs.factory import make_single_env
 from rl_zoo.workflows.exporting import naming
 from rl_zoo.workflows.exporting.graph import action_space_of
 from rl_zoo.workflows.exporting.preprocessing import Preprocessing
@@ -48,7 +51,7 @@ def callers_duties(agent: Agent, preprocessing: Preprocessing, input_names: Sequ
     if naming.N_FRAMES in input_names:
         duties.append(f"give {naming.N_FRAMES}: how many of those observations are from the episode")
     if naming.ACTION_MASK in input_names:
-        duties.append(f"give {naming.ACTION_MASK}: true for each allowed action, of which there must be one")
+        duties.append(f"give {naming.ACTION_MASK}: true for what is allowed, and for at least one value of each choice")
     if naming.STATE in input_names:
         duties.append(f"give {naming.STATE}: zeros when an episode starts, and then the last {naming.NEXT_STATE}")
     return duties
@@ -61,6 +64,13 @@ def _wrapper_duties(agent: Agent, preprocessing: Preprocessing) -> list[str]:
     if protocol:
         duties.append(f"preprocess the game as SB3's AtariWrapper does, with this protocol: {protocol}")
     duties += [f"wrap the env in {_with_arguments(wrapper)}" for wrapper in spec.wrappers]
+    if any(wrapper.target.load() is RescaleAction for wrapper in spec.wrappers):
+        with closing(make_single_env(spec)) as single_env:
+            bounds = _describe(single_env.unwrapped.action_space)
+        duties.append(
+            "in place of RescaleAction, map each action linearly from the bounds in action_space to the env's own, "
+            f"{bounds.get('low')} to {bounds.get('high')}"
+        )
     inside_backend = [wrapper for wrapper in spec.vec_wrappers if wrapper not in sb3_wrappers_of(spec)]
     duties += [f"wrap the vector env in {_with_arguments(wrapper)}" for wrapper in inside_backend]
 

@@ -2,7 +2,7 @@
 
 import difflib
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ def overview(run: RunData) -> dict[str, str]:
 
 def commands_for(run: RunData) -> dict[str, str]:
     """The commands that suit the run as it now is, under what each does."""
-    commands = {}
+    commands: dict[str, list[str]] = {}
     if models_of(run.folder):
         commands |= {"Watch": ["enjoy"], "Score": ["evaluate"], "Film": ["record_video"]}
     if run.record and run.status not in ("running", "finished") and run.folder.state_steps():
@@ -94,7 +94,7 @@ def describe_run(run: RunData) -> str:
     """The text of `runs show`."""
     evaluations = [[f"{step:,}", str(scores)] for step, scores in run.evaluations.items()]
     hyperparams = flattened(without_unset(run.hyperparams))
-    sections = {
+    sections: dict[str, Sequence[Sequence[str]]] = {
         str(run.path): list(overview(run).items()),
         "Hyperparameters": [[key, str(value)] for key, value in hyperparams.items()],
         "Latest evaluations": evaluations[-_EVALUATIONS_SHOWN:],
@@ -152,7 +152,7 @@ def versions_of(run: RunData) -> dict[str, Any]:
 
 
 def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, list[Any]]:
-    pairs: Iterator[tuple[str, list[Any]]] = ((key, [first.get(key), second.get(key)]) for key in {**first, **second})
+    pairs = ((key, [first.get(key), second.get(key)]) for key in {**first, **second})
     return {key: values for key, values in pairs if values[0] != values[1]}
 
 

@@ -63,7 +63,7 @@ def find_offers(options: ListSpec) -> list[Offer]:
     trials = {run: summary for runs_of_study in studies.values() for run, summary in runs_of_study.items()}
     summaries = list((runs | trials).values())
 
-    offers = []
+    offers: list[Offer] = []
     for run, summary in runs.items():
         if run not in trials:
             offers += _offers_of_run(run, summary, options.kept_checkpoints)

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
@@ -60,12 +60,23 @@ def frames_per_second(env: VecEnv, env_spec: EnvSpec) -> float:
 
 def render_frame(env: VecEnv) -> np.ndarray:
     """One frame with the images of all envs side by side, enlarged if they are small."""
-    images = [_as_rgb(np.asarray(image, np.uint8)) for image in env.get_images()]
+    return frame_of(env.get_images())
+
+
+def frame_of(rendered: Sequence[Any]) -> np.ndarray:
+    images = [_as_rgb(_as_bytes(np.asarray(image))) for image in rendered]
     frame = _tile(images)
     factor = _enlargement(image_height=len(images[0]), tiled_height=len(frame))
     if factor == 1:
         return frame
     return frame.repeat(factor, axis=0).repeat(factor, axis=1)
+
+
+def _as_bytes(image: np.ndarray) -> np.ndarray:
+    """As in matplotlib, floats run from 0 to 1, unless they plainly run to 255."""
+    if image.dtype.kind in "fb" and image.max() <= 1:
+        image = np.round(image * 255.0)
+    return image.clip(0, 255).astype(np.uint8, copy=False)
 
 
 def _as_rgb(image: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`load_agent` finds a saved agent and makes it ready to play. Every command that plays one goes through it."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +23,13 @@ from rl_zoo.console import warn
 from rl_zoo.envs.batched.building import is_batched
 from rl_zoo.envs.carried_state import write_single_envs_state
 from rl_zoo.envs.catalog import find_env, plays_stochastically
+from rl_zoo.envs.env_code import env_files_changed_since
 from rl_zoo.envs.factory import make_env, make_fed_env, make_single_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
+from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.agent_description import PlaySetup
 from rl_zoo.saving.importers.sb3_agent import UserHints, playing_notice
 from rl_zoo.saving.importers.zoo3_playing import zoo3_play_setup
@@ -139,6 +141,7 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     model = _load_model(saved, spec.algo, setup, play.device)
     if saved.saved_by == "sb3":
         warn(playing_notice(saved.path, setup.env_spec))
+    _warn_of_changed_code(saved, spec)
     return Agent(
         model=model,
         path=saved.path,
@@ -149,6 +152,15 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
         _env_spec=setup.env_spec,
         _saved=saved,
     )
+
+
+def _warn_of_changed_code(saved: SavedAgent, spec: RunSpec) -> None:
+    """Its scores would pass for those of the env that it was trained in."""
+    with suppress(InputError):  # A model may have left its run's folder.
+        record = RunRecord.read(saved.folder.record)
+        changed = env_files_changed_since(saved.folder, record, spec.gym_packages) if record.env == spec.env else []
+        if changed:
+            warn(f"{', '.join(changed)} has changed since {saved.folder.path} was trained; it plays in the new env")
 
 
 def _load_model(saved: SavedAgent, algo: str, setup: PlaySetup, device: str) -> BaseAlgorithm:

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.spec import EnvSpec, PlaySpec
 from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env, render_modes
+from rl_zoo.envs.last_frame import LAST_FRAME
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
-from rl_zoo.workflows.playing.scoring import Episode, play
+from rl_zoo.workflows.playing.scoring import play
 from rl_zoo.workflows.playing.sessions import is_deterministic, play_session
 from rl_zoo.workflows.playing.video import VideoEncoder, video_file
 
@@ -106,30 +108,37 @@ def _record_with_captions(agent: Agent, spec: PlaySpec, path: Path, joined_video
 
 
 def _film(agent: Agent, spec: PlaySpec) -> Generator[_FilmedStep, None, None]:
-    """Play for as long as `spec` says, and yield a frame after each step. Closing the generator closes the env."""
+    """Play for as long as `spec` says, and yield each frame. Closing the generator closes the env."""
     _check_recordable(agent._env_spec)
     with play_session(agent, spec, spec.n_envs, render_mode="rgb_array") as env:
         fps = frames.frames_per_second(env, agent._env_spec)
-        steps = play(agent.model, env, is_deterministic(agent, spec))
-        for _ in _filmed_steps(steps, spec):
-            frame = frames.render_frame(env)
-            score = float(np.mean(env.get_attr("running_score")))
+        film = _film_steps if spec.video_episodes is None else _film_episodes
+        for frame, score in film(agent, spec, env):
             yield _FilmedStep(frame, fps, score)
 
 
-def _filmed_steps(steps: Iterator[list[Episode]], spec: PlaySpec) -> Iterator[list[Episode]]:
-    if spec.video_episodes is None:
-        yield from islice(steps, spec.n_timesteps)
-        return
+def _film_steps(agent: Agent, spec: PlaySpec, env: VecEnv) -> Iterator[tuple[np.ndarray, float]]:
+    for _ in islice(play(agent.model, env, is_deterministic(agent, spec)), spec.n_timesteps):
+        yield _present_state(env)
+
+
+def _film_episodes(agent: Agent, spec: PlaySpec, env: VecEnv) -> Iterator[tuple[np.ndarray, float]]:
+    """Each episode is shown from its first state, and to its last where there is a single env to draw that."""
+    observations = env.reset()
+    yield _present_state(env)
+    shows_last_states = env.num_envs == 1 and env.has_attr(LAST_FRAME)
     n_episodes = 0
-    for index, finished_episodes in enumerate(steps):
+    for finished_episodes in play(agent.model, env, is_deterministic(agent, spec), observations):
+        if finished_episodes and shows_last_states:
+            yield frames.frame_of(env.get_attr(LAST_FRAME)), finished_episodes[0].score
         n_episodes += len(finished_episodes)
-        is_over = n_episodes >= spec.video_episodes
-        # After its last step, the env shows the start of one episode more. That is left out, unless it is all there is.
-        if not is_over or index == 0:
-            yield finished_episodes
-        if is_over:
+        if n_episodes >= (spec.video_episodes or 0):
             return
+        yield _present_state(env)
+
+
+def _present_state(env: VecEnv) -> tuple[np.ndarray, float]:
+    return frames.render_frame(env), float(np.mean(env.get_attr("running_score")))
 
 
 def _check_recordable(env_spec: EnvSpec) -> None:

@@ -67,9 +67,13 @@ def default_env_count(spec: EnvSpec, n_episodes: int) -> int:
     return min(n_episodes, _MAX_ENVS_BY_DEFAULT)
 
 
-def play(model: Player, env: VecEnv, deterministic: bool) -> Iterator[list[Episode]]:
-    """Reset the env, then step it without end, and yield the episodes that each step completes."""
-    observations: Any = env.reset()
+def play(model: Player, env: VecEnv, deterministic: bool, observations: Any = None) -> Iterator[list[Episode]]:
+    """Step the env without end, and yield the episodes that each step completes.
+
+    It is reset first, unless the caller has done so, and passes the `observations` that it gave.
+    """
+    if observations is None:
+        observations = env.reset()
     episode_starts = np.ones(env.num_envs, dtype=bool)
     wrapped_returns = np.zeros(env.num_envs)
     metric_keys = metric_keys_of(env)

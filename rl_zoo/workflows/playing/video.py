@@ -89,7 +89,8 @@ class VideoEncoder:
             filters = _GIF_PALETTE_FILTER
             if self._fps > _MAX_GIF_FPS:
                 filters = f"fps={_MAX_GIF_FPS},{filters}"
-            options = {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-f", "gif"]}
+            # By default ffmpeg leaves out the pixels whose index has not changed, even though the palette has.
+            options = {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-gifflags", "0", "-f", "gif"]}
         else:
             options = {"preset": "veryfast", "ffmpeg_params": ["-crf", "18", "-movflags", "+faststart", "-f", "mp4"]}
         return FFMPEG_VideoWriter(str(self._partial_path), self._size, self._fps, logfile=self._log, **options)

@@ -104,7 +104,7 @@ def _by_file(variants: Sequence[Group], varied: set[str]) -> list[str]:
 
 
 def _by_fewest_settings(variants: Sequence[Group]) -> list[str]:
-    """Just enough of the settings that differ to tell the variants apart, the shortest first, and a count of the rest."""
+    """Just enough settings to tell the variants apart, the shortest first, and a count of the rest."""
     settings = [flattened(group.settings) for group in variants]
     all_keys = differing_keys(settings)
     keys: list[str] = []

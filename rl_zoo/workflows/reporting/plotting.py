@@ -24,15 +24,13 @@ def plot_training(spec: ReportSpec) -> None:
     comparison = select_runs(spec)
     _check_y_axis(spec.y_axis, comparison)
     curves_by_env: dict[str, dict[str, list[Curve]]] = {}
-    has_curves = False
     for group in comparison.groups:
         curves = _training_curves(group, comparison, spec)
-        curves_by_env.setdefault(group.env, {})[group.label] = curves
         if curves:
-            has_curves = True
+            curves_by_env.setdefault(group.env, {})[group.label] = curves
     for note in comparison.notes:
         warn(f"{note.what}: {note.why}")
-    if not has_curves:
+    if not curves_by_env:
         raise InputError(f"no data: none of these runs has a training episode with a {spec.y_axis}")
 
     import matplotlib.pyplot as plt  # It is slow to import, so bad input is refused first.
@@ -48,7 +46,7 @@ def plot_training(spec: ReportSpec) -> None:
         styles = charts.styles_for(group.label for group in comparison.groups)
         for position, (env, curves_by_label) in enumerate(curves_by_env.items(), start=1):
             axes = figure.add_subplot(n_rows, n_columns, position, title=env)
-            lines = [charts.mean_line(label, styles[label], each) for label, each in curves_by_label.items() if each]
+            lines = [charts.mean_line(label, styles[label], each) for label, each in curves_by_label.items()]
             chart = charts.Chart(charts.training_label(spec.y_axis), charts.X_LABELS[spec.x_axis], lines)
             figures.add_legend(axes, figures.draw_chart(axes, chart))
 
@@ -72,7 +70,7 @@ def _check_y_axis(y_axis: str, comparison: Comparison) -> None:
 
 def _training_curves(group: Group, comparison: Comparison, spec: ReportSpec) -> list[Curve]:
     """The curves of a group's runs. A run that has none, or is unfinished, gets a note in `comparison`."""
-    curves = []
+    curves: dict[object, Curve] = {}
     for run in group.runs:
         try:
             curve = training_curve(run, spec.x_axis, spec.y_axis, spec.max_timesteps, spec.episode_window)
@@ -82,10 +80,13 @@ def _training_curves(group: Group, comparison: Comparison, spec: ReportSpec) -> 
         if curve.is_empty:
             comparison.add_note(run.path, "no data")
             continue
-        curves.append(curve)
+        seed = run.path if run.seed is None else run.seed
+        if seed in curves:  # Two runs with one seed are not independent.
+            comparison.add_note(run.path, "has the seed of an earlier run, and takes its place")
+        curves[seed] = curve
         if run.status != "finished":
             comparison.add_note(run.path, f"{run.status}, so its group's curve ends where it does")
-    return curves
+    return list(curves.values())
 
 
 def _save(figure: Figure, spec: ReportSpec) -> None:

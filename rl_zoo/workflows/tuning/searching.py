@@ -207,4 +207,4 @@ class Search:
 
 def _describe_run(run: Run, env: str, score: float) -> TrialRun:
     record = RunRecord.read(RunFolder.of(run.path, env).record)
-    return TrialRun(env=env, seed=run.seed, num_threads=record.num_threads, score=score, path=str(run.path))
+    return TrialRun(env=env, seed=record.seed, num_threads=record.num_threads, score=score, path=str(run.path))

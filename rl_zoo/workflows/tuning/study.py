@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from optuna.trial import TrialState
 
+from rl_zoo.config.env_ids import is_given
 from rl_zoo.config.settings import Setting
 from rl_zoo.config.spec import TuneSpec
 from rl_zoo.console import make_printer
@@ -112,6 +113,8 @@ def _explain_no_result(queue: TrialQueue, folder: StudyFolder) -> str:
 
 def _command_to_train_the_best(task: Task) -> str:
     spec = task.spec
+    if is_given(spec.env):  # No command could name it.
+        return f"api.train({spec.algo!r}, your_env, conf_file={str(task.folder.best_hyperparams)!r})"
     flags = ["--algo", spec.algo, "--env", spec.env, "-conf", str(task.folder.best_hyperparams)]
     if spec.metrics:
         flags += ["--metrics", *spec.metrics]

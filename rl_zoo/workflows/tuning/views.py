@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rl_zoo.console import make_printer, on_terminal
-from rl_zoo.workflows.reporting.statistics import describe_mean
+from rl_zoo.workflows.reporting.statistics import describe_mean, mean_and_margin
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.ranking import best_first
 from rl_zoo.workflows.tuning.trial_attributes import attributes_of, is_baseline
@@ -67,7 +67,19 @@ def describe_result(result: Study, study: optuna.Study) -> str:
             name += f" ({_THE_ENTRY})"
         lines.append(f"  {name:<30}{describe_mean(scores):<24}{trials[number].value:,.2f} in the search")
     lines.append(f"Best: trial {result.best_trial}: {values}")
+    if _may_be_chance(result):
+        lines.append("Its lead over the present entry may be chance; more --confirm-seeds would tell")
     return "\n".join(lines)
+
+
+def _may_be_chance(result: Study) -> bool:
+    """Whether the 95% interval of the winner's lead, seed by seed, takes in 0."""
+    best = result.confirmed.get(-1 if result.best_trial is None else result.best_trial, ())
+    entry = result.confirmed.get(-1 if result.entry_trial is None else result.entry_trial, ())
+    if result.best_trial == result.entry_trial or not best or len(best) != len(entry):
+        return False
+    lead, margin = mean_and_margin([ours - theirs for ours, theirs in zip(best, entry, strict=True)])
+    return margin is None or bool(abs(lead) <= margin)
 
 
 def _live_table(study: optuna.Study) -> Table:
