@@ -18,7 +18,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -111,7 +111,7 @@ def measure(entry: Entry, seed: int, log_folder: Path) -> Measurement:
     """Train one seed of an entry on one core, and score it."""
     last_step = max(entry.published_curve, default=None)
     stopping = {"callback": [{"results.StopAtStepCallback": {"step": last_step}}]} if last_step else {}
-    on_one_core = {"verbose": 0, "num_threads": 1, "device": "cpu"}
+    on_one_core: dict[str, Any] = {"verbose": 0, "num_threads": 1, "device": "cpu"}
     # A run with a name is continued, or skipped if it has finished.
     run = api.train(
         entry.algo,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -80,6 +81,17 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def short_value(value: object) -> str:
+    """Write a hyperparameter's value in a few characters, such as `lin_0.00123` or `[64,64]`."""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    schedule, _, start = str(value).partition("_")
+    if schedule in ("lin", "cos"):
+        with suppress(ValueError):
+            return f"{schedule}_{float(start):.3g}"
+    return str(value).removeprefix("torch.nn.").replace(" ", "")
 
 
 def table_text(entries: Mapping[str, Mapping[str, object]]) -> str:

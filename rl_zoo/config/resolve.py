@@ -1,9 +1,11 @@
 """Resolves settings, wherever they were written, to a checked and frozen spec. Every command goes through here."""
 
 import secrets
+import shlex
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -70,6 +72,8 @@ class ResolvedRun:
     # These two are kept out of the spec, which goes into every model file and so to whoever gets the agent.
     tags: tuple[str, ...] = ()
     note: str | None = None
+    command: str = field(default_factory=lambda: shlex.join(sys.orig_argv))
+    """The command line that has planned the run. That of a worker process would tell nobody anything."""
     script: SourceFile | None = None
     """What the run uses of the script or notebook that has planned it."""
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class RunData:
     """A run's settings and progress. Its scores are read from its folder when they are first asked for."""
 

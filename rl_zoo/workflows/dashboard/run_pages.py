@@ -38,7 +38,7 @@ def runs_table(site: Site, runs: Sequence[RunFolder], can_select: bool = False) 
     """The newest run comes first."""
     summaries = sorted_by([summarise(run) for run in runs], "started")
     extra_keys = [key for key in _COLUMNS_IF_ANY if any(map(COLUMNS[key].value_of, summaries))]
-    keys = [*_COLUMNS[:2], *extra_keys, *_COLUMNS[2:]]
+    keys = [*_COLUMNS, *extra_keys]
     return Table(
         header=[COLUMNS[key].title for key in keys],
         rows=[[_cell(site, key, summary) for key in keys] for summary in summaries],
@@ -91,6 +91,7 @@ def run_page(site: Site, folder: RunFolder) -> Page:
 
 def _overview(heading: str, site: Site, run: RunData) -> Section:
     facts = details.overview(run)
+    facts.pop("Versions", None)  # They are with the settings.
     rows = [[title, status_cell(text) if title == "Status" else text] for title, text in facts.items()]
     return Section(heading, tables=[Table([], rows)])
 
@@ -151,8 +152,9 @@ def _commands(heading: str, site: Site, run: RunData) -> Section:
 def _settings(heading: str, site: Site, run: RunData) -> Section:
     hyperparams = flattened(without_unset(run.hyperparams))
     options = {key: value for key, value in details.all_settings(run).items() if key not in hyperparams}
-    tables = [Table([], [[key, str(value)] for key, value in part.items()]) for part in (hyperparams, options)]
-    return Section(heading, "The hyperparameters, and then the options.", tables=tables)
+    parts = (hyperparams, options, without_unset(details.versions_of(run)))
+    tables = [Table([], [[key, str(value)] for key, value in part.items()]) for part in parts if part]
+    return Section(heading, "The hyperparameters, the options, and the versions.", tables=tables)
 
 
 def _log(site: Site, folder: RunFolder) -> Section:

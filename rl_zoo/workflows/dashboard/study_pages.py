@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from rl_zoo.config.export import short_value
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.workflows.dashboard.run_pages import runs_table, status_cell
 from rl_zoo.workflows.dashboard.site import Site
@@ -56,12 +57,12 @@ def study_page(site: Site, study: StudyFolder) -> Page:
             Listing("Train it", shlex.join(["python", "-m", "rl_zoo.train", "--like", str(run.path)]), "command")
             for run in study.runs_of_trial(int(winner["number"]))[:1]
         ]
-        sections.insert(1, Section("Best trial", listings=[best, *commands]))
+        sections.append(Section("Best trial", listings=[*commands, best]))
     running = {trial["number"] for trial in trials if trial["state"] == "running"}
     runs = [run for number in running if number.isdecimal() for run in study.runs_of_trial(int(number))]
     if runs:
         sections.insert(0, Section("Running", tables=[runs_table(site, list(filter(site.may_read, runs)))]))
-    return Page(site.name_of(study.path), sections, subtitle="A study")
+    return Page(site.name_of(study.path), sections)
 
 
 def _read_trials(site: Site, study: StudyFolder) -> list[_Trial]:
@@ -102,7 +103,7 @@ def _table(site: Site, study: StudyFolder, trials: Sequence[_Trial]) -> Table:
         if key == "state":
             return status_cell(trial[key])
         if key not in number_keys:
-            return Cell(trial[key].removeprefix("torch.nn."), style="clipped")
+            return Cell(trial[key] if key == "error" else short_value(trial[key]), style="clipped")
         runs = study.runs_of_trial(int(_number(trial[key]))) if key == "number" and trial[key] else []
         return _number_cell(trial[key])._replace(url=site.url("run", run=runs[0].path) if runs else None)
 

@@ -121,8 +121,10 @@ class CurveCharts:
         lines = []
         for group in groups:
             runs_curves = [curve for run in self._drawn_runs(group) for curve in self._readable(curve_of, run)]
+            # Otherwise a seed that has just started would cut the others' curve back to its own length.
+            to_the_longest = any(run not in group.scored_runs for run in self._drawn_runs(group))
             if runs_curves:
-                lines.append(mean_line(group.label, self.styles[group.label], runs_curves, self.shows_unfinished))
+                lines.append(mean_line(group.label, self.styles[group.label], runs_curves, to_the_longest))
         return Chart(title, X_LABELS[x_axis], lines)
 
     def _drawn_runs(self, group: Group) -> list[RunData]:

@@ -66,7 +66,10 @@ function layoutOf(chart) {
     hoverlabel: { bgcolor: themeColor("--card"), bordercolor: lineColor, font: { color: themeColor("--text") } },
     modebar: { bgcolor: "rgba(0,0,0,0)", color: themeColor("--faint"), activecolor: themeColor("--text") },
     xaxis: { ...axis, visible: !isEmpty, title: { text: asText(chart.x_label), standoff: 4 }, spikethickness: 1 },
-    yaxis: { ...axis, visible: !isEmpty && chart.kind !== "intervals", exponentformat: "e", minexponent: 4 },
+    yaxis:
+      chart.kind === "intervals"
+        ? { visible: false, range: [0.5 - chart.lines.length, 0.5] }
+        : { ...axis, visible: !isEmpty, exponentformat: "e", minexponent: 4 },
     annotations: isEmpty ? [{ text: "no data", showarrow: false, xref: "paper", yref: "paper" }] : [],
   };
 }
@@ -200,13 +203,19 @@ function prepare(section, markup) {
   drawCharts(section);
 }
 
+// What makes a video or a chart the same one in the next version of the page.
+function identity(element) {
+  if (element.matches("video")) return element.getAttribute("src");
+  const chart = JSON.parse(element.dataset.chart);
+  return `${chart.title} over ${chart.x_label}`;
+}
+
 // Puts `fresh` in the place of `old`. Charts and videos move over, and so keep their zoom and go on playing.
 function replaceSection(old, fresh) {
   const markup = fresh.outerHTML;
   const scrollers = ".table, pre";
   const isAtEnd = (box) => box.scrollTop + box.clientHeight >= box.scrollHeight - 2;
   const positions = all(old, scrollers).map((box) => ({ left: box.scrollLeft, top: isAtEnd(box) ? null : box.scrollTop }));
-  const identity = (element) => element.getAttribute("src") ?? element.parentElement.firstElementChild.textContent + JSON.parse(element.dataset.chart).x_label;
   const kept = new Map(all(old, ".chart, video").map((element) => [identity(element), element]));
   for (const element of all(fresh, ".chart, video")) {
     const earlier = kept.get(identity(element));

@@ -1,7 +1,5 @@
 """Opens a run that is to go on in its own folder."""
 
-import shlex
-import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -54,7 +52,7 @@ class Resumption:
             return spec
         return replace(spec, vec_env=cast(VecBackend, self.record.vec_env))
 
-    def add_past_to(self, new: RunRecord) -> RunRecord:
+    def add_past_to(self, new: RunRecord, command: str) -> RunRecord:
         """`new`, the record of this process, with the run's past and an entry for this resume."""
         old = self.record
         if old.ranks != new.ranks:
@@ -72,7 +70,7 @@ class Resumption:
         this_resume: dict[str, Any] = {
             "timesteps": self.timesteps,
             "time": now(),
-            "command": shlex.join(sys.orig_argv),
+            "command": command,
             "inexact_because": [f"{name} changed" for name in changed],
             "error_before": old.error,
         }

@@ -1,7 +1,6 @@
 """The one way to train: resolved settings in, a run folder out."""
 
 import shlex
-import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -116,7 +115,7 @@ def _train_in_folder(
             warn(f"the weights may differ from those of {resolved.like}: {obstacle}")
     earlier_tensorboard = None
     if resumption:
-        record = resumption.add_past_to(record)
+        record = resumption.add_past_to(record, resolved.command)
         earlier_tensorboard = resumption.record.tensorboard
     writers = open_writers(spec, record, type(assembly.model).__name__, earlier_tensorboard, stack)
 
@@ -172,7 +171,7 @@ def _describe_in_folder(folder: RunFolder, record: RunRecord, resolved: Resolved
     save_record(folder, record)
     if resolved.resume and (resolved.tags or resolved.note is not None):
         annotate(folder, add=resolved.tags, note=resolved.note)
-    folder.write_settings(record.settings, shlex.join(sys.orig_argv))
+    folder.write_settings(record.settings, resolved.command)
     if latest_hashes(record) == hashes_of(source):  # A run that release 0.1 began has none.
         write_copies(folder, record, source)
 

@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from rl_zoo.config.export import short_value
 from rl_zoo.console import make_printer, on_terminal
 from rl_zoo.workflows.reporting.statistics import describe_mean, mean_and_margin
 from rl_zoo.workflows.tuning.outcome import Study
@@ -124,14 +125,5 @@ def _describe_values(values: Mapping[str, object]) -> str:
     words = []
     for key, value in values.items():
         innermost_key = key.rpartition(".")[2]
-        words.append(f"{innermost_key}={_shorten(value)}")
+        words.append(f"{innermost_key}={short_value(value)}")
     return " ".join(words)
-
-
-def _shorten(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    schedule, _, start = str(value).partition("_")
-    if schedule in ("lin", "cos"):
-        return f"{schedule}_{float(start):.3g}"
-    return str(value).removeprefix("torch.nn.").replace(" ", "")
