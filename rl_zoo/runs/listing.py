@@ -12,7 +12,6 @@ from rl_zoo.runs.finding import find_runs, matching_names
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import status_of
 from rl_zoo.runs.record import RunRecord, read_stored_record
-from rl_zoo.runs.scores import read_evaluations
 
 Summary: TypeAlias = dict[str, Any]
 """What `runs --json` prints for a run: its `run.json` as stored, with its real `status`, its `path`, the `score` of its
@@ -89,6 +88,10 @@ def _seconds_left(record: RunRecord) -> int | None:
 
 def _last_score_on_disk(run: RunFolder) -> float | None:
     """For a run of RL Zoo or of release 0.1."""
+    if not run.evaluations.is_file():
+        return None
+    from rl_zoo.runs.scores import read_evaluations  # NumPy takes longer to import than a listing does.
+
     with suppress(InputError):
         evaluations = read_evaluations(run.evaluations)
         if evaluations:

@@ -21,8 +21,8 @@ from rl_zoo.source.files import SourceFile
 _LIBRARIES = {"rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "ale_py", "torch", "numpy"}
 _INSTALL_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
-# For each module that has been imported, its file as it was first read. A reload makes a new spec.
-_as_imported: dict[str, tuple[ModuleSpec, SourceFile]] = {}
+# For each module, the spec that it was imported with, if it was, and its file at that time. A reload makes a new spec.
+_as_imported: dict[str, tuple[ModuleSpec | None, SourceFile]] = {}
 
 
 def users_modules(dotted_names: Iterable[str]) -> list[SourceFile]:
@@ -93,16 +93,17 @@ def _read(spec: ModuleSpec) -> SourceFile:
     """Return the module's file, as it was when this process first saw it imported."""
     path = Path(spec.origin or "")
     is_imported = spec.name in sys.modules
-    if is_imported and spec.name in _as_imported and _as_imported[spec.name][0] is spec:
-        file = _as_imported[spec.name][1]
+    earlier_spec, earlier_file = _as_imported.get(spec.name, (None, None))
+    # Without an earlier spec, it was read for a run that then imported it inside a function.
+    if is_imported and earlier_file and (earlier_spec is spec or earlier_spec is None):
+        file = earlier_file
         with suppress(OSError, SyntaxError, ValueError):  # It is being edited, which does not change what runs.
             content = path.read_bytes()
             if content != file.content and _parse(spec, content).digest != file.digest:
                 warn_once(f"{path} has changed since it was imported, and this process goes on with the old code")
-        return file
-    file = _parse(spec, path.read_bytes())
-    if is_imported:
-        _as_imported[spec.name] = (spec, file)
+    else:
+        file = _parse(spec, path.read_bytes())
+    _as_imported[spec.name] = (spec if is_imported else None, file)
     return file
 
 

@@ -1,7 +1,6 @@
 """`runs` and its subcommands, `list`, and reading runs from Python."""
 
 import json
-import os
 import shutil
 import time
 from datetime import UTC, datetime
@@ -19,7 +18,6 @@ from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.workflows.experiments.job_table import JobTable
 
-PUBLISHED = Path(os.environ.get("RL_ZOO_PUBLISHED_AGENTS", "nowhere")).absolute()
 SMALL = "-n 96 --save-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1"
 
 
@@ -153,9 +151,12 @@ def test_list_has_algorithms_envs_and_experiments(zoo, refused):
     assert "did you mean envs?" in refused("list env")
 
 
-@pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs RL_ZOO_PUBLISHED_AGENTS")
-def test_rl_zoos_runs_are_read_as_frames():
-    [run] = api.runs(PUBLISHED, algo="sac", env="Pendulum")
-    assert set(run.episodes()["length"]) == {200}
-    progress = run.progress().set_index("time/total_timesteps")
-    assert progress["eval/mean_reward"].to_dict() == {step: each.mean_reward for step, each in run.evaluations.items()}
+def test_a_run_of_rl_zoo_is_read_as_frames():
+    folder = RunFolder.of(fake_run(10, seed=0), "CartPole-v1")
+    folder.record.unlink()
+    folder.config.parent.mkdir()
+    folder.config.write_text("n_timesteps: 100\ngamma: 0.9\n")
+    [run] = api.runs(env="CartPole")
+    assert (run.algo, run.best_mean_reward, run.hyperparams["gamma"]) == ("a2c", 10, 0.9)
+    assert run.episodes().iloc[1].to_dict() == {"timesteps": 20, "seconds": 12, "reward": 2, "length": 10}
+    assert run.progress().set_index("time/total_timesteps")["eval/mean_reward"].to_dict() == {50: 5, 100: 10}

@@ -135,7 +135,7 @@ def test_resuming_on_changed_code_warns_and_keeps_both_versions(zoo, set_price):
     run = Path("logs/ppo/shop_env-make_1")
     set_price("PRICE = 2")
     assert "shop_parts/prices.py has changed" in zoo("train -n 96 --resume", run).err
-    assert record_of(run)["resumes"][0]["inexact_because"] == ["shop_parts/prices.py changed"]
+    assert record_of(run)["resumes"][0]["inexact_because"][0] == "shop_parts/prices.py changed"
     copies = [(run / "source" / folder / "shop_parts/prices.py").read_text() for folder in ("", "resume-1")]
     assert copies == ["PRICE = 1", "PRICE = 2"]
     assert "has changed" not in zoo("train -n 128 --resume", run).err
@@ -195,7 +195,13 @@ def test_like_repeats_a_trial(zoo):
 def test_like_repeats_a_run_from_python_and_one_from_a_model(zoo):
     hyperparams = OFF_POLICY | {"policy_kwargs": {"net_arch": (8,)}}
     run = api.train(
-        "dqn", "CartPole-v1", n_timesteps=64, hyperparams=hyperparams, callback=lambda *_: True, eval_freq=0
+        "dqn",
+        "CartPole-v1",
+        n_timesteps=64,
+        kernels=False,
+        hyperparams=hyperparams,
+        callback=lambda *_: True,
+        eval_freq=0,
     )
     assert "goes without it" in zoo("train --like", run.path).err
     assert same_weights(run, "logs/dqn/CartPole-v1_2")

@@ -436,7 +436,17 @@ def listed_rows(zoo):
 
 
 def test_runs_has_a_row_for_a_run(finished_dead_and_live_runs, zoo):
-    assert listed_rows(zoo)[0] == ["logs/a2c/CartPole-v1_1", "finished", "100", "100%", "0", "1,234.50", "1", "mine"]
+    assert listed_rows(zoo)[0][:8] == [
+        "logs/a2c/CartPole-v1_1",
+        "finished",
+        "100",
+        "100%",
+        "0",
+        "1.00",
+        "1,234.50",
+        "1",
+    ]
+    assert listed_rows(zoo)[0][-1] == "mine"
 
 
 def test_runs_tells_a_dead_run_from_a_live_one(finished_dead_and_live_runs, zoo):

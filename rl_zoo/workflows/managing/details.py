@@ -141,7 +141,7 @@ def all_settings(run: RunData) -> dict[str, Any]:
         return flattened({"algo": run.algo, "env": run.env, "seed": run.seed, **without_unset(run.settings)})
     record = run.record
     options = {key: value for key, value in record.settings.items() if key not in ("hp", "live")}
-    as_used = {key: getattr(record, key) for key in ("core", "vec_env", "device", "num_threads")}
+    as_used = {key: getattr(record, key) for key in ("algo", "env", "seed", "core", "vec_env", "device", "num_threads")}
     return flattened(without_unset(run.hyperparams) | without_unset(options) | as_used)
 
 
