@@ -10,8 +10,10 @@ from rl_zoo.cli.exits import command
 def load_from_hub(argv: Sequence[str]) -> None:
     spec = parse_without_run(LOAD_FROM_HUB, argv)
     # Imported after parsing, so that `--help` and a mistyped flag do not wait for the Hub's client.
-    from rl_zoo.saving.hub.download import download
-
+    if spec.names_cleanrl_repo:
+        from rl_zoo.saving.hub.cleanrl import download
+    else:
+        from rl_zoo.saving.hub.download import download
     download(spec)
 
 

@@ -53,6 +53,19 @@ _CHOOSING_AN_AGENT = [
     ),
 ]
 
+_FROM_CLEANRL = [
+    Flag(
+        "--exp-name",
+        "The CleanRL script that trained the agent, such as `dqn_atari`. Its repo is `ENV-EXP_NAME-seedN`, where N is "
+        "`--seed`, or else 1.",
+        metavar="NAME",
+        since=(0, 2),
+    ),
+    Flag("--env-id", "CleanRL's name for `--env`.", metavar="ID", path=("env",), since=(0, 2)),
+    Flag("--hf-entity", "The user or organisation on the Hub that owns the repo.", metavar="NAME", since=(0, 2)),
+    Flag("--hf-repository", "The repo's whole name, if it is another.", metavar="ORG/NAME", since=(0, 2)),
+]
+
 _PLAYING = [
     Flag(
         "--deterministic",
@@ -88,6 +101,7 @@ _RECORDING = [
         since=(0, 2),
     ),
     Flag("-o --output-folder", "The folder for the videos.", metavar="DIR", default_text="`RUN/videos`"),
+    Flag("--width", "Scale the picture to this width.", metavar="PIXELS", default_text="the env's own", since=(0, 2)),
     Flag("-g --gif", "Write a gif as well as the mp4.", kind="switch"),
     _NO_RENDER_IGNORED,
 ]
@@ -97,10 +111,15 @@ def _agent_command(name: str, title: str, flags: Sequence[Flag], playing: Sequen
     """Describe a command that loads one agent. Its own `flags` come first, under `title`."""
     return Command(
         name=name,
-        groups={title: flags, "choosing an agent": _CHOOSING_AN_AGENT, "playing": playing},
+        groups={
+            title: flags,
+            "choosing an agent": _CHOOSING_AN_AGENT,
+            "fetching an agent of CleanRL": _FROM_CLEANRL,
+            "playing": playing,
+        },
         specs=[PlaySpec],
         usage="[RUN] [flags]",
-        epilog="RUN is a run folder or a model's `.zip`. It takes the place of `--algo`, `--env` and `-f`.",
+        epilog="RUN is a run folder, a model's `.zip` or a `.cleanrl_model`. It takes the place of `--algo`, `--env` and `-f`.",
     )
 
 
@@ -132,7 +151,16 @@ EVALUATE = _agent_command(
     ],
 )
 RECORD_VIDEO = _agent_command("record_video", "recording", _RECORDING)
-RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
+_CHECKPOINTS = Flag(
+    "--checkpoints",
+    "Record only these models, in this order: the steps of checkpoints, and `final` or `best`.",
+    kind="list",
+    metavar="STEP",
+    default_text="all",
+    since=(0, 2),
+)
+_RECORD_TRAINING = _agent_command("record_training", "recording", _RECORDING)
+RECORD_TRAINING = replace(_RECORD_TRAINING, groups={"choosing models": [_CHECKPOINTS], **_RECORD_TRAINING.groups})
 EXPORT = _agent_command(
     "export",
     "exporting",
@@ -171,8 +199,10 @@ LOAD_FROM_HUB = Command(
                 "directly in `FOLDER/ALGO`.",
             ),
             Flag("--force", "If that run exists already, rename it to make room. Nothing is deleted.", kind="switch"),
+            Flag("--seed", "With `--exp-name`, the seed in the repo's name.", default_text="1", since=(0, 2)),
             _VERBOSE,
-        ]
+        ],
+        "fetching an agent of CleanRL": _FROM_CLEANRL,
     },
     specs=[PlaySpec],
 )

@@ -159,8 +159,12 @@ def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
     model_requests = [spec.load_best, spec.load_last_checkpoint, spec.load_checkpoint is not None]
     if model_requests.count(True) > 1:
         raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
+    if spec.width is not None and not 16 <= spec.width <= 8192:
+        raise InputError(f"--width: must be from 16 to 8192, got {spec.width}")
     if spec.video_episodes is not None and any(setting.path == ("n_timesteps",) for setting in settings):
         raise InputError("give the length of a video as --episodes or as -n, not both")
+    if spec.names_cleanrl_repo and not any(setting.path == ("seed",) for setting in settings):
+        spec = replace(spec, seed=1)  # It is part of the repo's name, and CleanRL's default.
     if spec.seed < 0:
         return replace(spec, seed=_random_seed())
     return spec

@@ -221,6 +221,8 @@ class PlaySpec:
     # Recording.
     output_folder: str | None = None
     gif: bool = False
+    width: int | None = None
+    checkpoints: tuple[str, ...] = ()
     video_episodes: int | None = None  # In place of `n_timesteps`.
 
     # Exporting.
@@ -233,9 +235,18 @@ class PlaySpec:
     dry_run: str | None = None
     force: bool = False
 
+    # Fetching from CleanRL's repos, by its own flags.
+    exp_name: str | None = None
+    hf_entity: str = "cleanrl"
+    hf_repository: str | None = None
+
     # Benchmarking.
     no_hub: bool = False
     test_mode: bool = False
+
+    @property
+    def names_cleanrl_repo(self) -> bool:
+        return bool(self.exp_name or self.hf_repository)
 
 
 @dataclass(frozen=True)

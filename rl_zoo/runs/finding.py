@@ -20,7 +20,7 @@ from pathlib import Path
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.errors import InputError, nearest
 from rl_zoo.runs.files import numbered_folders
-from rl_zoo.runs.folder import RunFolder, folder_name
+from rl_zoo.runs.folder import CLEANRL_SUFFIX, RunFolder, folder_name
 from rl_zoo.runs.run_names import parse_run_name
 from rl_zoo.runs.study_folder import STUDIES, ZOO3_TRIAL_STEM, StudyFolder
 
@@ -150,6 +150,9 @@ def find_model(spec: PlaySpec) -> Path:
 
 def _model_at(path: Path, spec: PlaySpec) -> Path:
     """Return `path` if it is a model file, or the model that `spec` chooses if it is a run."""
+    cleanrl_models = list(path.glob(f"*{CLEANRL_SUFFIX}"))
+    if len(cleanrl_models) == 1 and RunFolder.at(path).newest_model() is None:  # One of CleanRL's runs or repos.
+        path = cleanrl_models[0]
     if path.is_dir():
         return _choose_model(RunFolder.at(path), spec)
     with_suffix = Path(f"{path}.zip")

@@ -27,6 +27,8 @@ from rl_zoo.runs.files import claim_folder, write_text, writing
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.runs.run_names import parse_run_name
 
+CLEANRL_SUFFIX = ".cleanrl_model"
+
 AGENT_MEMBER = "rl_zoo/agent.json"
 """The member of a model's zip that only our own files have."""
 

@@ -16,7 +16,8 @@ def open_archive(source: Path | IO[bytes]) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(source)
     try:
         _check_names(archive)
-        _check_size(archive)
+        # The stated sizes are enough to go by, since `zipfile` reads no more of a member than that.
+        check_size(sum(member.file_size for member in archive.infolist()))
     except InputError:
         archive.close()
         raise
@@ -30,9 +31,8 @@ def _check_names(archive: zipfile.ZipFile) -> None:
             raise InputError(f"its member {name[:80]!r} points outside the archive")
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
-    # The stated sizes are enough to go by, since `zipfile` reads no more of a member than that.
-    size = sum(member.file_size for member in archive.infolist())
+def check_size(size: int) -> None:
+    """Refuse a file that would take `size` bytes in memory, if that is too many."""
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
             f"it unpacks to {size // _MEGABYTE:,} MB, and the limit is {MAX_UNPACKED_BYTES // _MEGABYTE:,} MB"

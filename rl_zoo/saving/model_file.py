@@ -39,16 +39,25 @@ def save_agent(path: Path, model: BaseAlgorithm, settings: Mapping[str, Any], sc
     """
     check_weights(model)
     assert model.env is not None
-    statistics = read_statistics(model.env)
+    with atomic_write(path) as file:
+        write_agent(file, model, settings, read_statistics(model.env), score)
+
+
+def write_agent(
+    file: io.BufferedRandom,
+    model: BaseAlgorithm,
+    settings: Mapping[str, Any],
+    statistics: Statistics,
+    score: float | None = None,
+) -> None:
     version = FORMAT if holds_carried_state(statistics) else 1
     header = {"format": version, "timesteps": int(model.num_timesteps), "mean_reward": score, "settings": settings}
-    with atomic_write(path) as file:
-        model.save(file)
-        with zipfile.ZipFile(file, "a") as archive:
-            archive.writestr(AGENT_MEMBER, json.dumps(header, indent=2))
-            if statistics:
-                with archive.open(_STATISTICS_MEMBER, "w") as member:
-                    np.savez(member, **statistics)  # type: ignore[arg-type]  # No key is called allow_pickle.
+    model.save(file)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(AGENT_MEMBER, json.dumps(header, indent=2))
+        if statistics:
+            with archive.open(_STATISTICS_MEMBER, "w") as member:
+                np.savez(member, **statistics)  # type: ignore[arg-type]  # No key is called allow_pickle.
 
 
 def read_description(path: Path) -> AgentDescription | None:

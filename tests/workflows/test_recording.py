@@ -14,8 +14,12 @@ from PIL import Image, ImageSequence
 
 from rl_zoo import api
 from rl_zoo.__main__ import main
+from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import Stopped, WriteError
+from rl_zoo.runs.folder import RunFolder
 from rl_zoo.workflows.playing import frames as frame_tools
+from rl_zoo.workflows.playing.frames import frame_of
+from rl_zoo.workflows.playing.model_series import titled_models
 from rl_zoo.workflows.playing.video import video_file
 
 CAPTION_HEIGHT = 32
@@ -238,3 +242,31 @@ def test_a_signal_in_mid_video_leaves_no_partial_file(clock_run, zoo, monkeypatc
     monkeypatch.setattr(frame_tools, "render_frame", stop_at_frame_10)
     zoo(command, clock_run, status=128 + signal.SIGTERM)
     assert [path.name for path in Path().glob("out/*")] == whole_videos
+
+
+def test_a_gif_keeps_pixels_whose_colour_changes_back():
+    white = np.full((16, 16, 3), 255, np.uint8)
+    pictures = [white.copy() for _ in range(4)]
+    for index, picture in enumerate(pictures):
+        picture[:, : 4 * (index % 3)] = (0, 0, 80 * index)
+    with video_file(Path("bar.gif"), fps=10) as video:
+        for picture in pictures:
+            video.add(picture)
+    np.testing.assert_array_equal(decode(Path("bar.gif")).frames, pictures)
+
+
+def test_floats_from_0_to_1_are_not_black():
+    assert frame_of([np.full((400, 2, 3), 0.5)])[0, 0].tolist() == [128, 128, 128]
+
+
+def test_one_agent_is_played_once_and_only_a_finished_run_has_a_final_one(zoo):
+    zoo("train -n 64 --save-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32")
+    run = RunFolder.at(Path("logs/ppo/CartPole-v1_1"))
+    titles = ["Step 32", "Step 64", "Final and best, step 64"]
+    assert list(titled_models(run, PlaySpec()).values()) == titles
+    run.record.write_text(run.record.read_text().replace('"finished"', '"interrupted"'))
+    assert list(titled_models(run, PlaySpec(checkpoints=("final", "32"))).values()) == ["Latest, step 64", "Step 32"]
+
+    zoo("record_training -n 2 --checkpoints 6.4e1 best --width 200")
+    assert np.shape(decode(run.videos / "training.mp4").frames)[::2] == (4, 200)
+    assert "it has 32, 64" in zoo("record_training --checkpoints 5", status=2).err

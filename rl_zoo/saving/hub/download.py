@@ -5,7 +5,10 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -45,31 +48,53 @@ class _FetchedRepo:
 
 def download(spec: PlaySpec) -> Path:
     """Download the agent that `spec` names into the folder that `--exp-id` chooses, and return that folder."""
-    echo = make_printer(spec.verbose)
     repo = hub.repo_id(spec.organization or PUBLISHER, spec.repo_name or hub.model_name(spec.algo, spec.env))
-    if not (_ALGO.fullmatch(spec.algo) and _ENV_ID.fullmatch(spec.env)):
-        raise InputError(f"{spec.algo} and {spec.env} cannot name a run folder")
-    log_folder = Path(spec.folder or RunSpec.log_folder).expanduser()
-    algo_folder = RunFolder.of(log_folder / spec.algo, spec.env)
-    _check_destination(algo_folder, spec)
+    destination_of(spec)
+    with download_cache(repo) as cache:
+        fetched = _fetch(repo, spec, cache)
+        return add_run(spec, partial(_arrange_as_run, fetched, spec=spec))
 
+
+@contextmanager
+def download_cache(repo: str) -> Iterator[Path]:
+    """Yield a temporary folder for the files of `repo`."""
     with tempfile.TemporaryDirectory() as cache:
         try:
-            fetched = _fetch(repo, spec, Path(cache))
+            yield Path(cache)
         except OSError as error:  # Those of the network have become `HubError` by now.
             raise WriteError(f"cannot write {repo} to {Path(cache).parent}: {error.strerror or error}") from error
-        # The run is put together beside its destination, on the same file system, so that a rename can move it in.
-        with blame("--folder"):
-            algo_folder.path.mkdir(parents=True, exist_ok=True)
-            staging_folder = tempfile.TemporaryDirectory(prefix=".download-", dir=algo_folder.path)
-        with staging_folder as staging_path, writing(algo_folder.path):
-            staged_run = RunFolder(Path(staging_path) / "run", algo_folder.env_name)
-            _arrange_as_run(fetched, staged_run, spec)
-            if spec.force:
-                _move_aside(algo_folder, spec)
-            path = _move_in(staged_run, algo_folder, spec.exp_id)
-    echo(f"Saved in {path}")
+
+
+def destination_of(spec: PlaySpec) -> RunFolder:
+    """Return the algorithm's folder, into which the run will go, or refuse if it cannot go there."""
+    if not (_ALGO.fullmatch(spec.algo) and _ENV_ID.fullmatch(spec.env)):
+        raise InputError(f"{spec.algo} and {spec.env} cannot name a run folder")
+    algo_folder = RunFolder.of(Path(spec.folder or RunSpec.log_folder).expanduser() / spec.algo, spec.env)
+    _check_destination(algo_folder, spec)
+    return algo_folder
+
+
+def add_run(spec: PlaySpec, arrange: Callable[[RunFolder], None]) -> Path:
+    """Have `arrange` fill a new run's folder, move that to where `spec` says, and return it."""
+    algo_folder = destination_of(spec)
+    # The run is put together beside its destination, on the same file system, so that a rename can move it in.
+    with blame("--folder"):
+        algo_folder.path.mkdir(parents=True, exist_ok=True)
+        staging_folder = tempfile.TemporaryDirectory(prefix=".download-", dir=algo_folder.path)
+    with staging_folder as staging_path, writing(algo_folder.path):
+        staged_run = RunFolder(Path(staging_path) / "run", algo_folder.env_name)
+        staged_run.config.parent.mkdir(parents=True)
+        arrange(staged_run)
+        if spec.force:
+            _move_aside(algo_folder, spec)
+        path = _move_in(staged_run, algo_folder, spec.exp_id)
+    make_printer(spec.verbose)(f"Saved in {path}")
     return path
+
+
+def mark_as_downloaded(run: RunFolder, repo: str, revision: str | None) -> None:
+    """An agent with this mark is not trusted."""
+    write_text(run.download_mark, json.dumps({"format": FORMAT, "repo": repo, "revision": revision}) + "\n")
 
 
 def published_agents() -> list[tuple[str, str]]:
@@ -121,8 +146,7 @@ def _fetch(repo: str, spec: PlaySpec, cache: Path) -> _FetchedRepo:
 
 
 def _arrange_as_run(fetched: _FetchedRepo, run: RunFolder, spec: PlaySpec) -> None:
-    """Copy a repo's files to their places in a run folder, and mark that as downloaded, so that it is not trusted."""
-    run.config.parent.mkdir(parents=True)
+    """Copy a repo's files to their places in a run folder, and mark that as downloaded."""
     with blame(f"{fetched.name}: {fetched.model.name}"):
         open_archive(fetched.model).close()  # Opening it checks that it is a safe zip.
     shutil.copyfile(fetched.model, run.final_model)
@@ -140,8 +164,7 @@ def _arrange_as_run(fetched: _FetchedRepo, run: RunFolder, spec: PlaySpec) -> No
             score_files = [name for name in archive.namelist() if layout.is_score_file(name)]
             archive.extractall(run.path, score_files)
 
-    mark = {"format": FORMAT, "repo": fetched.name, "revision": fetched.revision}
-    write_text(run.download_mark, json.dumps(mark) + "\n")
+    mark_as_downloaded(run, fetched.name, fetched.revision)
 
 
 def _move_aside(algo_folder: RunFolder, spec: PlaySpec) -> None:

@@ -32,7 +32,7 @@ _ATARI_SCREEN = (84, 84)  # What `AtariWrapper` shrinks a frame to.
 
 @dataclass(frozen=True)
 class UserHints:
-    """What the user says of an agent. It counts only for a plain zip, which does not say so itself."""
+    """What the user says of an agent. It counts only for a file that does not say so itself, such as a plain zip."""
 
     algo: str | None = None
     env_id: str = RunSpec.env

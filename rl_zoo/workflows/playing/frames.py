@@ -72,6 +72,17 @@ def frame_of(rendered: Sequence[Any]) -> np.ndarray:
     return frame.repeat(factor, axis=0).repeat(factor, axis=1)
 
 
+def with_width(frame: np.ndarray, width: int | None) -> np.ndarray:
+    """Scale a frame, unless `width` is None. Enlarged pixels stay crisp, and shrunk ones are averaged."""
+    from PIL import Image
+
+    if width is None or width == frame.shape[1]:
+        return frame
+    height = max(round(frame.shape[0] * width / frame.shape[1]), 1)
+    resampling = Image.Resampling.NEAREST if width > frame.shape[1] else Image.Resampling.BOX
+    return np.asarray(Image.fromarray(frame).resize((width, height), resampling))
+
+
 def _as_bytes(image: np.ndarray) -> np.ndarray:
     """As in matplotlib, floats run from 0 to 1, unless they plainly run to 255."""
     if image.dtype.kind in "fb" and image.max() <= 1:

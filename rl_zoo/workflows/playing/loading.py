@@ -108,6 +108,10 @@ class Agent:
 
 def locate_model(play: PlaySpec) -> Path:
     """Return the model file that `play` chooses. As in RL Zoo, one that `-f rl-trained-agents` lacks is fetched."""
+    if play.names_cleanrl_repo and not play.path:
+        from rl_zoo.saving.hub.cleanrl import downloaded_run
+
+        return find_model(replace(play, path=str(downloaded_run(play))))
     try:
         return find_model(play)
     except NoAgentError:

@@ -18,6 +18,7 @@ from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
+from rl_zoo.workflows.playing.model_series import titled_models
 from rl_zoo.workflows.playing.scoring import play
 from rl_zoo.workflows.playing.sessions import is_deterministic, play_session
 from rl_zoo.workflows.playing.video import VideoEncoder, video_file
@@ -74,31 +75,22 @@ def record_training(spec: PlaySpec) -> None:
     if spec.load_best or spec.load_last_checkpoint or spec.load_checkpoint is not None:
         raise InputError("record_training plays all of a run's models; record_video plays one")
     run = RunFolder.holding(locate_model(spec))
-    models = _saved_models(run)
-    if not models:
-        raise InputError(f"{run.path} is not a run folder")
+    titles = titled_models(run, spec)
 
     folder = _output_folder(run, spec)
     joined_paths = _with_gif_if_asked(folder / "training.mp4", spec)
     with _VideoFiles(joined_paths) as joined_videos:
-        for model in models:
+        for model, title in titles.items():
             model_spec = replace(spec, path=str(model), verbose=0)
             agent = load_agent(model_spec)
             path = folder / _video_name(agent, spec)
-            _record_with_captions(agent, model_spec, path, joined_videos)
+            _record_with_captions(agent, model_spec, title, path, joined_videos)
             echo(_saved_message([path]))
     echo(_saved_message(joined_paths))
 
 
-def _saved_models(run: RunFolder) -> list[Path]:
-    """The run's checkpoints in order, then its final and its best model."""
-    checkpoints = [run.checkpoint(steps) for steps in run.checkpoint_steps()]
-    return [path for path in [*checkpoints, run.final_model, run.best_model] if path.is_file()]
-
-
-def _record_with_captions(agent: Agent, spec: PlaySpec, path: Path, joined_videos: _VideoFiles) -> None:
+def _record_with_captions(agent: Agent, spec: PlaySpec, title: str, path: Path, joined_videos: _VideoFiles) -> None:
     """Film one model under its title and running score, both into `path` and onto the end of `joined_videos`."""
-    title = _title(agent)
     score_label = "Mean score" if spec.n_envs > 1 else "Score"
     with _VideoFiles([path]) as video, closing(_film(agent, spec)) as steps:
         for step in steps:
@@ -114,7 +106,7 @@ def _film(agent: Agent, spec: PlaySpec) -> Generator[_FilmedStep, None, None]:
         fps = frames.frames_per_second(env, agent._env_spec)
         film = _film_steps if spec.video_episodes is None else _film_episodes
         for frame, score in film(agent, spec, env):
-            yield _FilmedStep(frame, fps, score)
+            yield _FilmedStep(frames.with_width(frame, spec.width), fps, score)
 
 
 def _film_steps(agent: Agent, spec: PlaySpec, env: VecEnv) -> Iterator[tuple[np.ndarray, float]]:
@@ -173,15 +165,6 @@ def _video_name(agent: Agent, spec: PlaySpec) -> str:
     algo, env_id = agent._saved.trained_as
     length = f"episodes-{spec.video_episodes}" if spec.video_episodes else f"step-0-to-step-{spec.n_timesteps}"
     return folder_name(f"{kind}-{algo}-{env_id}-{length}.mp4")
-
-
-def _title(agent: Agent) -> str:
-    """The caption that says which of a run's models is playing."""
-    steps = checkpoint_step(agent.path)
-    if steps:
-        return f"Step {steps:,}"
-    kind = "Best" if _is_best_model(agent) else "Final"
-    return f"{kind}, step {agent.timesteps:,}"
 
 
 def _is_best_model(agent: Agent) -> bool:

@@ -49,7 +49,8 @@ def play_session(agent: Agent, spec: PlaySpec, n_envs: int, render_mode: str | N
 def _announce(agent: Agent, spec: PlaySpec) -> None:
     echo = make_printer(spec.verbose)
     actions = "deterministic" if is_deterministic(agent, spec) else "sampled"
-    echo(f"Loaded {agent.path}: {agent.algo} on {agent.env_id} at {agent.timesteps:,} steps, {actions} actions")
+    age = f" at {agent.timesteps:,} steps" if agent.timesteps else ""  # Some of CleanRL's files do not say.
+    echo(f"Loaded {agent.path}: {agent.algo} on {agent.env_id}{age}, {actions} actions")
     protocol = describe_protocol(agent._env_spec)
     if protocol:
         echo(protocol)

@@ -3,34 +3,59 @@
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from moviepy.config import FFMPEG_BINARY
 from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
 
 from rl_zoo.errors import WriteError
 from rl_zoo.runs.files import atomic_path
 
 _MAX_GIF_FPS = 50  # Browsers slow a faster gif down to 10 frames a second.
-# Each frame gets its own palette, since one for the whole gif would make ffmpeg hold all frames in memory.
-_GIF_PALETTE_FILTER = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 _QUOTED_LOG_WORDS = 30
 
 
 @contextmanager
 def video_file(path: Path, fps: float) -> Iterator["VideoEncoder"]:
     """Open a video to add frames to: a gif if `path` ends in .gif, else an mp4. It appears whole, or not at all."""
-    with tempfile.TemporaryFile("w+") as log, atomic_path(path) as partial_path:
-        encoder = VideoEncoder(path, partial_path, fps, log)
+    is_gif = path.suffix == ".gif"
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        partial_path = stack.enter_context(atomic_path(path))
+        encoded = Path(stack.enter_context(tempfile.TemporaryDirectory()), "frames") if is_gif else partial_path
+        encoder = VideoEncoder(path, encoded, fps, log)
         try:
             yield encoder
             exit_status = encoder.close()
         finally:
             encoder.kill()  # After an error or a signal, ffmpeg has to be gone before its file is removed.
+        if is_gif and not exit_status:
+            exit_status = _make_gif(encoded, partial_path, fps, log)
         if exit_status:  # moviepy does not look at how ffmpeg ended.
             raise encoder.ffmpeg_error()
+
+
+def _make_gif(frames: Path, gif: Path, fps: float, log: IO[str]) -> int:
+    """Turn a lossless video into a gif, and return ffmpeg's exit status.
+
+    With one palette for all frames, a gif need store only what changes. Finding that palette takes a pass of its own,
+    or ffmpeg would hold all frames in memory.
+    """
+    palette = frames.with_name("palette.png")
+    rate = f"fps={_MAX_GIF_FPS}" if fps > _MAX_GIF_FPS else "null"
+    ffmpeg = [FFMPEG_BINARY, "-y", "-loglevel", "error", "-i", str(frames)]
+    passes = [
+        ["-vf", "palettegen", str(palette)],
+        ["-i", str(palette), "-lavfi", f"[0]{rate}[all];[all][1]paletteuse=dither=none", "-f", "gif", str(gif)],
+    ]
+    for options in passes:
+        exit_status = subprocess.run([*ffmpeg, *options], stdin=subprocess.DEVNULL, stderr=log, check=False).returncode
+        if exit_status:
+            return exit_status
+    return 0
 
 
 class VideoEncoder:
@@ -86,11 +111,7 @@ class VideoEncoder:
     def _start_ffmpeg(self) -> FFMPEG_VideoWriter:
         # "-f" names the format, which ffmpeg cannot tell from the name of the partial file.
         if self._path.suffix == ".gif":
-            filters = _GIF_PALETTE_FILTER
-            if self._fps > _MAX_GIF_FPS:
-                filters = f"fps={_MAX_GIF_FPS},{filters}"
-            # By default ffmpeg leaves out the pixels whose index has not changed, even though the palette has.
-            options = {"codec": "gif", "ffmpeg_params": ["-vf", filters, "-gifflags", "0", "-f", "gif"]}
+            options = {"codec": "ffv1", "ffmpeg_params": ["-pix_fmt", "bgr0", "-f", "nut"]}  # See `_make_gif`.
         else:
             options = {"preset": "veryfast", "ffmpeg_params": ["-crf", "18", "-movflags", "+faststart", "-f", "mp4"]}
         return FFMPEG_VideoWriter(str(self._partial_path), self._size, self._fps, logfile=self._log, **options)

@@ -19,7 +19,7 @@ from rl_zoo.workflows.playing.loading import Agent
 from rl_zoo.workflows.playing.sessions import is_deterministic
 
 _HUB_TASK = "reinforcement-learning"
-_TOOL_NAMES = {"rl_zoo": "rl_zoo", "zoo3": "RL Baselines3 Zoo", "sb3": "Stable-Baselines3"}
+_TOOL_NAMES = {"rl_zoo": "rl_zoo", "zoo3": "RL Baselines3 Zoo", "sb3": "Stable-Baselines3", "cleanrl": "CleanRL"}
 
 
 def hyperparams_file(agent: Agent) -> str:
@@ -38,7 +38,9 @@ def model_card(agent: Agent, spec: PlaySpec, repo: str, scores: Scores, has_vide
     paragraphs = [
         _front_matter(bare_env_id, algorithm_name, reward),
         f"# {markdown_text(algorithm_name)} playing {markdown_text(bare_env_id)}",
-        f"Trained for {agent.timesteps:,} steps with {trained_with}.",
+        f"Trained for {agent.timesteps:,} steps with {trained_with}."
+        if agent.timesteps
+        else f"Trained with {trained_with}.",
         f"**Mean reward {reward}** (standard deviation) over {scores.episodes} whole episodes, with {actions} actions.",
         markdown_text(describe_protocol(agent._env_spec)),
         f"[Watch it play]({layout.VIDEO})" if has_video else "",
@@ -130,6 +132,8 @@ def _training_caveat(agent: Agent) -> str:
     settings = agent._saved.settings
     if agent._saved.saved_by == "sb3":
         return "Its model file did not keep its wrappers, its schedules or its number of envs, which this leaves out."
+    if agent._saved.saved_by == "cleanrl":
+        return "These are CleanRL's settings in our terms, as far as its file had them, so they train a similar agent."
     if settings["live"]:  # These keys held Python objects.
         keys = markdown_text(", ".join(settings["live"]))
         return f"Only descriptions of its {keys} were saved; supply your own."

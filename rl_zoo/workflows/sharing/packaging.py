@@ -40,7 +40,7 @@ def package_agent(agent: Agent, spec: PlaySpec, repo: str, folder: Path) -> None
         warn(f"the repo gets no video: {describe(error)}")
 
     algo, env_id = agent._saved.trained_as
-    copy_file(agent.path, folder / f"{hub.model_name(algo, env_id)}.zip")
+    copy_file(agent._saved.file.path, folder / f"{hub.model_name(algo, env_id)}.zip")
     _write_zoo3_settings(agent, folder)
     write_text(folder / layout.HYPERPARAMS, hyperparams_file(agent))
     _write_normalizer(agent, folder / layout.NORMALIZER)
