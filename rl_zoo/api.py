@@ -86,7 +86,7 @@ def train(
     `env` is whatever `--env` takes, or an env's class, or a function that returns an env.
 
     `hyperparams` replace those of the env's entry, and `env_kwargs` are merged into the entry's. `options` are the
-    long flags of `rl_zoo train` with underscores, such as `seed` or `log_folder`. An option that is None keeps its
+    settings keys of docs/reference.md, such as `seed` or `log_folder`. An option that is None keeps its
     default.
 
     `callback` is what SB3's `learn` takes: a callback, a function of `(locals, globals)`, or a list of them. It
@@ -160,8 +160,8 @@ def tune(
 ) -> Study:
     """Search for the hyperparameters of `algo` on one env or on several together, and return the study's outcome.
 
-    `n_timesteps` is the budget of each trial, and `hyperparams` are held fixed. `options` are the long flags of
-    `rl_zoo tune` with underscores, such as `n_trials`.
+    `n_timesteps` is the budget of each trial, and `hyperparams` are held fixed. `options` are the settings keys of
+    a run and of a study, such as `n_trials`.
     """
     from rl_zoo.workflows.tuning import study  # Only tuning should wait for Optuna to be imported.
 
@@ -207,7 +207,7 @@ def load_agent(
 def evaluate(agent: Agent | _AgentSource = None, **options: Any) -> Scores:
     """Score an `Agent`, or anything that `load_agent` takes, over whole episodes.
 
-    `options` are the long flags of `rl_zoo evaluate` with underscores, such as `episodes` or `seed`.
+    `options` say how to play, such as `episodes`, `seed` or `deterministic`, or are those of `load_agent`.
     """
     if options.get("all_checkpoints"):
         raise InputError("evaluate scores one model; call it with each load_checkpoint")

@@ -119,7 +119,7 @@ def _agent_command(name: str, title: str, flags: Sequence[Flag], playing: Sequen
         },
         specs=[PlaySpec],
         usage="[RUN] [flags]",
-        epilog="RUN is a run folder, a model's `.zip` or a `.cleanrl_model`. It takes the place of `--algo`, `--env` and `-f`.",
+        epilog="RUN is a run folder, a `.zip` or a `.cleanrl_model`. It takes the place of `--algo`, `--env` and `-f`.",
     )
 
 

@@ -260,7 +260,7 @@ def test_floats_from_0_to_1_are_not_black():
 
 
 def test_one_agent_is_played_once_and_only_a_finished_run_has_a_final_one(zoo):
-    zoo("train -n 64 --save-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32")
+    zoo("train -n 64 --save-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32 learning_rate:0.01")
     run = RunFolder.at(Path("logs/ppo/CartPole-v1_1"))
     titles = ["Step 32", "Step 64", "Final and best, step 64"]
     assert list(titled_models(run, PlaySpec()).values()) == titles

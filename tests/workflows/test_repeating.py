@@ -1,5 +1,6 @@
 """A run keeps its scalars, messages and code, and `--like` trains it again."""
 
+import ast
 import json
 import subprocess
 import sys
@@ -219,3 +220,8 @@ def test_like_says_which_version_differs(zoo):
     (run / "run.json").write_text(json.dumps(record))
     assert "it had torch 1.0, and this has 2" in zoo("train --like", run).err
     assert "not a run folder" in zoo("train --like logs", status=2).err
+
+
+def test_the_hash_of_a_piece_of_code_is_the_same_in_every_release():
+    code = "class A:\n    def f(self, x=1.5):\n        return f'{x!r} é' if x else [None, b'']\n"
+    assert digest_of(ast.parse(code).body) == "d2f71e72bdb91441"

@@ -48,7 +48,7 @@ def convert(source: Path, destination: Path, env_id: str) -> None:
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"is not laid out as any CleanRL script that we know; {_SUPPORTED}") from error
 
-    settings = {
+    settings: dict[str, Any] = {
         "algo": translation.algo,
         "env": translation.env_id,
         "gym_packages": [],

@@ -102,7 +102,7 @@ def _hyperparams_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _impala_weights(network: _Layers) -> dict[str, Tensor]:
     """In `ImpalaCnn`, a stage is four modules: a convolution, a pool and two residual blocks."""
-    weights = {}
+    weights: dict[str, Tensor] = {}
     stages = _stages_of(network)
     for index, stage in enumerate(stages):
         weights |= with_prefix(f"cnn.{4 * index}", _convolution(stage["Conv_0"]))
@@ -120,7 +120,7 @@ def _stages_of(network: _Layers) -> list[_Layers]:
 
 
 def _nature_weights(network: _Layers) -> dict[str, Tensor]:
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for index in range(3):
         weights |= with_prefix(f"cnn.{2 * index}", _convolution(network[f"Conv_{index}"]))
     return weights | with_prefix("linear.0", _dense_on_a_map(network["Dense_0"], len(network["Conv_2"]["bias"])))
