@@ -9,6 +9,7 @@
     python scripts/benchmark.py --scaling            # --vec-env workers against dummy, on an env that takes 1 ms a step
     python scripts/benchmark.py --batched            # --vec-env native against dummy, on 1,024 CartPoles
     python scripts/benchmark.py --masks              # maskable_ppo against sb3-contrib's
+    python scripts/benchmark.py --managing           # runs, report and the dashboard, on many runs and long ones
 
 Each trainer is run through its command line, with evaluation off. The same callback times them all, from the start
 of the second rollout, or from just after `learning_starts`, to the end of training. If sbx-rl or rltools is installed,
@@ -22,6 +23,7 @@ from benchmarks.dense import against_dense
 from benchmarks.env_backends import batched, scaling
 from benchmarks.evaluation import with_evaluation
 from benchmarks.limits import limits
+from benchmarks.managing import managing_runs
 from benchmarks.masks import with_masks
 from benchmarks.neighbours import NEIGHBOURS, as_neighbours
 from benchmarks.peers import against_peers
@@ -40,6 +42,7 @@ def main() -> None:
     modes.add_argument("--scaling", action="store_true")
     modes.add_argument("--batched", action="store_true")
     modes.add_argument("--masks", action="store_true")
+    modes.add_argument("--managing", action="store_true")
     arguments = parser.parse_args()
     names = list(WORK) if arguments.work == ["all"] else arguments.work or ["alien"]
     unknown = set(names) - WORK.keys()
@@ -58,6 +61,8 @@ def main() -> None:
         scaling(arguments.turns)
     elif arguments.batched:
         batched(arguments.turns)
+    elif arguments.managing:
+        managing_runs()
     elif arguments.masks:
         with_masks(arguments.turns)
     else:

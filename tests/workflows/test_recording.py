@@ -144,9 +144,9 @@ def test_enlarged_pixels_stay_crisp(breakout_video):
 
 # All models of a run
 
+# The best model is the final one, and so is not played again.
 MODEL_VIDEOS = [
-    f"{model}-a2c-toys-Clock-v0-step-0-to-step-7.mp4"
-    for model in ("checkpoint-45", "checkpoint-90", "final-model", "best-model")
+    f"{model}-a2c-toys-Clock-v0-step-0-to-step-7.mp4" for model in ("checkpoint-45", "checkpoint-90", "final-model")
 ]
 OTHER_FILES = ("holiday.mp4", "final-model-other.mp4", "tmp.txt")
 
@@ -169,7 +169,7 @@ def training_videos(clock_run, tmp_path_factory):
 
 
 def test_a_runs_models_are_recorded_in_order(training_videos):
-    assert training_videos.printed_lines[:4] == [f"Saved out/{name}" for name in MODEL_VIDEOS]
+    assert training_videos.printed_lines[:3] == [f"Saved out/{name}" for name in MODEL_VIDEOS]
 
 
 def test_record_training_adds_only_its_videos(training_videos):

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toys import weights
 
 from rl_zoo import api
+from rl_zoo.source.files import digest_of
 
 SMALL = "-n 64 --eval-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1"
 SHOP = '''
