@@ -196,13 +196,19 @@ def curves_png(entries: Sequence[Entry], measurements: Measurements) -> bytes:
         return figures.to_png(figure)
 
 
-def rewrite_page(entries: Sequence[Entry], measurements: Measurements, docs: Path) -> None:
-    """Replace the first two tables of `results.md` in `docs`, and its plot."""
+def tables_of(entries: Sequence[Entry], measurements: Measurements) -> list[str]:
+    """The table of whole runs, and that of the runs that are stopped early."""
     measured = [entry for entry in entries if entry.name in measurements]
-    tables = [
+    return [
         scores_table([entry for entry in measured if not entry.published_curve], measurements),
         early_table([entry for entry in measured if entry.published_curve], measurements),
     ]
+
+
+def rewrite_page(entries: Sequence[Entry], measurements: Measurements, docs: Path) -> None:
+    """Replace the first two tables of `results.md` in `docs`, and its plot."""
+    measured = [entry for entry in entries if entry.name in measurements]
+    tables = tables_of(entries, measurements)
     page = docs / "results.md"
     text = MARKDOWN_TABLE.sub(lambda _: tables.pop(0), page.read_text(encoding="utf-8"), count=len(tables))
     page.write_text(text, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Help for tests that inspect a run's folder as another program would, without `rl_zoo`'s own readers."""
 
+import ast
 import json
 import pickle
 import zipfile
@@ -25,6 +26,11 @@ def assert_no_file_is_damaged(run: Path) -> None:
             case ".zip" | ".npz":
                 with zipfile.ZipFile(path) as archive:
                     assert archive.testzip() is None, path
+            case ".csv" if path.name == "progress.csv":
+                header, *rows, end = path.read_text().split("\n")
+                assert (end, {row.count(",") for row in rows} - {header.count(",")}) == ("", set()), path
+            case ".py":
+                assert ast.parse(path.read_bytes()).body, path
             case ".csv":
                 _assert_whole_monitor_rows(path)
             case ".json":

@@ -7,9 +7,12 @@ import runpy
 import shlex
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+from rl_zoo import api
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -147,8 +150,9 @@ def results_script(monkeypatch):
 
 
 def entries_with_results():
-    """The algorithm and the env of each row of the page's table."""
-    return set(re.findall(r"^\| ([a-z]\w+) \| (\S+-v\d) \|", text_of(PAGES["results.md"]), re.MULTILINE))
+    """The algorithm and the env of each row of the page's first table, which has the runs of a whole budget."""
+    first_table = re.search(r"(^\|.*\n)+", text_of(PAGES["results.md"]), re.MULTILINE)[0]
+    return set(re.findall(r"^\| ([a-z]\w+) \| (\S+-v\d) \|", first_table, re.MULTILINE))
 
 
 def test_the_entries_marked_as_verified_are_those_with_results():
@@ -159,20 +163,28 @@ def test_the_entries_marked_as_verified_are_those_with_results():
     assert marked == entries_with_results()
 
 
-def test_the_script_measures_the_entries_with_results(results_script):
-    assert {(entry.algo, entry.env) for entry in results_script.ENTRIES} == entries_with_results()
+def test_the_page_has_the_figures_that_the_script_has_kept(results_script):
+    measurements = json.loads((ROOT / "docs/results.json").read_bytes())
+    page = text_of(PAGES["results.md"])
+    assert measurements.keys() <= {entry.name for entry in results_script.ENTRIES}
+    for table in results_script.tables_of(results_script.ENTRIES, measurements):
+        assert table in page
 
 
-def test_the_script_regenerates_the_results_from_runs(results_script):
+def test_the_script_measures_some_entries_and_keeps_the_others(results_script, monkeypatch):
     Path("docs/images").mkdir(parents=True)
-    Path("docs/results.md").write_text("Before\n\n| old |\n|---|\n\nAfter\n\n| kept |\n")
-    entry = results_script.Entry("ppo", "CartPole-v1", published=499.0)
-    results_script.regenerate([entry], Path("logs"), Path("docs"))
+    Path("docs/results.md").write_text("Before\n\n| old |\n\n| old |\n\nAfter\n\n| kept |\n")
+    Path("docs/results.json").write_text(
+        json.dumps({"a2c:Old-v0": {"1": {"steps": 40, "score": 7, "curve": [7] * 40}}})
+    )
+    old = results_script.Entry("a2c", "Old-v0", published_score=9)
+    early = results_script.Entry("ppo", "CartPole-v1", published_curve={2000: 20}, seeds=(1,))
+    monkeypatch.setattr(results_script, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    results_script.regenerate([old, early], [early], Path("logs"), Path("docs"), n_jobs=1)
 
-    before, table, *after = Path("docs/results.md").read_text().split("\n\n")
-    assert before == "Before"
-    assert after == ["After", "| kept |\n"]
-    algo, env, steps, score, _by_seed, published, _seconds = table.splitlines()[-1].strip("| ").split(" | ")
-    assert (algo, env, steps, published) == ("ppo", "CartPole-v1", "100,096", "499.0")
-    assert 200 < float(score) <= 500
+    before, scores, stopped_early, *after = Path("docs/results.md").read_text().split("\n\n")
+    assert (before, after) == ("Before", ["After", "| kept |\n"])
+    assert scores.endswith("| a2c | Old-v0 | 40 | 7.0 | 7.0 | 9.0 |")
+    last_episodes = api.load_run("logs/ppo/CartPole-v1_1").episodes()["reward"][-20:]
+    assert stopped_early.endswith(f"| ppo | CartPole-v1 | 2,000 | {round(float(last_episodes.mean()), 1)} | 20.0 |")
     assert Path("docs/images/results.png").read_bytes().startswith(b"\x89PNG")

@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 from released import stored
 
-from rl_zoo.cli import agent_flags, report_flags, train_flags
+from rl_zoo.cli import agent_flags, report_flags, runs_flags, train_flags
 from rl_zoo.cli.flags import Command
 from rl_zoo.cli.parsing import parse_command_line
 
@@ -20,9 +20,9 @@ ZOO3_FILES = {"report": "plots/all_plots.py", "plot_train": "plots/plot_train.py
 RELEASED_FLAGS = stored.read_json(stored.FIXTURES / "surface.json")["flags"]
 COMMANDS = {
     value.name: value
-    for module in (train_flags, agent_flags, report_flags)
+    for module in (train_flags, agent_flags, report_flags, runs_flags)
     for value in vars(module).values()
-    if isinstance(value, Command)
+    if isinstance(value, Command) and value.name in RELEASED_FLAGS
 }
 
 

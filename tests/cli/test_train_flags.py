@@ -188,7 +188,7 @@ def test_print_config_writes_no_file(printed_config, tmp_path):
         ),
         ("--algo dqn --env Pendulum-v1", "dqn needs Discrete actions"),
         ("--env toys:Noise-v0 --env-kwargs actions:offset", "start at 0"),
-        ("--env toys:Noise-v0 --env-kwargs observations:dict", "MultiInputPolicy"),
+        ("--env toys:Noise-v0 --env-kwargs observations:dict hp.policy=MlpPolicy", "MultiInputPolicy"),
         ("--env toys:Noise-v0 --eval-env-kwargs actions:box", "--eval-env-kwargs: the agent has actions Discrete(3)"),
         ("--env toys:Counter-v0 --env-kwargs fault:init", "no licence for this simulator"),
         ("--algo PPO", "did you mean ppo?"),

@@ -104,7 +104,7 @@ def test_a_bad_space_is_refused(text, message, refused):
 def on_policy_entries(draw):
     budget = draw(st.integers(1000, 10**7))
     n_envs = draw(st.integers(1, 30))
-    return Hyperparams("MlpPolicy", budget, n_envs, arguments=FrozenMap({"n_steps": 2048, "batch_size": 64}))
+    return Hyperparams(n_timesteps=budget, n_envs=n_envs, arguments=FrozenMap({"n_steps": 2048, "batch_size": 64}))
 
 
 powers_of_two = st.integers(1, 14).map(lambda exponent: 2**exponent)

@@ -8,6 +8,7 @@ import pytest
 from rl_zoo.config.imports import ImportPath
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, freeze
+from rl_zoo.envs import catalog
 from rl_zoo.envs.known_code import is_known_code
 
 CARTPOLE = EnvSpec("CartPole-v1")
@@ -27,7 +28,10 @@ def wrapper(name, **kwargs):
         replace(CARTPOLE, wrappers=wrapper("rl_zoo.wrappers.FrameSkip", skip=2)),
     ],
 )
-def test_the_envs_and_wrappers_of_our_dependencies_are_known(spec):
+def test_the_envs_and_wrappers_of_our_dependencies_are_known(spec, monkeypatch):
+    # Other tests import RL Zoo, which registers this id again with its own wrapper.
+    monkeypatch.delitem(gym.registry, "PendulumNoVel-v1", raising=False)
+    catalog._register_no_velocity_ids()
     assert is_known_code(spec)
 
 

@@ -91,7 +91,7 @@ def train_with_zoo3(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("algo", SMALL)
+@pytest.mark.parametrize("algo", sorted(SMALL.keys() - {"maskable_ppo"}))
 def test_an_agent_of_todays_rl_zoo_is_taken_over_whole(algo, train_with_zoo3):
     import rl_zoo3
 

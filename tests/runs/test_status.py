@@ -72,7 +72,8 @@ def test_a_run_on_another_machine_goes_by_the_age_of_its_record(seconds_silent, 
 def test_a_record_is_listed_as_it_is_stored(run):
     changes = {"format": 99, "status": "finished", "later_key": 1}
     store(run, **changes)
-    assert summarise(run) == RECORD | changes | {"path": str(run.path)}
+    added = {"path": str(run.path), "score": None, "size": run.record.stat().st_size, "seconds_left": None}
+    assert summarise(run) == RECORD | changes | added
 
 
 def test_a_broken_record_is_listed_with_the_reason(run):

@@ -246,7 +246,7 @@ def run_with_a_pickled_class(tmp_path_factory):
 
 
 def test_a_class_that_was_pickled_whole_is_refused(run_with_a_pickled_class):
-    with pytest.raises(InputError, match=r"policy_kwargs: holds a pickled function or class.*--trust-code"):
+    with pytest.raises(InputError, match=r"policy_kwargs: holds a pickled function or class.*trust_code=True"):
         api.load_agent(run_with_a_pickled_class)
 
 

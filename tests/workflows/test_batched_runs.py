@@ -127,7 +127,7 @@ def test_a_given_vector_env_is_trained_on_and_resumed(make, lengths):
     api.train("ppo", env, hyperparams=SMALL, **OPTIONS)
     run = api.train("ppo", env, resume=True, n_timesteps=144)
     assert (run.timesteps, set(episodes_of(run.path).length)) == (144, lengths)
-    with pytest.raises(api.InputError, match=r"given to api\.train as an object"):
+    with pytest.raises(api.InputError, match=r"given to rl_zoo\.api as an object"):
         api.load_agent(run)
 
 

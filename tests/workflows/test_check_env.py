@@ -82,16 +82,16 @@ def test_settings_that_mend_a_scale_end_its_warning():
 def test_what_would_stop_a_run_is_an_error(zoo):
     with pytest.raises(api.InputError, match="the observation has the value nan"):
         check("nan")
-    assert "(2,)" in zoo("check_env --env tests.toys:Misshapen-v0 --env-kwargs size:2", status=2).err
+    assert "(2,)" in zoo("check_env --env toys:Misshapen-v0 --env-kwargs size:2", status=2).err
 
 
 def test_state_that_outlives_a_reset_counts_as_unseeded(zoo):
-    assert "keep state over a reset" in zoo("check_env --env tests.toys:Drifting-v0 -n 50").err
+    assert "keep state over a reset" in zoo("check_env --env toys:Drifting-v0 -n 50").err
 
 
 @pytest.mark.parametrize("env", ["Doors-v0", "DoorsInInfo-v0", "BatchedDoorsInInfo-v0"])
 def test_an_env_that_raises_on_illegal_actions_is_played_within_its_masks(zoo, env):
-    lines = lines_by_label(zoo(f"check_env --env tests.masked_toys:{env} -n 100").out)
+    lines = lines_by_label(zoo(f"check_env --env masked_toys:{env} -n 100").out)
     assert lines["Try first"].startswith("maskable_ppo")
     assert "reset_step" not in lines.get("Metrics", "")
 

@@ -160,7 +160,7 @@ def browser():
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         driver.all = lambda selector: driver.find_elements(By.CSS_SELECTOR, selector)
-        driver.until = lambda script: WebDriverWait(driver, 90, 0.1).until(lambda _: driver.execute_script(script))
+        driver.until = lambda script: WebDriverWait(driver, 45, 0.1).until(lambda _: driver.execute_script(script))
         yield driver
         assert [entry for entry in driver.get_log("browser") if "CONNECTION_REFUSED" not in entry["message"]] == []
 

@@ -56,7 +56,7 @@ def test_a_resumed_run_stops_where_an_unbroken_one_does(kind, error):
 
 
 @pytest.mark.parametrize(
-    ("algo", "eval_freq", "message"), [("ppo", -1, "give a positive --eval-freq"), ("ars", 40, "cannot stop ARS")]
+    ("algo", "eval_freq", "message"), [("ppo", -1, "give a positive `eval_freq`"), ("ars", 40, "cannot stop ARS")]
 )
 def test_a_callback_that_could_never_stop_the_run_is_refused(algo, eval_freq, message):
     with pytest.raises(api.InputError, match=f"StopTrainingOnRewardThreshold .*{message}"):

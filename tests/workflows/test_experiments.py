@@ -146,7 +146,7 @@ class TestAUsersExperiment:
         assert history.last_output.count("has finished already") == 3
 
     def test_the_summary_names_the_swept_value(self, history):
-        assert "(env_kwargs={'pay': 2}) on Counter-v0: 10.00" in history.last_output
+        assert "(pay=2) on Counter-v0: 10.00" in history.last_output
 
     def test_its_runs_are_named_after_the_file(self, history):
         assert [record["name"] for record in records(history.root)] == ["mine"] * 4

@@ -57,7 +57,7 @@ def test_observations_that_do_not_fit_are_named_with_what_helps(algo, policy, sp
     ("algo", "space", "advice"),
     [
         ("dqn", BOX, "add the env_wrapper gymnasium.wrappers.DiscretizeAction"),
-        ("dqn", spaces.MultiDiscrete([2, 2]), "use one of a2c, ppo, ppo_lstm, trpo, or convert them"),
+        ("dqn", spaces.MultiDiscrete([2, 2]), "use one of a2c, maskable_ppo, ppo, ppo_lstm, trpo, or convert them"),
         ("sac", spaces.Box(-np.inf, 1, (2,)), "needs finite bounds; set them in the env, or with an env_wrapper"),
         ("ppo", spaces.MultiBinary([2, 2]), "flatten them with an env_wrapper"),
     ],

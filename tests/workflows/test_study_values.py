@@ -141,11 +141,11 @@ class TestWhatTheAlgorithmNeeds:
 
     def test_trpo_keeps_two_samples_after_sub_sampling(self):
         arguments = freeze({"n_steps": 64, "batch_size": 2, "sub_sampling_factor": 10})
-        entry = Hyperparams("MlpPolicy", n_timesteps=64, n_envs=2, arguments=arguments)
+        entry = Hyperparams(policy="MlpPolicy", n_timesteps=64, n_envs=2, arguments=arguments)
         assert search.fit_to_budget({}, entry, fixed=[]) == {"n_steps": 6}
 
     def test_a_count_is_never_raised(self):
-        entry = Hyperparams("MlpPolicy", n_timesteps=8, n_envs=4, arguments=freeze({"n_steps": 1}))
+        entry = Hyperparams(policy="MlpPolicy", n_timesteps=8, n_envs=4, arguments=freeze({"n_steps": 1}))
         assert search.fit_to_budget({}, entry, fixed=[]) == {}
 
 

@@ -44,6 +44,7 @@ class TestTheRunFolder:
     def test_it_has_rl_zoos_layout(self, folder):
         assert folder.parts[-2:] == ("ppo", "toys-Counter-v0_1")
         assert {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} == {
+            *("progress.csv", "log.txt", "source/toys.py", "resume/record_lock"),
             *("resume/lock", "resume/state_144.zip", "resume/state_240.zip"),
             *["toys-Counter-v0.zip", "best_model.zip", "rl_model_100_steps.zip", "rl_model_200_steps.zip"],
             *["evaluations.npz", "run.json", "0.monitor.csv", "1.monitor.csv", "2.monitor.csv"],

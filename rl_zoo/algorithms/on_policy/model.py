@@ -122,14 +122,10 @@ class OnPolicyModel(FastModel, OnPolicyAlgorithm):
         if obstacle:
             self._refuse_core_only_arguments(vars(self), obstacle)
             warnings.warn(f"training with SB3's loop, because {obstacle}", stacklevel=3)
+            # sb3-contrib has `use_masking` before `progress_bar`.
+            last_arguments = (*masking.values(), progress_bar)
             return super().learn(
-                total_timesteps,
-                callback,
-                log_interval,
-                tb_log_name,
-                reset_num_timesteps,
-                progress_bar=progress_bar,
-                **masking,
+                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, *last_arguments
             )
 
         total_timesteps, callback = self._setup_learn(

@@ -63,6 +63,7 @@ function layoutOf(chart) {
     plot_bgcolor: "rgba(0,0,0,0)",
     showlegend: false,
     hovermode: chart.kind === "curves" || chart.kind === "stairs" ? "x unified" : "closest",
+    hoverdistance: chart.kind === "points" ? 20 : -1, // Evaluations may lie far apart.
     hoverlabel: { bgcolor: themeColor("--card"), bordercolor: lineColor, font: { color: themeColor("--text") } },
     modebar: { bgcolor: "rgba(0,0,0,0)", color: themeColor("--faint"), activecolor: themeColor("--text") },
     xaxis: { ...axis, visible: !isEmpty, title: { text: asText(chart.x_label), standoff: 4 }, spikethickness: 1 },
