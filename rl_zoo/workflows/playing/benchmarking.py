@@ -9,7 +9,8 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import make_printer, warn
 from rl_zoo.errors import HubError, InputError, blame, describe
 from rl_zoo.runs.files import numbered_folders, write_text
-from rl_zoo.runs.finding import PUBLISHED_FOLDER, find_runs
+from rl_zoo.runs.finding import find_runs
+from rl_zoo.runs.model_choice import PUBLISHED_FOLDER
 from rl_zoo.text_tables import csv_text, markdown_table
 from rl_zoo.workflows.playing.loading import load_agent, read_agent
 from rl_zoo.workflows.playing.scoring import score_steps

@@ -28,7 +28,7 @@ from rl_zoo.envs.factory import make_env, make_fed_env, make_single_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.finding import PUBLISHED_FOLDER, NoAgentError, find_model
+from rl_zoo.runs.model_choice import PUBLISHED_FOLDER, NoAgentError, find_model
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.agent_description import PlaySetup
 from rl_zoo.saving.importers.sb3_agent import UserHints, playing_notice

@@ -8,8 +8,8 @@ from pathlib import Path
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.finding import find_model
 from rl_zoo.runs.folder import RunFolder, checkpoint_step
+from rl_zoo.runs.model_choice import find_model
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.workflows.playing.loading import read_agent

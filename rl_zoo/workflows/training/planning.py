@@ -15,8 +15,9 @@ from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.annotations import check_tags
-from rl_zoo.runs.finding import find_model, find_run_to_resume
+from rl_zoo.runs.finding import find_run_to_resume
 from rl_zoo.runs.folder import RunFolder
+from rl_zoo.runs.model_choice import find_model
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.importers.sb3_agent import KEYS_OF_THE_WEIGHTS, UserHints
 from rl_zoo.saving.saved_agent import SavedAgent
