@@ -13,8 +13,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from rl_zoo.console import warn
+from rl_zoo.envs.backends.reporting import ReportingBackend, backends_of
 from rl_zoo.envs.env_wrapper_state import WrapperSnapshots, by_class_name, has_state_for_agent
-from rl_zoo.envs.episodes import ReportingBackend, backends_of
 from rl_zoo.envs.vector_wrapper_state import VEC_ENV_ATTRIBUTES
 from rl_zoo.errors import TrainingError
 from rl_zoo.snapshot import (

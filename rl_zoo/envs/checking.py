@@ -18,9 +18,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.envs.action_masks import MASK_METHOD, MaskError
 from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.backends.reporting import ReportingBackend
 from rl_zoo.envs.batched.adapter import BatchedVecEnv
 from rl_zoo.envs.batched.building import check_batched_env
-from rl_zoo.envs.episodes import ReportingBackend
 from rl_zoo.envs.isolation import in_isolation
 from rl_zoo.envs.random_play import RandomActions
 from rl_zoo.errors import InputError, describe

@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymnasium.wrappers import common, rendering
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.envs.episodes import backends_of
+from rl_zoo.envs.backends.reporting import backends_of
 from rl_zoo.envs.gym_types import ResetOptions, ResetResult
 from rl_zoo.snapshot import (
     OTHER_ATTRIBUTES,

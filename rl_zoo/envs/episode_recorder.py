@@ -15,10 +15,10 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.envs.backends.atari_native import NativeAtariEnv
+from rl_zoo.envs.backends.reporting import backends_of
 from rl_zoo.envs.batched.adapter import BatchedVecEnv
 from rl_zoo.envs.batched.given import GivenVecEnv
 from rl_zoo.envs.env_wrapper_state import WrapperSnapshots, WrapperStateKeeper
-from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.gym_types import ResetOptions, ResetResult, StepResult
 
 # Recording stops here, so that an env whose episodes never end does not fill the memory.

@@ -45,6 +45,7 @@ from rl_zoo.envs.backends.atari_per_env import AtariProtocolWrapper, emulator_kw
 from rl_zoo.envs.backends.fed import FedVecEnv
 from rl_zoo.envs.backends.groups import GroupedVecEnv
 from rl_zoo.envs.backends.in_process import LeanVecEnv
+from rl_zoo.envs.backends.reporting import BatchReporter, ReportingBackend, backends_of, unseen_metrics
 from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
 from rl_zoo.envs.batched.adapter import array_backend_of
 from rl_zoo.envs.batched.building import add_batched_wrappers, is_batched, make_batched_backend, sb3_wrappers_of
@@ -53,14 +54,7 @@ from rl_zoo.envs.carried_state import CarriedState
 from rl_zoo.envs.catalog import atari_form, find_env
 from rl_zoo.envs.env_wrapper_state import WrapperStateKeeper, stateful_wrappers
 from rl_zoo.envs.episode_recorder import EpisodeRecorder
-from rl_zoo.envs.episodes import (
-    BatchReporter,
-    EpisodeReporter,
-    ReportingBackend,
-    TruncationInfo,
-    backends_of,
-    unseen_metrics,
-)
+from rl_zoo.envs.episodes import EpisodeReporter, TruncationInfo
 from rl_zoo.envs.frame_stack import VecLeanFrameStack
 from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.envs.last_frame import LastFrameKeeper

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
 
 from rl_zoo.envs.backends.groups import groups_of
+from rl_zoo.envs.backends.reporting import BatchReporter, ReportingBackend
 from rl_zoo.envs.batched.wrappers import BatchedFrameStack
-from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
 from rl_zoo.snapshot import AttributeState, Snapshot, unsaved_attributes
 
 

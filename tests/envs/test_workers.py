@@ -20,8 +20,8 @@ from processes import wait_for
 from stable_baselines3.common.monitor import Monitor
 
 from rl_zoo.envs.backends.in_process import LeanVecEnv
+from rl_zoo.envs.backends.reporting import backends_of
 from rl_zoo.envs.backends.workers import Division, WorkerVecEnv
-from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.factory import make_env
 from rl_zoo.errors import TrainingError
 

@@ -9,7 +9,7 @@ import pytest
 from rl_zoo.config.resolve import ATARI_WRAPPER
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, freeze
-from rl_zoo.envs.episodes import rest_env
+from rl_zoo.envs.backends.reporting import rest_env
 from rl_zoo.envs.factory import make_env
 from rl_zoo.workflows.playing.scoring import RandomPlayer, score_episodes
 

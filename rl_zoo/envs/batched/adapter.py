@@ -24,11 +24,11 @@ from rl_zoo.compute.arrays import Array, Batch, copy_of, like, parts_of, to_nump
 from rl_zoo.compute.batches import map_batch
 from rl_zoo.console import warn
 from rl_zoo.envs.action_masks import MASK_METHOD
+from rl_zoo.envs.backends.reporting import BatchReporter, ReportingBackend
 from rl_zoo.envs.batched.episode_log import EpisodeLog
 from rl_zoo.envs.batched.infos import FINAL_OBSERVATION_KEYS, BatchInfos
 from rl_zoo.envs.batched.interface import autoreset_mode_of, check_spaces, name_of
 from rl_zoo.envs.batched.masks import BatchedMasks
-from rl_zoo.envs.episodes import BatchReporter, ReportingBackend
 from rl_zoo.errors import TrainingError
 
 # A collector asks for a report after each rollout. This bounds the memory if nobody asks.

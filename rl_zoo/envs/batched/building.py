@@ -12,12 +12,12 @@ from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.config.values import Component, thaw
 from rl_zoo.envs.action_masks import MASKABLE_SPACES, MaskError, MaskLayout
+from rl_zoo.envs.backends.reporting import ReportingBackend
 from rl_zoo.envs.batched.adapter import BatchedVecEnv, PlainBatchedVecEnv
 from rl_zoo.envs.batched.given import GivenVecEnv, given_env
 from rl_zoo.envs.batched.interface import autoreset_mode_of, check_reset, check_step, name_of
 from rl_zoo.envs.batched.wrappers import BatchedFrameStack, BatchedNormalize, with_channels_first
 from rl_zoo.envs.catalog import atari_form, find_env
-from rl_zoo.envs.episodes import ReportingBackend
 from rl_zoo.envs.observation_spaces import normalizer_arguments
 from rl_zoo.errors import InputError
 

@@ -17,7 +17,7 @@ from rl_zoo.algorithms.registry import takes_masks
 from rl_zoo.config.metrics import SUCCESS_KEY
 from rl_zoo.config.spec import EnvSpec
 from rl_zoo.envs.action_masks import MASK_METHOD, MaskLayout, mask_reader
-from rl_zoo.envs.episodes import metric_keys_of, rest_env
+from rl_zoo.envs.backends.reporting import metric_keys_of, rest_env
 from rl_zoo.envs.known_code import is_known_code
 from rl_zoo.runs.scores import Scores
 

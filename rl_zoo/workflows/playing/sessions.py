@@ -13,7 +13,7 @@ from rl_zoo.compute.torch_threads import torch_threads
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.console import make_printer, progress_bar
 from rl_zoo.envs.atari_protocol import describe_protocol
-from rl_zoo.envs.episodes import log_episodes, unseen_metrics
+from rl_zoo.envs.backends.reporting import log_episodes, unseen_metrics
 from rl_zoo.errors import InputError, blame
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.scores import Scores, format_metric

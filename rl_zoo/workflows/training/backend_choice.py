@@ -22,9 +22,9 @@ from rl_zoo.config.spec import RunSpec, VecBackend
 from rl_zoo.console import Printer
 from rl_zoo.cpu_count import usable_cores
 from rl_zoo.envs.atari_protocol import atari_protocol
+from rl_zoo.envs.backends.reporting import backends_of
 from rl_zoo.envs.backends.workers import CAN_FORK
 from rl_zoo.envs.batched.building import is_batched
-from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.factory import make_env
 from rl_zoo.envs.known_code import is_known_code
 

@@ -9,8 +9,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.compute.randomness import derived_seed, own_randomness
 from rl_zoo.console import make_printer
+from rl_zoo.envs.backends.reporting import unseen_metrics
 from rl_zoo.envs.catalog import find_env, plays_stochastically
-from rl_zoo.envs.episodes import unseen_metrics
 from rl_zoo.envs.normalization import read_statistics, write_statistics
 from rl_zoo.runs.scores import Scores, read_evaluations, write_evaluations
 from rl_zoo.saving.saved_agent import best_score

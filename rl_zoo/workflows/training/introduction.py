@@ -12,8 +12,8 @@ from rl_zoo.compute.devices import driver_problem
 from rl_zoo.config.resolve import ResolvedRun
 from rl_zoo.config.spec import AUTO_POLICY
 from rl_zoo.envs.atari_protocol import describe_protocol
+from rl_zoo.envs.backends.reporting import backends_of
 from rl_zoo.envs.backends.workers import WorkerVecEnv
-from rl_zoo.envs.episodes import backends_of
 from rl_zoo.envs.observation_spaces import describe_space
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.workflows.training.assembly import Assembly

@@ -19,7 +19,7 @@ from rl_zoo.config.resolve import ResolvedRun, with_policy
 from rl_zoo.config.spec import PlaySpec, RunSpec
 from rl_zoo.console import can_show_bar, listening, make_printer, progress_bar, warn
 from rl_zoo.envs.atari_protocol import atari_protocol
-from rl_zoo.envs.episodes import log_episodes, unseen_metrics
+from rl_zoo.envs.backends.reporting import log_episodes, unseen_metrics
 from rl_zoo.envs.stalls import reporting_stalls
 from rl_zoo.errors import HubError, InputError, TrainingError, blame, describe, without_passwords
 from rl_zoo.runs.annotations import annotate, save_record

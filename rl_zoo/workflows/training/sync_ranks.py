@@ -7,8 +7,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.compute.process_group import ProcessGroup
+from rl_zoo.envs.backends.reporting import subscribe_to_episode_batches, subscribe_to_episodes
 from rl_zoo.envs.carried_state import read_carried_state, write_carried_state
-from rl_zoo.envs.episodes import subscribe_to_episode_batches, subscribe_to_episodes
 from rl_zoo.envs.normalization import Statistics, combine_statistics, read_normalizer, write_normalizer
 from rl_zoo.runs.scores import EpisodeBatch, MonitorFiles
 from rl_zoo.snapshot import capture, restore
