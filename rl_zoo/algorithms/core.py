@@ -1,6 +1,6 @@
 """The Core protocol: all that the workflows ask of whatever trains a model, beyond SB3's own interface.
 
-`OnPolicyCore` answers for our on-policy models, and `Sb3Core` for any class that runs on SB3's own loop.
+`OnPolicyCore` and `OffPolicyCore` answer for our models, and `Sb3Core` for any class that runs on SB3's own loop.
 """
 
 from collections.abc import Callable

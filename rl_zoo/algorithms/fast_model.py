@@ -10,8 +10,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.algorithms.base_core import BaseCore
 from rl_zoo.algorithms.core import CoreOptions
-from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.devices import check_device, check_device_name
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.settings import SettingError
@@ -33,13 +33,13 @@ class FastModel(BaseAlgorithm):
     # SB3's loop calls these and our core does not, so a subclass that overrides one has to run on SB3's loop.
     _methods_of_sb3s_loop: ClassVar[tuple[str, ...]] = ("train", "_update_learning_rate", "collect_rollouts")
 
-    _last_made_core: Sb3Core | None = None
+    _last_made_core: BaseCore | None = None
 
     @abstractmethod
-    def _make_core(self) -> Sb3Core: ...
+    def _make_core(self) -> BaseCore: ...
 
     @property
-    def _core(self) -> Sb3Core:
+    def _core(self) -> BaseCore:
         """The core that trains this model. It is made at its first use, when the model is whole."""
         previous = self._last_made_core
         if previous is not None and previous.model is self:

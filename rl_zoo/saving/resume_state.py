@@ -1,6 +1,6 @@
 """All that decides how a run trains on from a boundary between two updates.
 
-Each part names its own keys: the core in `algorithms/sb3_core.py`, the vector wrappers in
+Each part names its own keys: the core in `algorithms/base_core.py`, the vector wrappers in
 `envs/vector_wrapper_state.py`, the wrappers of single envs in `envs/env_wrapper_state.py`, and the generators in
 `compute/randomness.py`. This module puts the parts together. All keys are a stored format.
 """

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from gymnasium import spaces
 
+from rl_zoo.algorithms.base_core import BaseCore
 from rl_zoo.algorithms.core import CoreName, Predictor
 from rl_zoo.algorithms.late_kernels import with_late_kernels
 from rl_zoo.algorithms.off_policy.backends import FastestBackend, graph_recorder, kernel_layouts, why_no_kernels
 from rl_zoo.algorithms.off_policy.collector import ReplayCollector
-from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from rl_zoo.algorithms.off_policy.model import OffPolicyModel
 
 
-class OffPolicyCore(Sb3Core):
-    """The model keeps SB3's attributes and replay buffer, so the adapter for stock SB3 answers for all of its state."""
+class OffPolicyCore(BaseCore):
+    """The model keeps SB3's attributes and replay buffer, so `BaseCore` answers for all of its state."""
 
     name: CoreName = "fast"
     model: "OffPolicyModel"

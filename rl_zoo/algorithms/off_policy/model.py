@@ -20,8 +20,8 @@ from rl_zoo.algorithms.fast_model import FastModel
 from rl_zoo.algorithms.off_policy.core import OffPolicyCore
 from rl_zoo.algorithms.off_policy.kernels.coverage import Layout, NotCoveredError
 from rl_zoo.algorithms.off_policy.update import Update
+from rl_zoo.algorithms.replay_columns import resize_empty_buffer
 from rl_zoo.algorithms.replay_frames import can_share_frames, share_frames, shares_frames, unpickle_sharing_frames
-from rl_zoo.algorithms.sb3_core import resize_empty_buffer
 from rl_zoo.compute.optimizers import portable_optimizer_state
 from rl_zoo.errors import InputError
 

@@ -8,13 +8,13 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import get_device
 
+from rl_zoo.algorithms.base_core import BaseCore
 from rl_zoo.algorithms.core import CoreName, CoreState, Predictor
 from rl_zoo.algorithms.late_kernels import with_late_kernels
 from rl_zoo.algorithms.on_policy.backends import BackendChooser, why_no_kernels
 from rl_zoo.algorithms.on_policy.bookkeeping import Sb3Bookkeeper
 from rl_zoo.algorithms.on_policy.loops import PendingUpdate, SebulbaLoop, SynchronousLoop, clone_policy
 from rl_zoo.algorithms.on_policy.rollout import Rollout
-from rl_zoo.algorithms.sb3_core import Sb3Core
 from rl_zoo.compute.batches import ArrayBatch
 from rl_zoo.compute.devices import on_device
 from rl_zoo.compute.distribution_checks import no_distribution_checks
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rl_zoo.algorithms.on_policy.model import OnPolicyModel
 
 
-class OnPolicyCore(Sb3Core):
+class OnPolicyCore(BaseCore):
     """The model keeps SB3's attributes, so the adapter for stock SB3 already answers for most of its state."""
 
     name: CoreName = "fast"
