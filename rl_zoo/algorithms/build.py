@@ -18,7 +18,6 @@ from rl_zoo.agents.composite import is_composite
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core, CoreOptions
 from rl_zoo.algorithms.fast_model import FastModel
-from rl_zoo.algorithms.fitting import check_spaces, with_fitting_policy
 from rl_zoo.algorithms.registry import algorithm_class
 from rl_zoo.algorithms.sb3_core import AnnouncesRounds, Sb3Core, announcing_rounds
 from rl_zoo.algorithms.schedules import make_schedule
@@ -31,9 +30,7 @@ from rl_zoo.errors import InputError, blame_settings
 
 
 def build_model(spec: RunSpec, env: VecEnv, ranks: ProcessGroup = SINGLE_PROCESS) -> BaseAlgorithm:
-    """Build the model that `spec` describes, with its core configured."""
-    spec = with_fitting_policy(spec, env.observation_space)
-    check_spaces(spec, env)
+    """Build the model that `spec` describes, with its core configured. `spec` has been fitted to `env`."""
     choice = choose_core(spec)
     arguments = _constructor_arguments(spec.hp, env.action_space)
     registered = algorithm_class(spec.algo)

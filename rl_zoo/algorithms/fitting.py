@@ -23,7 +23,17 @@ _TRANSFORM_ACTION = "an env_wrapper such as gymnasium.wrappers.TransformAction"
 _SMALLEST_SIDE_FOR_A_CNN = 36  # The Nature CNN's three convolutions leave nothing of a smaller image.
 
 
-def with_fitting_policy(spec: RunSpec, space: spaces.Space) -> RunSpec:
+def fitted_to(spec: RunSpec, env: VecEnv) -> RunSpec:
+    """Settle `policy: auto`, and refuse an env whose actions or observations the algorithm and policy cannot take."""
+    spec = _with_fitting_policy(spec, env.observation_space)
+    _check_action_space(spec.algo, spec.env, env.action_space)
+    _check_observation_space(spec, env.observation_space)
+    _check_action_masks(spec, env)
+    _check_goals(spec, env)
+    return spec
+
+
+def _with_fitting_policy(spec: RunSpec, space: spaces.Space) -> RunSpec:
     """Settle `policy: auto` for the observations `space`, which are as the policy gets them."""
     if isinstance(space, spaces.Dict):
         kind = "MultiInput"
@@ -37,20 +47,12 @@ def with_fitting_policy(spec: RunSpec, space: spaces.Space) -> RunSpec:
     return with_policy(spec, fitting[0]) if fitting else spec
 
 
-def check_spaces(spec: RunSpec, env: VecEnv) -> None:
-    """Refuse an env whose actions or observations the run's algorithm and policy cannot take."""
-    _check_action_space(spec.algo, spec.env, env.action_space)
-    _check_observation_space(spec, env.observation_space)
-    _check_action_masks(spec, env)
-    _check_goals(spec, env)
-
-
 def algorithms_that_fit(spec: RunSpec, env: VecEnv, has_masks: bool) -> list[str]:
     """The algorithms that would take `env` with their default policy, whichever `spec` names."""
     bare_hyperparams = Hyperparams(n_timesteps=spec.hp.n_timesteps)
     names = []
     for name in names_that_take(env.action_space):
-        candidate = with_fitting_policy(replace(spec, algo=name, hp=bare_hyperparams), env.observation_space)
+        candidate = _with_fitting_policy(replace(spec, algo=name, hp=bare_hyperparams), env.observation_space)
         with suppress(InputError):
             _check_action_space(name, spec.env, env.action_space)
             _check_observation_space(candidate, env.observation_space)

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from rl_zoo.algorithms.build import build_model
+from rl_zoo.algorithms.fitting import fitted_to
 from rl_zoo.config.arguments import Signature
 from rl_zoo.config.export import export_spec, table_text
 from rl_zoo.config.resolve import EnvInfo, resolve
@@ -133,7 +134,7 @@ def built_entries(algo):
             continue
         spec = with_one_env_and_a_small_buffer(spec)
         with closing(make_env(spec.training_env, seed=0)) as env:
-            model = build_model(spec, env)
+            model = build_model(fitted_to(spec, env), env)
             actions, _ = model.predict(env.reset())
             built[name] = BuiltEntry(env.action_space.contains(actions[0]), model.policy_kwargs)
     return built

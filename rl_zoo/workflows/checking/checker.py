@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rl_zoo.algorithms.fitting import algorithms_that_fit, check_spaces, with_fitting_policy
+from rl_zoo.algorithms.fitting import algorithms_that_fit, fitted_to
 from rl_zoo.algorithms.registry import needs_masks
 from rl_zoo.config.resolve import resolve, split_off_options
 from rl_zoo.config.settings import Setting
@@ -149,7 +149,7 @@ def _show_algorithms(spec: RunSpec, env_spec: EnvSpec, record: Playthrough) -> N
     with closing(make_env(env_spec, spec.seed)) as env:
         names = algorithms_that_fit(spec, env, record.has_masks)
         if not names:
-            check_spaces(with_fitting_policy(spec, env.observation_space), env)
+            fitted_to(spec, env)
         is_continuous = isinstance(env.action_space, spaces.Box)
     _show("Algorithms", ", ".join(names))
     masked = [name for name in names if needs_masks(name)]

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algorithms.build import build_model, check_fits, core_of
 from rl_zoo.algorithms.choosing import choose_core
 from rl_zoo.algorithms.core import Core
-from rl_zoo.algorithms.fitting import check_spaces, with_fitting_policy
+from rl_zoo.algorithms.fitting import fitted_to
 from rl_zoo.algorithms.registry import env_spec_for
 from rl_zoo.compute.process_group import SINGLE_PROCESS, ProcessGroup
 from rl_zoo.compute.randomness import own_randomness
@@ -89,8 +89,7 @@ def assemble(
     env = _make_training_env(spec)
     stack.callback(env.close)
     verdict = check_vector_env(env, spec.seed)
-    spec = with_fitting_policy(spec, env.observation_space)
-    check_spaces(spec, env)  # First, since a buffer's size is beside the point for an algorithm that does not fit.
+    spec = fitted_to(spec, env)  # First, since a buffer's size is beside the point for an algorithm that does not fit.
     if check_memory:
         check_memory_for_buffers(spec, env.observation_space, env.action_space)
     with warnings.catch_warnings():
