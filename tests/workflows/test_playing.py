@@ -103,6 +103,12 @@ def test_flags_that_choose_no_model_are_refused(copied_run, refused, flags, mess
     assert message in refused(f"enjoy {flags}")
 
 
+@pytest.mark.parametrize(("flags", "warns"), [("", False), ("--algo a2c", False), ("--algo sac", True)])
+def test_an_algorithm_that_is_not_the_runs_gets_a_warning(copied_run, zoo, flags, warns):
+    errors = zoo(f"evaluate -f {RUN} --episodes 1 {flags}").err
+    assert ("was trained with a2c, not sac" in errors) == warns
+
+
 @pytest.mark.parametrize("flags", ["-f flat --exp-id -1", "flat/a2c"])
 def test_a_model_may_lie_straight_in_the_algorithms_folder(cartpole_run, zoo, flags):
     shutil.copytree(cartpole_run.path, "flat/a2c")

@@ -145,6 +145,8 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     model = _load_model(saved, spec.algo, setup, play.device)
     if saved.saved_by == "sb3":
         warn(playing_notice(saved.path, setup.env_spec))
+    if play.algo not in (PlaySpec.algo, spec.algo) and is_built_in(play.algo):
+        warn(f"{saved.path} was trained with {spec.algo}, not {play.algo}; it plays as {spec.algo}")
     _warn_of_changed_code(saved, spec)
     return Agent(
         model=model,
