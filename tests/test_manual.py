@@ -30,7 +30,7 @@ YAML_COMMANDS = {
     "settings.md": "train --env Pendulum-v1 -conf mine.yaml",
     "tuning.md": "tune --env CartPole-v1 --search-space mine.yaml",
 }
-SHORT_EPISODES = "--env-kwargs max_episode_steps:20"
+SHORT_EPISODES = "--env-kwargs max_episode_steps:8"  # Each env finishes one, so that there is something to plot.
 # The flags that are appended to a command to make it quick.
 QUICK_FLAGS = {
     "benchmark": "-n 5",
