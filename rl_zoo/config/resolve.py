@@ -153,7 +153,8 @@ def resolve(settings: Sequence[Setting], catalog: Catalog, inherited: Sequence[S
 def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
     """Merge and check the settings of a command that loads an agent."""
     settings = list(settings)
-    spec = resolve_options(PlaySpec, settings)
+    stated = frozenset(str(setting.path[0]) for setting in settings)
+    spec = replace(resolve_options(PlaySpec, settings), _stated=stated)
     with _naming_origins(MergedSettings(settings)):
         spec = _with_file_as_package(spec)
     model_requests = [spec.load_best, spec.load_last_checkpoint, spec.load_checkpoint is not None]
@@ -161,9 +162,9 @@ def resolve_play(settings: Iterable[Setting]) -> PlaySpec:
         raise InputError("choose only one of the best model, a checkpoint and the last checkpoint")
     if spec.width is not None and not 16 <= spec.width <= 8192:
         raise InputError(f"--width: must be from 16 to 8192, got {spec.width}")
-    if spec.video_episodes is not None and any(setting.path == ("n_timesteps",) for setting in settings):
+    if spec.video_episodes is not None and "n_timesteps" in stated:
         raise InputError("give the length of a video as --episodes or as -n, not both")
-    if spec.names_cleanrl_repo and not any(setting.path == ("seed",) for setting in settings):
+    if spec.names_cleanrl_repo and "seed" not in stated:
         spec = replace(spec, seed=1)  # It is part of the repo's name, and CleanRL's default.
     if spec.seed < 0:
         return replace(spec, seed=_random_seed())

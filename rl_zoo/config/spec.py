@@ -244,6 +244,13 @@ class PlaySpec:
     no_hub: bool = False
     test_mode: bool = False
 
+    # The options that the user has given. The underscore keeps this from being an option itself.
+    _stated: frozenset[str] = frozenset()
+
+    def stated(self, option: Literal["algo", "env"]) -> str | None:
+        """The option's value if the user has given it. Its default says nothing about a file."""
+        return getattr(self, option) if option in self._stated else None
+
     @property
     def names_cleanrl_repo(self) -> bool:
         return bool(self.exp_name or self.hf_repository)

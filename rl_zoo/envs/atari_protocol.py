@@ -99,9 +99,11 @@ def describe_protocol(spec: EnvSpec) -> str | None:
     protocol = atari_protocol(spec)
     if protocol is not None:
         return f"Atari protocol: {protocol}"
-    if atari_form(find_env(spec.id, spec.packages)):
-        return "Atari protocol: none. There is no AtariWrapper, so the emulator steps per env as Gymnasium defines it"
-    return None
+    if not atari_form(find_env(spec.id, spec.packages)):
+        return None
+    if spec.wrappers:
+        return "Atari protocol: as the env's own wrappers define it, since there is no AtariWrapper"
+    return "Atari protocol: none. There is no AtariWrapper, so the emulator steps per env as Gymnasium defines it"
 
 
 def atari_protocol(spec: EnvSpec) -> AtariProtocol | None:

@@ -37,8 +37,10 @@ def find_model(spec: PlaySpec) -> Path:
 
 def _model_at(path: Path, spec: PlaySpec) -> Path:
     """Return `path` if it is a model file, or the model that `spec` chooses if it is a run."""
-    cleanrl_models = list(path.glob(f"*{CLEANRL_SUFFIX}"))
-    if len(cleanrl_models) == 1 and RunFolder.at(path).newest_model() is None:  # One of CleanRL's runs or repos.
+    cleanrl_models = _cleanrl_models_in(path)
+    if len(cleanrl_models) > 1:
+        raise InputError(f"{path} holds several models; name one of {', '.join(file.name for file in cleanrl_models)}")
+    if cleanrl_models:
         path = cleanrl_models[0]
     if path.is_dir():
         return _choose_model(RunFolder.at(path), spec)
@@ -50,6 +52,13 @@ def _model_at(path: Path, spec: PlaySpec) -> Path:
     if spec.load_best or _wants_checkpoint(spec):
         raise InputError(f"{path} is one model; give its run folder to choose the best model or a checkpoint")
     return path
+
+
+def _cleanrl_models_in(path: Path) -> list[Path]:
+    """The models in one of CleanRL's runs or repos. A folder with a model in SB3's form is neither."""
+    if not path.is_dir() or RunFolder.at(path).newest_model() is not None:
+        return []
+    return sorted(path.glob(f"*{CLEANRL_SUFFIX}"))
 
 
 def _find_run(spec: PlaySpec) -> RunFolder:
@@ -86,6 +95,8 @@ def _run_or_model_given_as_folder(spec: PlaySpec) -> Path | None:
     if path.is_file():
         return path
     is_log_folder = (path / spec.algo).is_dir()
+    if not is_log_folder and _cleanrl_models_in(path):
+        return path
     if is_log_folder or not _is_run_with_a_model(path):
         return None
 

@@ -73,7 +73,7 @@ def _converted_from_cleanrl(path: Path, trust: Trust, hints: UserHints) -> Sb3Zi
     folder = tempfile.TemporaryDirectory()
     file = Sb3Zip(Path(folder.name, "converted.zip"), trust)
     weakref.finalize(file, folder.cleanup)
-    convert(path, file.path, hints.env_id)
+    convert(path, file.path, hints.stated_env)
     return file
 
 

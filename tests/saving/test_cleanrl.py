@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import cleanrl_files as files
@@ -17,6 +18,8 @@ from stopping import record_of
 
 from rl_zoo import api
 from rl_zoo.envs.atari_protocol import atari_protocol
+from rl_zoo.saving.importers.cleanrl.converting import env_in_name
+from rl_zoo.saving.importers.cleanrl.reading import read_torch_file
 from rl_zoo.saving.saved_agent import SavedAgent
 
 SEBULBA = "sebulba_ppo_envpool_impala_atari_wrapper"
@@ -170,3 +173,44 @@ def test_cleanrls_flags_fetch_a_repo_once(zoo, hub):
     assert paths == ["logs/dqn/MountainCar-v0_1", "logs/dqn/MountainCar-v0_2", "logs/ppo/Breakout-v5_1"]
     assert "mean reward -200.00" in zoo("evaluate --algo dqn --env MountainCar-v0 --episodes 1").out
     assert "no repo cleanrl/Pong-v5-dqn-seed1" in zoo("load_from_hub --exp-name dqn --env-id Pong-v5", status=2).err
+
+
+def cartpole_dqn():
+    return torch_bytes(files.q_network(n_inputs=4, n_actions=2).state_dict())
+
+
+@pytest.mark.parametrize(("options", "env"), [({}, "CartPole-v0"), ({"env": "CartPole-v1"}, "CartPole-v1")])
+def test_a_stated_env_counts_even_if_it_is_the_default(options, env):
+    folder = saved("CartPole-v0__dqn__1__1/dqn", cartpole_dqn()).parent
+    assert api.load_agent(folder=folder, **options).env_id == env
+
+
+@pytest.mark.parametrize("name", ["My-Grid-5x5-v0__dqn__1__17", "models--me--My-Grid-5x5-v0-dqn-v2-seed1"])
+def test_an_env_id_in_a_folders_name_may_have_hyphens(name):
+    assert env_in_name(name) == "My-Grid-5x5-v0"
+
+
+def test_an_env_that_the_file_overrules_gets_a_warning(capsys):
+    api.load_agent(saved("ppo", files.flax_bytes(files.flax_ppo(SEBULBA, "impala", 4))), env="Pong-v5")
+    assert "was trained in Breakout-v5, not Pong-v5" in capsys.readouterr().err
+
+
+def test_a_folder_with_several_models_names_them(zoo):
+    for name in "ab":
+        saved(f"both/{name}", cartpole_dqn())
+    assert "name one of a.cleanrl_model, b.cleanrl_model" in zoo("evaluate both", status=2).err
+
+
+def test_record_training_shows_the_one_model_that_there_is(zoo):
+    zoo("record_training -n 2 -o films", saved("CartPole-v1__dqn__1__1/dqn", cartpole_dqn()).parent)
+    assert Path("films/training.mp4").stat().st_size > 0
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(place=st.floats(0, 1, exclude_max=True))
+def test_a_damaged_torch_file_is_bad_input_or_has_its_weights(place):
+    weights = files.q_network(n_inputs=4, n_actions=2).state_dict()
+    content = bytearray(torch_bytes(weights))
+    content[int(place * len(content))] ^= 0x10
+    with suppress(api.InputError):
+        torch.testing.assert_close(read_torch_file(saved("dqn", bytes(content))), weights, rtol=0, atol=0)

@@ -103,10 +103,10 @@ def test_flags_that_choose_no_model_are_refused(copied_run, refused, flags, mess
     assert message in refused(f"enjoy {flags}")
 
 
-@pytest.mark.parametrize(("flags", "warns"), [("", False), ("--algo a2c", False), ("--algo sac", True)])
+@pytest.mark.parametrize(("flags", "warns"), [("", False), ("--algo a2c", False), ("--algo ppo", True)])
 def test_an_algorithm_that_is_not_the_runs_gets_a_warning(copied_run, zoo, flags, warns):
     errors = zoo(f"evaluate -f {RUN} --episodes 1 {flags}").err
-    assert ("was trained with a2c, not sac" in errors) == warns
+    assert ("was trained with a2c, not ppo" in errors) == warns
 
 
 @pytest.mark.parametrize("flags", ["-f flat --exp-id -1", "flat/a2c"])

@@ -31,7 +31,7 @@ def download(spec: PlaySpec) -> Path:
     """Download and convert the agent that `spec` names, and return its new run folder."""
     repo = _repo_of(spec)
     check_script(spec.exp_name or "")
-    env_id = spec.env if spec.env != PlaySpec.env else env_in_name(repo.partition("/")[2]) or spec.env
+    env_id = spec.stated("env") or env_in_name(repo.partition("/")[2])
     with download_cache(repo) as cache:
         with hub.connect(repo) as api:
             info = hub.retrying(api.model_info, repo, revision="main")

@@ -35,8 +35,12 @@ class UserHints:
     """What the user says of an agent. It counts only for a file that does not say so itself, such as a plain zip."""
 
     algo: str | None = None
-    env_id: str = RunSpec.env
+    stated_env: str | None = None
     packages: Sequence[str] = ()  # The modules that register the env.
+
+    @property
+    def env_id(self) -> str:
+        return self.stated_env or RunSpec.env
 
 
 def describe_sb3_agent(file: Sb3Zip, hints: UserHints) -> AgentDescription:

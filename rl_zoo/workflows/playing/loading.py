@@ -28,6 +28,7 @@ from rl_zoo.envs.factory import make_env, make_fed_env, make_single_env
 from rl_zoo.envs.normalization import write_statistics
 from rl_zoo.envs.user_modules import import_package
 from rl_zoo.errors import InputError, blame
+from rl_zoo.runs.folder import folder_name
 from rl_zoo.runs.model_choice import PUBLISHED_FOLDER, NoAgentError, find_model
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.agent_description import PlaySetup
@@ -129,7 +130,7 @@ def read_agent(play: PlaySpec) -> SavedAgent:
     for package in play.gym_packages:
         import_package(package)
     algo = None if play.algo == PlaySpec.algo else play.algo  # The default says nothing about a file.
-    hints = UserHints(algo, play.env, play.gym_packages)
+    hints = UserHints(algo, play.stated("env"), play.gym_packages)
     return SavedAgent.read(locate_model(play), play.trust_code, hints)
 
 
@@ -145,8 +146,7 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
     model = _load_model(saved, spec.algo, setup, play.device)
     if saved.saved_by == "sb3":
         warn(playing_notice(saved.path, setup.env_spec))
-    if play.algo not in (PlaySpec.algo, spec.algo) and is_built_in(play.algo):
-        warn(f"{saved.path} was trained with {spec.algo}, not {play.algo}; it plays as {spec.algo}")
+    _warn_of_ignored_flags(saved, spec, play)
     _warn_of_changed_code(saved, spec)
     return Agent(
         model=model,
@@ -158,6 +158,17 @@ def load_agent(play: PlaySpec, overrides: Sequence[Setting] = ()) -> Agent:
         _env_spec=setup.env_spec,
         _saved=saved,
     )
+
+
+def _warn_of_ignored_flags(saved: SavedAgent, spec: RunSpec, play: PlaySpec) -> None:
+    """An agent that is named by its path knows its algorithm and env, whatever the flags say."""
+    trained_algo, trained_env = saved.trained_as  # These differ from `spec` where a name has been retired.
+    algo = play.stated("algo")
+    if algo and is_built_in(algo) and algo not in (spec.algo, trained_algo):
+        warn(f"{saved.path} was trained with {spec.algo}, not {algo}; it plays as {spec.algo}")
+    env = play.stated("env")
+    if env and folder_name(env) not in map(folder_name, (spec.env, trained_env)):
+        warn(f"{saved.path} was trained in {spec.env}, not {env}; it plays in {spec.env}")
 
 
 def _warn_of_changed_code(saved: SavedAgent, spec: RunSpec) -> None:
@@ -210,7 +221,7 @@ def _resolve_env_settings(saved: SavedAgent, play: PlaySpec, overrides: Sequence
     user_settings.append(Setting(("metrics",), metrics, Origin(Source.FLAG, "--metrics")))
     # The agent's own env holds, unless that was an object, which has to be given again.
     saved_env = saved.settings["env"]
-    if play.env == saved_env or (is_given(saved_env) and play.env != PlaySpec.env):
+    if play.env == saved_env or (is_given(saved_env) and play.stated("env")):
         user_settings.append(Setting(("env",), play.env, Origin(Source.FLAG, "--env")))
 
     inherited = vetted_settings(saved, _ENV_KEYS, user_settings)

@@ -74,8 +74,9 @@ def record_training(spec: PlaySpec) -> None:
     frames.prepare_to_render()
     if spec.load_best or spec.load_last_checkpoint or spec.load_checkpoint is not None:
         raise InputError("record_training plays all of a run's models; record_video plays one")
-    run = RunFolder.holding(locate_model(spec))
-    titles = titled_models(run, spec)
+    located = locate_model(spec)
+    run = RunFolder.holding(located)
+    titles = titled_models(run, spec, located)
 
     folder = _output_folder(run, spec)
     joined_paths = _with_gif_if_asked(folder / "training.mp4", spec)

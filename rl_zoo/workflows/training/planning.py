@@ -109,7 +109,7 @@ def _plan_warm_start(settings: Sequence[Setting], requested: Mapping[str, Any]) 
         for package in packages:
             import_package(package)
         path = find_model(PlaySpec(path=str(requested["trained_agent"])))
-        hints = UserHints(requested.get("algo"), env_id, packages)
+        hints = UserHints(requested.get("algo"), env_id if "env" in requested else None, packages)
         saved = SavedAgent.read(path, coerce(requested.get("trust_code", False), bool), hints)
         saved_algo = saved.settings["algo"]
         if requested.get("algo", saved_algo) != saved_algo:

@@ -30,10 +30,10 @@ _REFUSED_SCRIPTS = {
     r"qdagger": "its network is not one that we read",
 }
 # A local run is `ENV__EXP_NAME__SEED__TIME`, and a repo `ENV-EXP_NAME-seedN`, in the Hub's cache after `models--ORG--`.
-_ENV_IN_FOLDER_NAME = re.compile(r"(?:models--.+--)?(?P<env>\w+-v\d+)(?:__.+__\d+__\d+|-.+-seed\d+)")
+_ENV_IN_FOLDER_NAME = re.compile(r"(?:models--.+--)?(?P<env>[\w-]+?-v\d+)(?:__.+__\d+__\d+|-.+-seed\d+)")
 
 
-def convert(source: Path, destination: Path, env_id: str) -> None:
+def convert(source: Path, destination: Path, env_id: str | None) -> None:
     """Write the agent in `source` to `destination`. `env_id` is the user's `--env`, which a file in flax has itself."""
     check_script(source.stem)
     is_torch = reading.is_from_torch(source)
@@ -79,15 +79,15 @@ def _refusal(exp_name: str, reason: str) -> InputError:
     return InputError(f"CleanRL's {exp_name[:80]} cannot be played: {reason}")
 
 
-def _env_of(source: Path, given: str) -> str:
-    if given != RunSpec.env:  # The default says nothing about a file.
+def _env_of(source: Path, given: str | None) -> str:
+    if given:
         return given
     for folder in source.absolute().parents:
         env_id = env_in_name(folder.name)
         if env_id:
             return env_id
-    warn_once(f"neither {source} nor its folder names an env, so it plays in {given}; --env names another")
-    return given
+    warn_once(f"neither {source} nor its folder names an env, so it plays in {RunSpec.env}; --env names another")
+    return RunSpec.env
 
 
 def _from_torch(content: Any, env_id: str) -> Translation:

@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,13 @@ def is_from_torch(path: Path) -> bool:
 
 def read_torch_file(path: Path) -> Any:
     try:
-        open_archive(path).close()
+        with open_archive(path) as archive:
+            if archive.testzip():  # torch does not look at the checksums, and would load damaged weights.
+                raise zipfile.BadZipFile
         content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError("holds more than tensors, which none of CleanRL's files that we can play does") from None
-    except (zipfile.BadZipFile, RuntimeError, EOFError):
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError):
         raise InputError("is damaged, or is not a file that CleanRL has saved") from None
     # With strides of 0, a few bytes can stand for a huge tensor.
     check_size(sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(content)))
