@@ -222,7 +222,7 @@ def extra_argument_blocks() -> list[str]:
         if rows:
             blocks += [
                 f"### For {class_name} on our core",
-                "SB3 does not have these. [recipes.md](recipes.md) explains them.",
+                "SB3 does not have these. [algorithms.md](algorithms.md#ppos-further-hyperparameters) explains them.",
                 table(["Key", "Type", "Default"], rows),
             ]
     return blocks

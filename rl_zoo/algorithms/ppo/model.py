@@ -84,7 +84,7 @@ class PpoModel(OnPolicyModel):
 class PPO(PpoModel, stable_baselines3.PPO):
     """Takes SB3's arguments, gives SB3's gradients, and saves files that stock SB3 loads.
 
-    docs/recipes.md explains the arguments that SB3 does not have.
+    docs/algorithms.md explains the arguments that SB3 does not have.
     """
 
     _stock_class = stable_baselines3.PPO
