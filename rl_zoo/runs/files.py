@@ -1,6 +1,7 @@
 """Writes files and claims folders in such a way that neither a crash nor a rival process breaks anything."""
 
 import errno
+import hashlib
 import io
 import os
 import uuid
@@ -128,3 +129,8 @@ def claim_folder(parent: Path, env_name: str, with_uuid: bool = False) -> Path:
         if with_uuid:
             return path.rename(parent / f"{path.name}_{uuid.uuid4()}")
         return path
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,11 +2,12 @@
 
 import re
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rl_zoo.errors import InputError
+from rl_zoo.runs.file_locks import LockResult, locking_folder
 from rl_zoo.runs.files import atomic_write, numbered_folders, writing
 from rl_zoo.runs.folder import RunFolder, folder_name
 
@@ -58,6 +59,14 @@ class StudyFolder:
         """The log folder of the runs that give each of several envs a scale for its scores."""
         return self.path / "scales"
 
+    def searching(self) -> AbstractContextManager[object]:
+        """Mark the study as live while the block lasts. Several commands may do so at once."""
+        return locking_folder(self.path, shared=True, wait=True)
+
+    def is_being_searched(self) -> bool:
+        with locking_folder(self.path) as result:
+            return result is LockResult.BUSY
+
     def plot(self, name: str) -> Path:
         return self.path / f"{name}.png"
 
@@ -80,7 +89,7 @@ class StudyFolder:
     def best_trial(self) -> int | None:
         """The number of the trial that `best.yml` has, if there is such a file."""
         with suppress(OSError):
-            match = re.match(rb"# Trial (\d+)", self.best_hyperparams.read_bytes())
+            match = re.search(rb"# Trial (\d+)\. Train it", self.best_hyperparams.read_bytes())
             return int(match[1]) if match else None
         return None
 

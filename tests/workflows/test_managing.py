@@ -13,10 +13,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stopping import record_of
 
 from rl_zoo import api
+from rl_zoo.config.spec import ListSpec
 from rl_zoo.runs.annotations import annotate
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.workflows.experiments.job_table import JobTable
+from rl_zoo.workflows.managing.pruning import find_offers
 
 SMALL = "-n 96 --save-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1"
 
@@ -129,9 +131,42 @@ def test_prune_takes_the_models_of_all_trials_but_the_winners(zoo):
         "ppo", "CartPole-v1", n_timesteps=64, n_trials=2, confirm_seeds=0, no_optim_plots=True, eval_episodes=1
     )
     before = files_under(study.path)
+    best = (study.path / "best.yml").read_text()
+    (study.path / "best.yml").write_text("CartPole-v1: {}")  # It no longer says which trial won.
+    assert zoo("runs prune --yes").out == "Nothing to prune\n"
+    (study.path / "best.yml").write_text(f"# My best settings\n{best}")
+
+    (study.path / "trials").rename("elsewhere")
+    (study.path / "trials").symlink_to(Path("elsewhere").absolute())
+    assert zoo("runs prune --yes").out == "Nothing to prune\n"
+    (study.path / "trials").unlink()
+    Path("elsewhere").rename(study.path / "trials")
+
     zoo("runs prune --yes")
     loser = f"trials/{1 - study.best_trial}/ppo/CartPole-v1_1"
     assert before - files_under(study.path) == {f"{loser}/best_model.zip", f"{loser}/CartPole-v1.zip"}
+
+
+def test_prune_leaves_a_study_alone_between_its_trials(monkeypatch):
+    options = {"n_timesteps": 64, "confirm_seeds": 0, "no_optim_plots": True, "eval_episodes": 1}
+    api.tune("ppo", "CartPole-v1", n_trials=2, **options)
+    offers_while_live = []
+    monkeypatch.setattr(
+        "rl_zoo.workflows.tuning.study._search", lambda *_: offers_while_live.append(find_offers(ListSpec()))
+    )
+    api.tune("ppo", "CartPole-v1", n_trials=1, **options)
+    assert offers_while_live == [[]]
+    assert len(find_offers(ListSpec())) == 1
+
+
+def test_prune_keeps_a_links_target_and_a_starting_model_that_has_moved(zoo):
+    zoo(f"train {SMALL} -f old")
+    zoo(f"train {SMALL} -f old -i old/ppo/CartPole-v1_1/rl_model_32_steps.zip")
+    Path("old").rename("logs")
+    run = Path("logs/ppo/CartPole-v1_1")
+    (run / "favourite.zip").symlink_to("rl_model_64_steps.zip")
+    zoo("runs prune --yes --keep-checkpoints 0")
+    assert RunFolder.at(run).checkpoint_steps() == [32, 64]
 
 
 def test_all_checkpoints_get_the_scores_that_each_would(zoo):

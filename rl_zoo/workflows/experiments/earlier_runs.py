@@ -8,7 +8,6 @@ A run's saved settings do not always show which job it was: `core=auto,sb3` may 
 has `requested`, with the swept and the automatic options as they were asked for, and a checksum of `-i`'s model file.
 """
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from rl_zoo.config.roles import Role, roles_of
 from rl_zoo.config.spec import RunSpec, options_with_role
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
-from rl_zoo.runs.files import numbered_folders
+from rl_zoo.runs.files import numbered_folders, sha256_of
 from rl_zoo.runs.folder import RunFolder, folder_name
 from rl_zoo.runs.record import FIRST_WEIGHTS_KEY, RunRecord
 from rl_zoo.runs.source import changed_files, hashes_of, latest_hashes
@@ -103,8 +102,7 @@ class EarlierRuns:
 
     def _checksum(self, model_file: str) -> str:
         if model_file not in self._checksums:
-            with Path(model_file).open("rb") as file:
-                self._checksums[model_file] = hashlib.file_digest(file, "sha256").hexdigest()
+            self._checksums[model_file] = sha256_of(Path(model_file))
         return self._checksums[model_file]
 
 

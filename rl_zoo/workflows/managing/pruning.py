@@ -1,5 +1,6 @@
 """Carries out `runs prune`, which frees the space of files that a run no longer needs."""
 
+import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,11 +10,12 @@ from typing import NamedTuple
 from rl_zoo.config.spec import ListSpec
 from rl_zoo.console import warn
 from rl_zoo.errors import InputError
-from rl_zoo.runs.files import writing
+from rl_zoo.runs.files import sha256_of, writing
 from rl_zoo.runs.finding import find_runs, find_studies
 from rl_zoo.runs.folder import AGENT_MEMBER, RunFolder
 from rl_zoo.runs.listing import Summary, filtered, log_folder, summarise
 from rl_zoo.runs.lock import locked
+from rl_zoo.runs.record import FIRST_WEIGHTS_KEY
 from rl_zoo.runs.study_folder import StudyFolder
 from rl_zoo.text_tables import aligned_table
 from rl_zoo.workflows.managing.columns import format_size
@@ -68,16 +70,12 @@ def find_offers(options: ListSpec) -> list[Offer]:
         if run not in trials:
             offers += _offers_of_run(run, summary, options.kept_checkpoints)
     for study, runs_of_study in studies.items():
-        if not any(summary.get("status") == "running" for summary in runs_of_study.values()):
-            offers += _offers_of_study(study, runs_of_study)
+        offers += _offers_of_study(study, runs_of_study)
 
-    # `--like` needs the model that a run started from with `-i`.
-    starts = {Path(start).resolve() for summary in summaries if (start := _first_weights(summary))}
+    starts = _StartingModels(summaries)
     chosen = {summary["path"] for summary in filtered(summaries, options)}
     offers = [
-        offer._replace(
-            files=[file for file in offer.files if _may_go(file, offer.run) and file.resolve() not in starts]
-        )
+        offer._replace(files=[file for file in _without_linked(offer) if file not in starts])
         for offer in offers
         if offer.summary["path"] in chosen
     ]
@@ -97,17 +95,33 @@ def _offers_of_run(run: RunFolder, summary: Summary, n_kept: int) -> Iterator[Of
 
 
 def _offers_of_study(study: StudyFolder, runs: dict[RunFolder, Summary]) -> Iterator[Offer]:
+    """Only a study that is at rest, and whose winner is known, has something to offer."""
     winner = study.best_trial()
-    winners_folders = [] if winner is None else [study.trial(winner), study.confirmation(winner)]
+    # The lock of a worker on another machine may not show here, but the status of its run does.
+    is_live = study.is_being_searched() or any(summary.get("status") == "running" for summary in runs.values())
+    if winner is None or is_live:
+        return
+    winners_folders = [study.trial(winner), study.confirmation(winner)]
     for run, summary in runs.items():
         if run.record.is_file() and not any(map(run.path.is_relative_to, winners_folders)):
             models = [run.final_model, run.best_model, *map(run.checkpoint, run.checkpoint_steps())]
             yield Offer(study.path, run, summary, _TRIAL_MODELS, list(filter(_is_our_model, models)))
 
 
-def _first_weights(summary: Summary) -> str | None:
-    settings = summary.get("settings")
-    return settings.get("trained_agent") if isinstance(settings, dict) else None
+class _StartingModels:
+    """The models that runs have started from with `-i`, which `--like` needs."""
+
+    def __init__(self, summaries: Sequence[Summary]) -> None:
+        self._paths: set[Path] = set()
+        self._checksums: set[str] = set()  # They find a model whose folder has been moved since.
+        for summary in summaries:
+            with suppress(KeyError, TypeError):
+                self._paths.add(Path(summary["settings"]["trained_agent"]).resolve())
+                self._checksums.add(summary["requested"][FIRST_WEIGHTS_KEY])
+        self._names = {path.name for path in self._paths}
+
+    def __contains__(self, file: Path) -> bool:
+        return file.resolve() in self._paths or (file.name in self._names and sha256_of(file) in self._checksums)
 
 
 def _is_our_model(path: Path) -> bool:
@@ -117,9 +131,15 @@ def _is_our_model(path: Path) -> bool:
     return False
 
 
-def _may_go(file: Path, run: RunFolder) -> bool:
-    """A link is the user's doing, and so is whatever lies behind one."""
-    return not file.is_symlink() and file.resolve().is_relative_to(run.path.resolve())
+def _without_linked(offer: Offer) -> list[Path]:
+    """A link is the user's doing, and so is whatever lies behind one, or is what a link in the run points to."""
+    targets = {os.path.realpath(path) for path in offer.run.path.iterdir() if path.is_symlink()}
+    files = []
+    for file in offer.files:
+        path_without_links = offer.owner.resolve() / file.relative_to(offer.owner)
+        if file.resolve() == path_without_links and str(path_without_links) not in targets:
+            files.append(file)
+    return files
 
 
 def _delete(offer: Offer) -> int:

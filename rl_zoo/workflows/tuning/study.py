@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from optuna.trial import TrialState
@@ -36,14 +37,14 @@ def tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None =
     """Start or continue the study of the runs that `settings` describe. With `launch`, a cluster runs its trials."""
     try:
         # At any stage, a signal unwinds the stack, which removes a file that is half written.
-        with raising_signals():
-            return _tune(settings, options, launch)
+        with raising_signals(), ExitStack() as stack:
+            return _tune(settings, options, launch, stack)
     except KeyboardInterrupt as stop:
         stop.add_note("The same command continues the study")
         raise
 
 
-def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None) -> Study:
+def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None, stack: ExitStack) -> Study:
     n_fresh_seeds = options.confirm_seeds
     faults: list[str] = []
     if launch:
@@ -53,6 +54,7 @@ def _tune(settings: Sequence[Setting], options: TuneSpec, launch: Launch | None)
     deadline = time.time() + (options.timeout or math.inf)
     task = Task(settings, options, trains_here=launch is None)
     study, header = open_study(task)
+    stack.enter_context(task.folder.searching())
     queue = TrialQueue(study, task.folder, max_total=options.max_total_trials)
 
     print_line = make_printer(task.spec.verbose)
