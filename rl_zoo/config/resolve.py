@@ -74,8 +74,8 @@ class ResolvedRun:
     note: str | None = None
     command: str = field(default_factory=lambda: shlex.join(sys.orig_argv))
     """The command line that has planned the run. That of a worker process would tell nobody anything."""
-    script: SourceFile | None = None
-    """What the run uses of the script or notebook that has planned it."""
+    source_in_process: tuple[SourceFile, ...] = ()
+    """What the run uses of the script or notebook that has planned it: its code, and objects in the settings."""
 
     @property
     def automatic(self) -> list[str]:

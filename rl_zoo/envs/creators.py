@@ -1,32 +1,27 @@
 """A *creator* is an env's class, or a function that returns an env. This gives one an id, as if it were registered."""
 
-import dataclasses
-import hashlib
 import inspect
 import re
 import sys
 import sysconfig
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import TypeAlias
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec as GymSpec
 from gymnasium.vector import VectorEnv
 
 from rl_zoo.config.env_ids import GIVEN_NAMESPACE, ModulePlace
 from rl_zoo.errors import InputError, hint
+from rl_zoo.source.objects import fingerprint
 
 Creator: TypeAlias = Callable[..., object]
 
 _ENV_CLASSES = (gym.Env, VectorEnv)
-_PLAIN_TYPES = (str, bytes, int, float, complex, type(None), Path, np.generic, range)
-_MAX_DESCRIBED_DEPTH = 6
 
 
 def register_from_module(module_name: str, name: str) -> GymSpec:
@@ -58,8 +53,7 @@ def name_of_creator(creator: object) -> str:
     label = _label(creator)
     if not is_top_level:
         # Two lambdas, or two closures of one function, are two envs. Their runs must not be taken for each other's.
-        description = repr(list(_describe(creator, _MAX_DESCRIBED_DEPTH)))
-        label += "-" + hashlib.sha256(description.encode()).hexdigest()[:6]
+        label += "-" + fingerprint(creator)[:6]
     return _register(f"{GIVEN_NAMESPACE}/{label}", creator, entry_point=creator).id
 
 
@@ -121,39 +115,3 @@ def _label(creator: object) -> str:
     function = _unwrapped(creator)
     name = getattr(function, "__name__", type(function).__name__)
     return re.sub(r"\W", "", name)  # A lambda's name is "<lambda>".
-
-
-def _describe(value: object, depth: int) -> Iterator[object]:
-    """Yield plain data that tells `value` from others of its kind, and is the same in every process."""
-    if isinstance(value, _PLAIN_TYPES):
-        yield value
-    elif isinstance(value, np.ndarray) and value.dtype != object:
-        yield value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    elif isinstance(value, set | frozenset):
-        yield sorted(repr(list(_describe(item, depth - 1))) for item in value)
-    else:
-        yield getattr(value, "__qualname__", type(value).__qualname__)
-        for part in _parts_of(value) if depth > 0 else ():
-            yield from _describe(part, depth - 1)
-
-
-def _parts_of(value: object) -> list[object]:
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, FunctionType):
-        used = inspect.getclosurevars(value)
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, used.nonlocals, used.globals]
-    if inspect.ismethod(value):
-        return [value.__func__, value.__self__]
-    if dataclasses.is_dataclass(value) and not inspect.isclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
-    is_object_with_attributes = hasattr(value, "__dict__") and not (inspect.isclass(value) or inspect.ismodule(value))
-    if is_object_with_attributes:  # Such as an `argparse.Namespace`, or a table of prices.
-        return [{name: item for name, item in vars(value).items() if not name.startswith("_")}]
-    return []

@@ -38,6 +38,14 @@ def is_known_code(spec: EnvSpec) -> bool:
     return all(_is_known_name(name) for name in _names_of_code(spec))
 
 
+def has_known_entry_point(env_id: str) -> bool:
+    """Whether the env's class comes from a package that we know."""
+    gym_spec = find_env(env_id)
+    entry_point = gym_spec.entry_point or gym_spec.vector_entry_point
+    name = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
+    return name.replace(":", ".").partition(".")[0] in _KNOWN_PACKAGES
+
+
 def _names_of_code(spec: EnvSpec) -> Iterator[str]:
     """Yield the dotted name of each class or function that the env is built from. One that has none yields ""."""
     gym_spec = find_env(spec.id, spec.packages)

@@ -53,6 +53,8 @@ def latest_copies(folder: RunFolder, record: RunRecord) -> Path:
 
 def write_copies(folder: RunFolder, record: RunRecord, files: Iterable[SourceFile]) -> None:
     for file in files:
+        if file.content is None:
+            continue
         path = latest_copies(folder, record) / file.name
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,17 +2,20 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.util import resolve_name
+
+_ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")  # As in `gym.register(entry_point="shop:Shop")`.
 
 
 @dataclass(frozen=True)
 class SourceFile:
     name: str  # As under a folder on Python's path, such as `shop/rewards.py`.
-    content: bytes
+    content: bytes | None  # None where there is nothing to copy, as for an object.
     digest: str
-    imports: tuple[str, ...]  # Every dotted name that could be a module which it imports.
+    imports: tuple[str, ...] = ()  # Every dotted name that could be a module which it imports.
 
     @classmethod
     def of(cls, name: str, content: bytes, statements: list[ast.stmt], package: str = "") -> "SourceFile":
@@ -21,20 +24,32 @@ class SourceFile:
 
 
 def digest_of(statements: list[ast.stmt]) -> str:
-    return hashlib.sha256(ascii(_meaning_of(statements)).encode()).hexdigest()[:16]
+    return hashlib.sha256(ascii(list(_tokens_of(statements))).encode()).hexdigest()[:16]
 
 
-def _meaning_of(item: object) -> object:
-    """A syntax tree as plain data, without layout, comments and docstrings.
+def _tokens_of(statements: list[ast.stmt]) -> Iterator[object]:
+    """A syntax tree as flat data, without layout, comments and docstrings.
 
-    Unlike `ast.dump`, it leaves out empty fields, so that the fields that a newer Python adds do not change it.
+    Unlike `ast.dump`, it leaves out empty fields, so that the fields that a newer Python adds do not change it. It
+    does not recurse, since a long chain of `elif`s is a tree that is deeper than Python's stack.
     """
-    if isinstance(item, list):
-        return [_meaning_of(part) for part in item if not _is_bare_string(part)]
-    if not isinstance(item, ast.AST):
-        return ascii(item)
-    fields = [(name, _meaning_of(value)) for name, value in ast.iter_fields(item) if value is not None]
-    return type(item).__name__, [field for field in fields if field[1] != []]
+    waiting: list[object] = [statements]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, list):
+            parts = [part for part in item if not _is_bare_string(part)]
+            yield len(parts)
+            waiting += parts
+        elif isinstance(item, ast.AST):
+            fields = {name: value for name, value in ast.iter_fields(item) if not _is_empty(value)}
+            yield type(item).__name__, *fields
+            waiting += fields.values()
+        else:
+            yield ascii(item)
+
+
+def _is_empty(field: object) -> bool:
+    return field is None or (isinstance(field, list) and all(map(_is_bare_string, field)))
 
 
 def _is_bare_string(node: object) -> bool:
@@ -49,3 +64,7 @@ def _imported_names(statements: Iterable[ast.stmt], package: str) -> Iterator[st
         elif isinstance(node, ast.ImportFrom) and node.level <= len(package.split(".") if package else ()):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and _ENTRY_POINT.fullmatch(node.value):
+            yield node.value.replace(":", ".")
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) == "import_module":
+            yield from (str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant))

@@ -1,16 +1,19 @@
 """Follows imports from some modules to all of the user's own that they lead to."""
 
 import ast
+import hashlib
 import importlib.util
 import json
+import os
 import site
+import struct
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -20,6 +23,7 @@ from rl_zoo.source.files import SourceFile
 # Even in a checkout of their own, these go by their versions.
 _LIBRARIES = {"rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "ale_py", "torch", "numpy"}
 _INSTALL_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_OLD_CODE_NOTICE = "{} has changed since it was imported, and this process goes on with the old code"
 
 # For each module, the spec that it was imported with, if it was, and its file at that time. A reload makes a new spec.
 _as_imported: dict[str, tuple[ModuleSpec | None, SourceFile]] = {}
@@ -100,17 +104,39 @@ def _read(spec: ModuleSpec) -> SourceFile:
         with suppress(OSError, SyntaxError, ValueError):  # It is being edited, which does not change what runs.
             content = path.read_bytes()
             if content != file.content and _parse(spec, content).digest != file.digest:
-                warn_once(f"{path} has changed since it was imported, and this process goes on with the old code")
+                warn_once(_OLD_CODE_NOTICE.format(path))
+    elif is_imported and (bytecode := _outdated_bytecode(spec)):
+        # The old text is gone, so the bytecode stands for it. No run with either version of the text is pooled with it.
+        warn_once(_OLD_CODE_NOTICE.format(path))
+        file = SourceFile(_file_name(spec), None, hashlib.sha256(bytecode).hexdigest()[:16])
     else:
         file = _parse(spec, path.read_bytes())
     _as_imported[spec.name] = (spec if is_imported else None, file)
     return file
 
 
+def _outdated_bytecode(spec: ModuleSpec) -> bytes | None:
+    """The `.pyc` that the module's import has left, if the file has been saved again since then."""
+    cached = Path(spec.cached or "")
+    # Another loader, such as pytest's, may keep its bytecode elsewhere.
+    if type(spec.loader) is not SourceFileLoader:
+        return None
+    if sys.dont_write_bytecode or not cached.is_file() or not os.access(cached.parent, os.W_OK):
+        return None  # Then the import need not have brought it up to date.
+    bytecode = cached.read_bytes()
+    flags, mtime, size = struct.unpack_from("<4xIII", bytecode)  # PEP 552. With any flag, it has no time.
+    source = Path(spec.origin or "").stat()
+    is_outdated = flags == 0 and (mtime, size) != (int(source.st_mtime), source.st_size)
+    return bytecode if is_outdated else None
+
+
 def _parse(spec: ModuleSpec, content: bytes) -> SourceFile:
+    return SourceFile.of(_file_name(spec), content, ast.parse(content).body, spec.parent or "")
+
+
+def _file_name(spec: ModuleSpec) -> str:
     is_package = spec.submodule_search_locations is not None
-    name = spec.name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
-    return SourceFile.of(name, content, ast.parse(content).body, spec.parent or "")
+    return spec.name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
 
 
 def _modules_held_by(spec: ModuleSpec) -> list[str]:

@@ -17,13 +17,19 @@ from rl_zoo.source.files import SourceFile, digest_of
 
 _MAIN_MODULES = ("__main__", "__mp_main__")
 _NOTEBOOK_NAME = "notebook.py"
+# Those of dicts, lists, sets and arrays.
+_METHODS_THAT_CHANGE = {
+    *("update", "setdefault", "pop", "clear", "append", "extend", "insert", "remove"),
+    *("sort", "reverse", "add", "discard", "fill"),
+}
 
 
 class _Statement(NamedTuple):
-    """A statement at the top level, with the global names that it sets or changes, and those that it reads."""
+    """A statement at the top level, with the global names that it sets, changes in place, and reads."""
 
     node: ast.stmt
     defines: frozenset[str]
+    changes: frozenset[str]
     reads: frozenset[str]
 
 
@@ -77,10 +83,19 @@ def _needed_statements(cells: list[tuple[_Statement, ...]], names: Iterable[str]
         name = waiting.pop()
         if name in definitions:
             continue
-        per_cell = ([statement for statement in cell if name in statement.defines] for cell in reversed(cells))
-        definitions[name] = next(filter(None, per_cell), [])
+        definitions[name] = _statements_behind(name, cells)
         waiting += [read for statement in definitions[name] for read in statement.reads]
     return list(dict.fromkeys(statement.node for name in sorted(definitions) for statement in definitions[name]))
+
+
+def _statements_behind(name: str, cells: list[tuple[_Statement, ...]]) -> list[_Statement]:
+    """Those that give `name` its present value: from the last cell that sets it, and from all that change it since."""
+    statements: list[_Statement] = []
+    for cell in reversed(cells):
+        statements[:0] = [statement for statement in cell if name in statement.defines | statement.changes]
+        if any(name in statement.defines for statement in cell):
+            break
+    return statements
 
 
 @cache
@@ -102,15 +117,31 @@ def _describe(node: ast.stmt) -> _Statement:
     table = symtable.symtable(ast.unparse(node), "<script>", "exec")
     defines = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned() or symbol.is_imported()}
     reads = set(_global_names_read(table))
+    changes = set(_names_changed_in_place(node))
     if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
         defines.add("*")
-    elif isinstance(node, ast.Assign | ast.AugAssign):  # As in `PRICES["tea"] = 2`.
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        defines |= {part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)}
     elif isinstance(node, ast.Expr) and ast.unparse(node).partition("(")[0].endswith("register"):
         # It may give an env's class a time limit or arguments.
-        defines |= reads - {ast.unparse(node).partition("(")[0].partition(".")[0]}
-    return _Statement(node, frozenset(defines), frozenset(reads))
+        changes |= reads - {ast.unparse(node).partition("(")[0].partition(".")[0]}
+    return _Statement(node, frozenset(defines), frozenset(changes), frozenset(reads))
+
+
+def _names_changed_in_place(statement: ast.stmt) -> Iterator[str]:
+    """As `PRICES` is by `PRICES["tea"] = 2`, or by `PRICES.update(tea=2)`."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return
+    for node in ast.walk(statement):
+        match node:
+            case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
+                owner = node.value
+            case ast.Expr(ast.Call(ast.Attribute() as method)) if method.attr in _METHODS_THAT_CHANGE:
+                owner = method.value
+            case _:
+                continue
+        while isinstance(owner, ast.Attribute | ast.Subscript):
+            owner = owner.value
+        if isinstance(owner, ast.Name):
+            yield owner.id
 
 
 def _global_names_read(table: symtable.SymbolTable) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """A run keeps its scalars, messages and code, and `--like` trains it again."""
 
 import ast
+import importlib
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pandas as pd
 import pytest
 from rigs import OFF_POLICY, ON_POLICY
@@ -15,6 +17,8 @@ from toys import weights
 
 from rl_zoo import api
 from rl_zoo.source.files import digest_of
+from rl_zoo.source.modules import users_modules
+from rl_zoo.source.script import used_part_of_script
 
 SMALL = "-n 64 --eval-freq 32 --eval-episodes 1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1"
 SHOP = '''
@@ -159,6 +163,77 @@ def test_of_a_script_only_what_the_env_uses_counts(python):
     assert first == other_seed != other_gravity
 
 
+def test_an_edit_between_the_import_and_the_first_run_is_noticed(zoo, set_price, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    Path("shop_parts/prices.py").write_text("PRICE = 1\nfrom shop_parts import tax")
+    Path("shop_parts/tax.py").write_text("RATE = 1")
+    importlib.import_module("shop_parts.tax")
+    Path("shop_parts/tax.py").write_text("RATE = 100")
+    assert "tax.py has changed since it was imported" in zoo(f"train --env shop_env:make {SMALL}").err
+    assert not Path("logs/ppo/shop_env-make_1/source/shop_parts/tax.py").exists()
+
+
+@pytest.mark.parametrize(
+    "edit", ["PRICES.update(tea={})", "for key in 'ab':\n    PRICES[key] = {}", "if True:\n    PRICES['a'].b = {}"]
+)
+def test_a_scripts_variable_counts_with_all_that_changes_it_in_place(monkeypatch, edit):
+    digests = []
+    for price, seed in [(1, 1), (1, 2), (2, 2)]:
+        script = Path(f"script_{price}_{seed}.py").absolute()
+        script.write_text(f"PRICES = dict()\n{edit.format(price)}\ndef make(): return PRICES\ntrain(make, {seed})")
+        monkeypatch.setattr(sys.modules["__main__"], "__file__", str(script), raising=False)
+        digests.append(used_part_of_script(["__main__.make"]).digest)
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_cell_that_changes_a_variable_does_not_hide_the_one_that_sets_it(monkeypatch):
+    def digest_after(*cells):
+        monkeypatch.setattr(sys.modules["__main__"], "_ih", ["def make(): return PRICES", *cells], raising=False)
+        return used_part_of_script(["__main__.make"]).digest
+
+    cheap, dear, change = "PRICES = dict(tea=1)", "PRICES = dict(tea=2)", "PRICES.update(milk=1)"
+    assert digest_after(cheap, change) != digest_after(dear, change) == digest_after(cheap, change, dear, change)
+
+
+@pytest.mark.parametrize(
+    "line", ["gym.register('In-v0', entry_point='shop_parts.prices:Env')", "import_module('shop_parts.prices')"]
+)
+def test_a_module_that_is_named_in_a_string_counts(set_price, line):
+    Path("shop_env.py").write_text(f"def make():\n    {line}")
+    assert "shop_parts/prices.py" in [file.name for file in users_modules(["shop_env"])]
+
+
+def test_a_very_deep_piece_of_code_has_a_hash():
+    first, second = (digest_of(ast.parse(f"x = {start}" + " + 1" * 800).body) for start in (1, 2))
+    assert first != second
+
+
+class Priced(gym.Wrapper):
+    def __init__(self, prices):
+        super().__init__(gym.make("CartPole-v1"))
+
+
+def with_lambda(value, monkeypatch):
+    return {"env": "CartPole-v1", "hyperparams": ON_POLICY | {"learning_rate": lambda _: value * 1e-4}}
+
+
+def with_table(value, monkeypatch):
+    return {"env": Priced, "env_kwargs": {"prices": pd.DataFrame({"tea": [1.0, value]})}}
+
+
+def with_registration(value, monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Priced-v0", lambda prices: Priced(prices), kwargs={"prices": value})
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    return {"env": spec.id}
+
+
+@pytest.mark.parametrize("settings_with", [with_lambda, with_table, with_registration])
+def test_a_named_run_is_done_until_an_object_that_it_was_given_changes(settings_with, monkeypatch):
+    options = {"name": "x", "seed": 1, "n_timesteps": 64, "eval_freq": 0, "hyperparams": ON_POLICY}
+    first, again, other = (api.train("ppo", **options | settings_with(value, monkeypatch)) for value in (1, 1, 2))
+    assert first.path == again.path != other.path
+
+
 def test_the_commit_is_recorded_and_whether_the_tree_was_dirty(zoo):
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
     Path("notes.txt").write_text("a")
@@ -225,4 +300,4 @@ def test_like_says_which_version_differs(zoo):
 
 def test_the_hash_of_a_piece_of_code_is_the_same_in_every_release():
     code = "class A:\n    def f(self, x=1.5):\n        return f'{x!r} é' if x else [None, b'']\n"
-    assert digest_of(ast.parse(code).body) == "d2f71e72bdb91441"
+    assert digest_of(ast.parse(code).body) == "43b8a2d6fecf565b"

@@ -24,7 +24,7 @@ from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.saving.saved_settings import InstalledCatalog, saved_settings, vetted_settings
 from rl_zoo.workflows.playing.scoring import default_env_count
 from rl_zoo.workflows.training.original import Original
-from rl_zoo.workflows.training.users_code import script_of
+from rl_zoo.workflows.training.users_code import source_in_process
 
 _KEYS_OUTSIDE_THE_SPEC = ("resume", "like", "tags", "note")
 # These values leave a choice to us. A run that is resumed has made it already.
@@ -57,7 +57,7 @@ def plan_run(settings: Sequence[Setting]) -> ResolvedRun:
     check_core_options(resolved.spec)
     check_device_name(resolved.spec.device)
     _check_can_upload(resolved.spec)
-    return replace(_with_annotations(resolved, requested), script=script_of(resolved.spec))
+    return replace(_with_annotations(resolved, requested), source_in_process=source_in_process(resolved.spec))
 
 
 def check_devices(spec: RunSpec) -> None:
