@@ -2,8 +2,9 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache
 
@@ -25,6 +26,8 @@ _SPEED_WINDOW_SECONDS = 300
 _SECONDS_BETWEEN_REDRAWS = 2
 
 _reword: Callable[[str], str] = str
+# A line that one thread prints while another redraws a live text would leave a stale copy of that on the screen.
+_drawing: AbstractContextManager[object] = nullcontext()
 _listener: ContextVar[Printer] = ContextVar("listener", default=lambda text: None)
 
 
@@ -55,7 +58,8 @@ def make_printer(verbose: int) -> Printer:
     def print_message(text: str) -> None:
         _listener.get()(text)
         if verbose:
-            print(_reword(text), flush=True)
+            with _drawing:
+                print(_reword(text), flush=True)
 
     return print_message
 
@@ -63,7 +67,8 @@ def make_printer(verbose: int) -> Printer:
 def warn(text: str) -> None:
     """Print a warning to stderr, however quiet the command is."""
     _listener.get()(f"warning: {text}")
-    print(f"warning: {_reword(text)}", file=sys.stderr, flush=True)
+    with _drawing:
+        print(f"warning: {_reword(text)}", file=sys.stderr, flush=True)
 
 
 @cache
@@ -141,10 +146,7 @@ def _showing(bar: Progress) -> Iterator[Callable[[], None]]:
 def live_text(present_text: Callable[[], str], seconds_between_prints: float, prints_at_once: bool) -> Iterator[None]:
     """Keep a text current while the block lasts. Where it cannot be redrawn, print it now and then, if it is new."""
     if on_terminal():
-        with Live(
-            get_renderable=lambda: Text(present_text(), no_wrap=True, overflow="ellipsis"),
-            refresh_per_second=1 / _SECONDS_BETWEEN_REDRAWS,
-        ):
+        with _redrawing(present_text):
             yield
     elif Console().is_jupyter:
         from IPython.display import Pretty, display
@@ -159,3 +161,20 @@ def live_text(present_text: Callable[[], str], seconds_between_prints: float, pr
             print_if_new(present_text())
         with repeating(lambda: print_if_new(present_text()), seconds_between_prints, "live text"):
             yield
+
+
+@contextmanager
+def _redrawing(present_text: Callable[[], str]) -> Iterator[None]:
+    global _drawing
+    live = Live(get_renderable=lambda: Text(present_text(), no_wrap=True, overflow="ellipsis"), auto_refresh=False)
+
+    def redraw() -> None:
+        with _drawing:
+            live.refresh()
+
+    _drawing = threading.RLock()
+    try:
+        with live, repeating(redraw, _SECONDS_BETWEEN_REDRAWS, "live text"):
+            yield
+    finally:
+        _drawing = nullcontext()

@@ -195,3 +195,12 @@ def test_a_run_of_rl_zoo_is_read_as_frames():
     assert (run.algo, run.best_mean_reward, run.hyperparams["gamma"]) == ("a2c", 10, 0.9)
     assert run.episodes().iloc[1].to_dict() == {"timesteps": 20, "seconds": 12, "reward": 2, "length": 10}
     assert run.progress().set_index("time/total_timesteps")["eval/mean_reward"].to_dict() == {50: 5, 100: 10}
+
+
+def test_a_narrow_terminal_shortens_the_names_and_keeps_the_figures(monkeypatch):
+    monkeypatch.setattr("rl_zoo.workflows.managing.tables.on_terminal", lambda: True)
+    monkeypatch.setenv("COLUMNS", "70")
+    header, row = JobTable(["ppo on " + "a very long name, " * 5 + "seed 7"]).text().splitlines()
+    assert (len(header), header.split()[-1]) == (70, "Left")
+    assert row.startswith("…")
+    assert "seed 7  waiting" in row

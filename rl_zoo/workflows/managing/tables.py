@@ -1,10 +1,13 @@
 """Tables of runs on the terminal, printed once or kept current."""
 
+import shutil
 import time
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+
 from rl_zoo.config.spec import ListSpec
-from rl_zoo.console import live_text
+from rl_zoo.console import live_text, on_terminal
 from rl_zoo.runs.listing import Summary, list_runs
 from rl_zoo.text_tables import aligned_table
 from rl_zoo.workflows.managing.columns import COLUMNS, sorted_by
@@ -14,6 +17,7 @@ _LISTED_IF_ANY = ("name", "tags")
 # An evaluation may be an hour old, so a table to watch has the reward in training too. It fits a narrow terminal.
 _WATCHED = ("run", "status", "done", "speed", "reward", "score", "left")
 _SECONDS_BETWEEN_PRINTS = 5
+_SHORTEST_NAME = 12
 
 
 def runs_table(summaries: Sequence[Summary], sort: str | None = None) -> str:
@@ -24,7 +28,17 @@ def runs_table(summaries: Sequence[Summary], sort: str | None = None) -> str:
 
 
 def progress_table(summaries: Sequence[Summary]) -> str:
-    return _table(summaries, _WATCHED)
+    """On a narrow terminal, the runs' names lose their start, so that the figures stay in view."""
+    table = _table(summaries, _WATCHED)
+    excess = max(map(cell_len, table.splitlines())) - shutil.get_terminal_size().columns
+    if excess <= 0 or not summaries or not on_terminal():
+        return table
+    width = max(max(len(summary["path"]) for summary in summaries) - excess, _SHORTEST_NAME)
+    return _table([summary | {"path": _end_of(summary["path"], width)} for summary in summaries], _WATCHED)
+
+
+def _end_of(text: str, width: int) -> str:
+    return text if len(text) <= width else "…" + text[1 - width :]
 
 
 def watch(options: ListSpec) -> None:
