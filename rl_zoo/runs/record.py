@@ -149,7 +149,15 @@ class RunRecord:
 
 def read_stored_record(path: Path) -> dict[str, Any]:
     """Return the JSON data of a `run.json` as it is, of whatever format."""
-    return dict(json.loads(path.read_bytes()))
+    stored = dict(json.loads(path.read_bytes()))
+    # These three are what people edit by hand.
+    tags = stored.get("tags", [])
+    if not isinstance(tags, list) or not all(isinstance(tag, str) for tag in tags):
+        raise ValueError("tags: expected a list of texts")
+    for key in ("name", "note"):
+        if not isinstance(stored.get(key), str | None):
+            raise ValueError(f"{key}: expected text")
+    return stored
 
 
 def write_stored_record(path: Path, stored: Mapping[str, Any]) -> None:

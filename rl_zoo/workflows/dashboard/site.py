@@ -20,8 +20,8 @@ class Site:
     root: Path
 
     def holds(self, path: Path) -> bool:
-        """Whether `path` lies under the root, once all links are followed."""
-        return path.resolve().is_relative_to(self.root.resolve())
+        """Whether `path` lies under the root, once all links are followed. `resolve` would raise on a loop."""
+        return Path(os.path.realpath(path)).is_relative_to(self.root.resolve())
 
     def runs(self) -> list[RunFolder]:
         return [run for run in find_runs(self.root) if self.may_read(run)]

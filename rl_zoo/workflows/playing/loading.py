@@ -19,7 +19,7 @@ from rl_zoo.config.env_ids import is_given, merge_packages
 from rl_zoo.config.resolve import resolve
 from rl_zoo.config.settings import Origin, Setting, Source
 from rl_zoo.config.spec import EnvSpec, PlaySpec, RunSpec
-from rl_zoo.console import warn
+from rl_zoo.console import warn, warn_once
 from rl_zoo.envs.batched.building import is_batched
 from rl_zoo.envs.carried_state import write_single_envs_state
 from rl_zoo.envs.catalog import find_env, plays_stochastically
@@ -177,7 +177,9 @@ def _warn_of_changed_code(saved: SavedAgent, spec: RunSpec) -> None:
         record = RunRecord.read(saved.folder.record)
         changed = env_files_changed_since(saved.folder, record, spec.gym_packages) if record.env == spec.env else []
         if changed:
-            warn(f"{', '.join(changed)} has changed since {saved.folder.path} was trained; it plays in the new env")
+            warn_once(
+                f"{', '.join(changed)} has changed since {saved.folder.path} was trained; it plays in the new env"
+            )
 
 
 def _load_model(saved: SavedAgent, algo: str, setup: PlaySetup, device: str) -> BaseAlgorithm:

@@ -67,10 +67,15 @@ def _keep_matching(
 def _keep_long_runs(runs: list[FoundRun], min_timesteps: int, notes: list[Note]) -> list[FoundRun]:
     long_runs = []
     for run in runs:
-        if run.data.timesteps >= min_timesteps:
+        try:
+            timesteps = run.data.timesteps
+        except InputError as error:
+            notes.append(Note(str(run.data.path), f"cannot be read: {error}"))
+            continue
+        if timesteps >= min_timesteps:
             long_runs.append(run)
         else:
-            notes.append(Note(str(run.data.path), f"has only {run.data.timesteps:,} of {min_timesteps:,} steps"))
+            notes.append(Note(str(run.data.path), f"has only {timesteps:,} of {min_timesteps:,} steps"))
     return long_runs
 
 
