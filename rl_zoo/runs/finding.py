@@ -70,6 +70,7 @@ def matching_names(query: str, names: set[str]) -> set[str]:
     if "-v" not in query:
         patterns.append(rf".*{exactly}.*-v\d+")  # RL Baselines3 Zoo takes any part of an id.
         patterns.append(rf".*-{exactly}")  # The class of `module:Class`.
+        patterns.append(rf"(?=.*-).*{exactly}.*")  # Any part of that. No algorithm's name has a hyphen.
     for pattern in patterns:
         matches = {name for name in names if re.fullmatch(pattern, folder_name(name).lower())}
         if matches:

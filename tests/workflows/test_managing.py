@@ -15,6 +15,7 @@ from stopping import record_of
 from rl_zoo import api
 from rl_zoo.config.spec import ListSpec
 from rl_zoo.runs.annotations import annotate
+from rl_zoo.runs.finding import matching_names
 from rl_zoo.runs.folder import RunFolder
 from rl_zoo.runs.lock import locked
 from rl_zoo.workflows.experiments.job_table import JobTable
@@ -223,3 +224,9 @@ def test_a_minimum_of_steps_leaves_out_a_run_whose_scores_are_damaged(zoo):
     _, bad = sorted(Path("logs/ppo").iterdir())
     (bad / "evaluations.npz").write_bytes(b"")
     assert f"{bad}: cannot be read" in zoo("report --min-timesteps 10").err
+
+
+@pytest.mark.parametrize(("query", "found"), [("warehouse", True), ("Robot", True), ("ppo", False)])
+def test_part_of_a_class_finds_an_env_but_part_of_a_name_finds_no_algorithm(query, found):
+    expected = {"warehouse:WarehouseRobot"} if found else set()
+    assert matching_names(query, {"warehouse:WarehouseRobot", "ppo_lstm"}) == expected
