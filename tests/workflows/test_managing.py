@@ -209,21 +209,17 @@ def test_a_narrow_terminal_shortens_the_names_and_keeps_the_figures(monkeypatch)
 
 @pytest.mark.parametrize("edit", [{"tags": None}, {"tags": 3}, {"name": 5}])
 def test_a_record_that_was_edited_badly_spoils_only_its_own_run(zoo, edit):
-    for seed in (1, 2):
-        fake_run(1, seed=seed)
-    good, bad = sorted(Path("logs/ppo").iterdir())
+    good, bad = (fake_run(1, seed=seed) for seed in (1, 2))
     (bad / "run.json").write_text(json.dumps(record_of(bad) | edit))
     assert [run["status"] for run in json.loads(zoo("runs --json").out)] == ["finished", "unknown"]
     assert [run.path.name for run in api.runs()] == [good.name]
-    assert f"{next(iter(edit))}: expected" in zoo("report").err
+    assert f"{next(iter(edit))}: expected" in zoo("report").out
 
 
 def test_a_minimum_of_steps_leaves_out_a_run_whose_scores_are_damaged(zoo):
-    for seed in (1, 2):
-        fake_run(1, seed=seed)
-    _, bad = sorted(Path("logs/ppo").iterdir())
+    _, bad = (fake_run(1, seed=seed) for seed in (1, 2))
     (bad / "evaluations.npz").write_bytes(b"")
-    assert f"{bad}: cannot be read" in zoo("report --min-timesteps 10").err
+    assert f"cannot be read: {bad}/evaluations.npz" in zoo("report --min-timesteps 10").out
 
 
 @pytest.mark.parametrize(("query", "found"), [("warehouse", True), ("Robot", True), ("ppo", False)])

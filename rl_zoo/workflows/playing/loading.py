@@ -177,9 +177,7 @@ def _warn_of_changed_code(saved: SavedAgent, spec: RunSpec) -> None:
         record = RunRecord.read(saved.folder.record)
         changed = env_files_changed_since(saved.folder, record, spec.gym_packages) if record.env == spec.env else []
         if changed:
-            warn_once(
-                f"{', '.join(changed)} has changed since {saved.folder.path} was trained; it plays in the new env"
-            )
+            warn_once(f"{', '.join(changed)} has changed since {saved.folder.path} was trained; the new code plays")
 
 
 def _load_model(saved: SavedAgent, algo: str, setup: PlaySetup, device: str) -> BaseAlgorithm:
