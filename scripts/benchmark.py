@@ -23,7 +23,6 @@ from benchmarks.dense import against_dense
 from benchmarks.env_backends import batched, scaling
 from benchmarks.evaluation import with_evaluation
 from benchmarks.limits import limits
-from benchmarks.managing import managing_runs
 from benchmarks.masks import with_masks
 from benchmarks.neighbours import NEIGHBOURS, as_neighbours
 from benchmarks.peers import against_peers
@@ -62,6 +61,8 @@ def main() -> None:
     elif arguments.batched:
         batched(arguments.turns)
     elif arguments.managing:
+        from benchmarks.managing import managing_runs  # Only this needs Selenium.
+
         managing_runs()
     elif arguments.masks:
         with_masks(arguments.turns)

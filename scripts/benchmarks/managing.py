@@ -6,18 +6,20 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
 
 from rl_zoo.runs.progress import STEP_COLUMN, ProgressFile, read_progress
 from rl_zoo.runs.record import RunRecord
 
 _N_RUNS = 1000
 _N_EPISODES = 1_000_000
+_SECONDS_TO_START_CHROMIUM = 3  # It goes on starting after the driver has answered.
 _ZOO = [sys.executable, "-m", "rl_zoo"]
 
 
@@ -33,7 +35,7 @@ def managing_runs() -> None:
             shutil.copytree(run, root / f"many/ppo/CartPole-v1_{number}", copy_function=os.link)
         print(f"runs, {_N_RUNS:,} runs: {_timed(['runs', '-f', str(root / 'many')])[0]:.2f} s")
         with _dashboard(root / "many") as url:
-            print(f"The dashboard's first page, {_N_RUNS:,} runs: {_seconds_to_fetch(url):.2f} s")
+            print(f"The dashboard's first page, {_N_RUNS:,} runs: {_seconds_to_show(url, 'tbody tr'):.2f} s")
 
         for n_runs in (1, 5, 20):
             folder = root / f"long{n_runs}"
@@ -41,7 +43,8 @@ def managing_runs() -> None:
             seconds, megabytes = _timed(["report", "-f", str(folder)])
             print(f"report, {n_runs} runs of {_N_EPISODES:,} episodes: {seconds:.1f} s, {megabytes:.0f} MB")
         with _dashboard(root / "long1") as url:
-            print(f"The page of one such run: {_seconds_to_fetch(url + 'run?run=ppo/CartPole-v1_1'):.2f} s")
+            seconds = _seconds_to_show(url + "run?run=ppo/CartPole-v1_1", "[data-drawn] .scatterlayer path")
+            print(f"The page of one such run: {seconds:.2f} s")
 
 
 def _seconds_to_log(run: Path) -> float:
@@ -87,8 +90,20 @@ def _dashboard(folder: Path) -> Iterator[str]:
             process.terminate()
 
 
-def _seconds_to_fetch(url: str) -> float:
-    start = time.perf_counter()
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
-        response.read()
-    return time.perf_counter() - start
+def _seconds_to_show(url: str, selector: str) -> float:
+    """The time from asking a fresh Chromium for `url`, until it has painted an element that matches `selector`."""
+    options = webdriver.ChromeOptions()
+    options.add_argument("--headless")
+    options.add_argument("--window-size=1300,1600")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if os.geteuid() == 0:  # Chromium will not start as root with its sandbox.
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        time.sleep(_SECONDS_TO_START_CHROMIUM)
+        start = time.perf_counter()
+        browser.get(url)
+        WebDriverWait(browser, timeout=60, poll_frequency=0.05).until(
+            lambda _: browser.execute_script("return document.querySelector(arguments[0]) !== null", selector)
+        )
+        browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
+        return time.perf_counter() - start

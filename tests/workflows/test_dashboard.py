@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shutil
 import threading
@@ -154,8 +155,10 @@ def browser():
         pytest.skip("needs chromium and chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage", "window-size=1300,1600"):
+    for flag in ("headless", "disable-gpu", "disable-dev-shm-usage", "window-size=1300,1600"):
         options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:  # Chromium will not start as root with its sandbox.
+        options.add_argument("--no-sandbox")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
