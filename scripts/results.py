@@ -92,7 +92,9 @@ ENTRIES = [
     Entry("td3", "HalfCheetah-v4", published_curve={50_000: 2910.9, 100_000: 5131.7}, seeds=(1,)),
     Entry("tqc", "HalfCheetah-v4", published_curve={50_000: 1688.7, 100_000: 4440.6}, seeds=(1,)),
     Entry("dqn", "BreakoutNoFrameskip-v4", published_curve={250_000: 3.5, 500_000: 7.8}, seeds=(1,)),
-    Entry("ppo", "PongNoFrameskip-v4", published_curve={500_000: -16.9, 1_000_000: -9.2, 2_000_000: 17.9}, seeds=(1,)),
+    Entry(
+        "ppo", "PongNoFrameskip-v4", published_curve={500_000: -16.9, 1_000_000: -9.2, 2_000_000: 17.9}, seeds=(1, 2)
+    ),
 ]
 
 
