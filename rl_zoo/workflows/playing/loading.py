@@ -164,7 +164,7 @@ def _warn_of_ignored_flags(saved: SavedAgent, spec: RunSpec, play: PlaySpec) -> 
     """An agent that is named by its path knows its algorithm and env, whatever the flags say."""
     trained_algo, trained_env = saved.trained_as  # These differ from `spec` where a name has been retired.
     algo = play.stated("algo")
-    if algo and is_built_in(algo) and algo not in (spec.algo, trained_algo):
+    if algo and algo not in (spec.algo, trained_algo):
         warn(f"{saved.path} was trained with {spec.algo}, not {algo}; it plays as {spec.algo}")
     env = play.stated("env")
     if env and folder_name(env) not in map(folder_name, (spec.env, trained_env)):

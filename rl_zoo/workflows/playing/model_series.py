@@ -8,20 +8,15 @@ from pathlib import Path
 from rl_zoo.config.coerce import coerce
 from rl_zoo.config.spec import PlaySpec
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.folder import CLEANRL_SUFFIX, RunFolder, checkpoint_step
+from rl_zoo.runs.folder import RunFolder, checkpoint_step
 from rl_zoo.runs.model_choice import find_model
 from rl_zoo.runs.record import RunRecord
 from rl_zoo.saving.saved_agent import SavedAgent
 from rl_zoo.workflows.playing.loading import read_agent
 
 
-def titled_models(run: RunFolder, spec: PlaySpec, located: Path) -> dict[Path, str]:
-    """The models in the order in which to play them. Of several files with one agent, only the first is played.
-
-    `located` is the model of `run` that `spec` leads to.
-    """
-    if located.suffix == CLEANRL_SUFFIX:  # CleanRL saves no other.
-        return {located: "Final"}
+def titled_models(run: RunFolder, spec: PlaySpec) -> dict[Path, str]:
+    """The models in the order in which to play them. Of several files with one agent, only the first is played."""
     agents: dict[object, list[SavedAgent]] = {}
     for path in _chosen_files(run, spec):
         saved = read_agent(replace(spec, path=str(path)))

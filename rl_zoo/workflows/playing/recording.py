@@ -15,7 +15,7 @@ from rl_zoo.console import make_printer
 from rl_zoo.envs.catalog import find_env, render_modes
 from rl_zoo.envs.last_frame import LAST_FRAME
 from rl_zoo.errors import InputError, blame
-from rl_zoo.runs.folder import RunFolder, checkpoint_step, folder_name
+from rl_zoo.runs.folder import CLEANRL_SUFFIX, RunFolder, checkpoint_step, folder_name
 from rl_zoo.workflows.playing import frames
 from rl_zoo.workflows.playing.loading import Agent, load_agent, locate_model
 from rl_zoo.workflows.playing.model_series import titled_models
@@ -76,7 +76,8 @@ def record_training(spec: PlaySpec) -> None:
         raise InputError("record_training plays all of a run's models; record_video plays one")
     located = locate_model(spec)
     run = RunFolder.holding(located)
-    titles = titled_models(run, spec, located)
+    is_cleanrls = located.suffix == CLEANRL_SUFFIX  # CleanRL saves only a run's last model.
+    titles = {located: "Final"} if is_cleanrls else titled_models(run, spec)
 
     folder = _output_folder(run, spec)
     joined_paths = _with_gif_if_asked(folder / "training.mp4", spec)
