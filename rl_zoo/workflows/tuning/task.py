@@ -1,6 +1,5 @@
 """What a study optimises: its envs, their entries and the search space, all checked before the study starts."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from rl_zoo.config.settings import Origin, Setting, Source, split_at_trial
 from rl_zoo.config.spec import RunSpec, TuneSpec, VecBackend, options_with_role
 from rl_zoo.envs.catalog import describe_env, find_env
 from rl_zoo.errors import InputError
+from rl_zoo.runs.files import sha256_of
 from rl_zoo.runs.run import Run
 from rl_zoo.runs.source import hashes_of
 from rl_zoo.runs.study_folder import StudyFolder
@@ -250,8 +250,7 @@ def _checksum(model_file: str | None) -> str | None:
     """Name the model of `-i` by its contents, since its path may differ between machines, or be written over."""
     if model_file is None:
         return None
-    with Path(model_file).open("rb") as file:
-        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+    return f"sha256:{sha256_of(Path(model_file))[:16]}"
 
 
 def _warm_up_per_env(spec: RunSpec) -> int | None:
