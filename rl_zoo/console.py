@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
@@ -146,7 +146,7 @@ def _showing(bar: Progress) -> Iterator[Callable[[], None]]:
 def live_text(present_text: Callable[[], str], seconds_between_prints: float, prints_at_once: bool) -> Iterator[None]:
     """Keep a text current while the block lasts. Where it cannot be redrawn, print it now and then, if it is new."""
     if on_terminal():
-        with _redrawing(present_text):
+        with redrawing(lambda: Text(present_text(), no_wrap=True, overflow="ellipsis")):
             yield
     elif Console().is_jupyter:
         from IPython.display import Pretty, display
@@ -164,9 +164,10 @@ def live_text(present_text: Callable[[], str], seconds_between_prints: float, pr
 
 
 @contextmanager
-def _redrawing(present_text: Callable[[], str]) -> Iterator[None]:
+def redrawing(present_view: Callable[[], RenderableType]) -> Iterator[None]:
+    """Keep a text or a table current on the terminal while the block lasts. Messages appear above it."""
     global _drawing
-    live = Live(get_renderable=lambda: Text(present_text(), no_wrap=True, overflow="ellipsis"), auto_refresh=False)
+    live = Live(get_renderable=present_view, auto_refresh=False)
 
     def redraw() -> None:
         with _drawing:

@@ -89,14 +89,12 @@ def test_enjoy_finds_a_users_env_that_was_trained_in_workers(env, flags, python)
     assert "mean reward 3.00" in done.stdout
 
 
-@pytest.fixture(scope="module")
-def terminal_output(in_new_folder):
-    """All that a run of 2,000 steps writes to a terminal."""
+def shown_on_terminal(*arguments):
+    """All that Python writes to a terminal when it is started with `arguments`."""
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
-    arguments = ["-m", "rl_zoo.train", "-n", "2000", *SMALL]
     shown = b""
-    with in_new_folder(), Process(arguments, env=environment, terminal=terminal) as process:
+    with Process(list(arguments), env=environment, terminal=terminal) as process:
         os.close(terminal)
         # Once the process has closed the terminal, Linux raises an error where a file would just end.
         with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as stream:
@@ -106,12 +104,24 @@ def terminal_output(in_new_folder):
     return shown.decode()
 
 
+@pytest.fixture(scope="module")
+def terminal_output(in_new_folder):
+    with in_new_folder():
+        return shown_on_terminal("-m", "rl_zoo.train", "-n", "2000", *SMALL)
+
+
 def test_a_terminal_gets_a_progress_bar(terminal_output):
     assert re.search(r"2,000/2,000 +[\d,]+ steps/s +reward \d+\.\d +0:00:00 left", terminal_output)
 
 
 def test_a_terminal_gets_none_of_sb3s_tables(terminal_output):
     assert "iterations" not in terminal_output
+
+
+def test_a_terminal_gets_a_table_of_a_studys_trials():
+    quick = "-n 64 --n-trials 1 --confirm-seeds 0 --eval-episodes 1 --no-optim-plots"
+    shown = shown_on_terminal("-m", "rl_zoo.tune", *quick.split(), *SMALL)
+    assert re.search(r"0 +│ complete +│ \d+\.\d\d +│ the present entry", shown)
 
 
 # Each folder of the checkout that is shipped, and its place in the wheel.

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
-from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from rl_zoo.config.export import short_value
-from rl_zoo.console import make_printer, on_terminal
+from rl_zoo.console import make_printer, on_terminal, redrawing
 from rl_zoo.workflows.reporting.statistics import describe_mean, mean_and_margin
 from rl_zoo.workflows.tuning.outcome import Study
 from rl_zoo.workflows.tuning.ranking import best_first
@@ -39,7 +38,7 @@ def show_progress(study: optuna.Study, verbose: int) -> Iterator[Callable[[int],
     A terminal gets a live table, which needs no such calls. A log gets one line for each trial.
     """
     if verbose and on_terminal():
-        with Live(get_renderable=lambda: _live_table(study), refresh_per_second=0.5):
+        with redrawing(lambda: _live_table(study)):
             yield lambda number: None
         return
 
