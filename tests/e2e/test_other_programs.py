@@ -1,6 +1,9 @@
 """Other programs read what we write: stock SB3, RL Baselines3 Zoo, and Weights & Biases."""
 
+import re
 from pathlib import Path
+
+import pytest
 
 from rl_zoo import api
 
@@ -58,10 +61,10 @@ def enjoy_with_zoo3(python, env, steps):
 
 
 def test_zoo3_gets_our_score_from_our_normalized_run(python, zoo):
-    zoo("train --env Pendulum-v1 -n 64 --eval-freq -1", *SMALL, "normalize:True")
+    zoo("train --env Pendulum-v1 -n 64 --eval-freq -1 --seed 1", *SMALL, "normalize:True")
     score = api.evaluate(env="Pendulum-v1", episodes=1).mean_reward
-    whole_part = f"{score:.1f}".partition(".")[0]
-    assert f"Episode Reward: {whole_part}." in enjoy_with_zoo3(python, "Pendulum-v1", steps=200)
+    (their_score,) = re.findall(r"Episode Reward: (\S+)", enjoy_with_zoo3(python, "Pendulum-v1", steps=200))
+    assert float(their_score) == pytest.approx(score, abs=0.02)  # It prints two decimals of a sum in float32.
 
 
 def test_zoo3_plays_our_atari_run(python, zoo):
