@@ -34,6 +34,17 @@ class Sound(gym.Env):
         return values if self.flaw == "float64" else values.astype(np.float32)
 
 
+class ScalarInDict(Sound):
+    """One key has a bare number, where its space asks for an array of one."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Dict(position=self.observation_space, level=spaces.Box(0, 1, (1,)))
+
+    def observe(self):
+        return {"position": super().observe(), "level": 0.5}
+
+
 def check(flaw, **options):
     return api.check_env(Sound, env_kwargs={"flaw": flaw}, steps=100, **options)
 
@@ -65,12 +76,17 @@ def test_a_sound_env_is_described_and_has_no_problems(capsys):
         ("endless", "no episode ended in 100 steps"),
         ("global generator", "it draws from np.random"),
         ("fractions", "which its space's int64 would cut off"),
-        ("float64", "Gymnasium's own checker objects"),
+        ("float64", "float32, actual dtype: float64"),
     ],
 )
 def test_each_mistake_gives_one_warning(flaw, words):
     [warning] = check(flaw)
     assert words in warning
+
+
+def test_a_wrong_type_in_a_dict_is_named_by_its_key():
+    [warning] = api.check_env(ScalarInDict, steps=100)
+    assert "key=level" in warning and "numpy array" in warning
 
 
 def test_settings_that_mend_a_scale_end_its_warning():

@@ -111,11 +111,12 @@ def _are_alike(first: Step, second: Step) -> bool:
 
 
 def from_other_checkers(env: gym.Env) -> Iterator[str]:
-    """The first objection of Gymnasium's checker or else SB3's, which are stricter about types than training is."""
+    """The first objection of SB3's checker or else Gymnasium's, which are stricter about types than training is."""
     env = _KeepToMask(env)
+    # SB3's comes first since it names the key and the cause, where Gymnasium's says only "not within the space".
     checkers = {
-        "Gymnasium": lambda: env_checker.check_env(env, skip_render_check=True, skip_close_check=True),
         "SB3": lambda: sb3_env_checker.check_env(env, warn=False),
+        "Gymnasium": lambda: env_checker.check_env(env, skip_render_check=True, skip_close_check=True),
     }
     for library, check in checkers.items():
         try:
