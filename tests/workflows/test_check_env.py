@@ -17,7 +17,7 @@ class Sound(gym.Env):
         self.action_space = spaces.Box(0, 100, (1,)) if flaw == "large actions" else spaces.Box(-1, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
+        super().reset(seed=0 if self.flaw == "fixed seed" else seed)
         self.count = 0
         return self.observe(), {}
 
@@ -77,6 +77,7 @@ def test_a_sound_env_is_described_and_has_no_problems(capsys):
         ("global generator", "it draws from np.random"),
         ("fractions", "which its space's int64 would cut off"),
         ("float64", "float32, actual dtype: float64"),
+        ("fixed seed", "Gymnasium's own checker objects"),
     ],
 )
 def test_each_mistake_gives_one_warning(flaw, words):
